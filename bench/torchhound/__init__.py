@@ -1,0 +1,1 @@
+"""The engine: builds, experiments, verdicts and bisections. It imports neither Airflow nor torch."""

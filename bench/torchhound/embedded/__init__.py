@@ -1,0 +1,1 @@
+"""A local Airflow, driven through its command line and its REST API."""

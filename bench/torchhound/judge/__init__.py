@@ -1,0 +1,1 @@
+"""Verdicts, change points and incidents, as pure functions of data."""

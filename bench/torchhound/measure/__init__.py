@@ -1,0 +1,1 @@
+"""Experiments: pairs of fresh processes that take turns on one device."""

@@ -1,0 +1,54 @@
+"""What an experiment produces: the data that the store keeps and the judge reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+# `unsupported` is not a failure: the arm lacks the case, or the case raised NotImplementedError.
+Status = Literal["ok", "error", "crash", "out_of_memory", "timeout", "unsupported"]
+
+# `unstable` means that the control disagrees with itself, so a difference between the arms proves nothing.
+Agreement = Literal["same", "different", "unstable"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One workload, with the options that its suite file gave it."""
+
+    name: str
+    definition: str = ""
+    """A digest of the case's code. A new one starts new series."""
+    items: float | None = None
+    """The items that one call handles. A case that says so is judged on throughput, not on latency."""
+    floor: Mapping[str, float] = field(default_factory=dict)
+    tolerance: Mapping[str, float] = field(default_factory=dict)
+    """By metric, where the case overrides the default. Both are fractions: 0.02 is 2%."""
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    """What one process did with one case."""
+
+    status: Status = "ok"
+    detail: str = ""
+    samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """`latency` and `cpu_time` hold seconds a call, one value a turn, in step with the other arm's.
+    `host_memory` and `device_memory` hold one peak in bytes, and `page_faults` one count a call."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One fresh process per arm: the unit of evidence."""
+
+    control: ArmResult
+    treatment: ArmResult
+    output: Agreement | None = None
+    """None where no tensors were compared."""
+    output_detail: str = ""
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    case: Case
+    pairs: tuple[Pair, ...] = ()

@@ -1,0 +1,1 @@
+"""One night's work: plan it, judge it, and follow its incidents."""

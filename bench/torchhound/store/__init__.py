@@ -1,0 +1,1 @@
+"""Results and records, on a folder or on S3."""

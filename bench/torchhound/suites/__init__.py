@@ -1,0 +1,1 @@
+"""Suite files, and the cases that ship with torchhound."""

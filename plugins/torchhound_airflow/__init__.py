@@ -1,0 +1,1 @@
+"""What the DAGs are made of: thin tasks around the engine."""
