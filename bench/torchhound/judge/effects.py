@@ -1,0 +1,106 @@
+"""What the observations of one metric say, and whether more are needed. Every quantity is a log ratio."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from torchhound.judge.metrics import Policy
+from torchhound.judge.sequential import critical_t, discovery_threshold, t_evidence
+
+Finding = Literal["regressed", "improved", "unchanged", "inconclusive"]
+
+# Each end of the 95% interval may be wrong one time in 40.
+_INTERVAL_EVIDENCE = 40.0
+
+# Equal readings do not prove that there is no noise: it is never taken for less than this share of the floor.
+_RESOLUTION = 1 / 50
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Effect:
+    pairs: int
+    harm: float
+    noise: float
+    """The standard deviation of one observation."""
+    floor: float
+    tolerance: float
+
+    @classmethod
+    def of(cls, observations: Sequence[float], floor: float, tolerance: float) -> Self:
+        """`floor` and `tolerance` are fractions here, as in the settings."""
+        pairs = len(observations)
+        harm = math.fsum(observations) / max(pairs, 1)
+        noise = math.dist(observations, [harm] * pairs) / math.sqrt(max(pairs - 1, 1))
+        floor, tolerance = math.log1p(floor), math.log1p(tolerance)
+        return cls(pairs, harm, max(noise, floor * _RESOLUTION, _ROUNDING), floor, tolerance)
+
+    @property
+    def evidence(self) -> float:
+        """The e-value that the change, in the direction of its estimate, exceeds half the floor."""
+        return t_evidence((abs(self.harm) - self.floor / 2) * math.sqrt(self.pairs) / self.noise, self.pairs)
+
+    def margin(self, policy: Policy) -> float:
+        """Half the interval's width. A discovery's interval always lies beyond half the floor."""
+        return self._margin_at(min(_INTERVAL_EVIDENCE, 1 / policy.false_discovery_rate))
+
+    def detectable(self, policy: Policy) -> float:
+        """The smallest estimate that these pairs would have made a discovery, with no help from other tests."""
+        return max(self.floor, self.floor / 2 + self._margin_at(_lone_evidence(policy)))
+
+    def is_settled(self, policy: Policy) -> bool:
+        if self.pairs < policy.min_pairs:
+            return False
+        size = abs(self.harm)
+        if size > self.floor:
+            return size >= self.detectable(policy)
+        reach = size + self.margin(policy)
+        return reach < self.floor or (size <= self.floor / 2 and reach < self.tolerance)
+
+    def pairs_needed(self, policy: Policy) -> float:
+        """Roughly how many pairs would settle it, if the estimate and the noise stayed as they are."""
+        size = abs(self.harm)
+        if size > self.floor / 2:
+            evidence, gap = _lone_evidence(policy), size - self.floor / 2
+        else:
+            evidence, gap = _INTERVAL_EVIDENCE, self.tolerance - size
+        return (critical_t(policy.max_pairs, evidence) * self.noise / max(gap, _ROUNDING)) ** 2
+
+    def _margin_at(self, evidence: float) -> float:
+        return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
+
+
+def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
+    """Judge a run. Each direction is a family of its own, so that speed-ups never lower the bar for a signal."""
+    tests = max(policy.tests, len(effects))
+    evidence = [effect.evidence if _is_candidate(effect, policy) else 0.0 for effect in effects]
+    thresholds = {
+        worse: discovery_threshold(
+            [value for effect, value in zip(effects, evidence, strict=True) if (effect.harm > 0) == worse],
+            tests,
+            policy.false_discovery_rate,
+        )
+        for worse in (True, False)
+    }
+    return [
+        _finding(effect, value >= thresholds[effect.harm > 0], policy)
+        for effect, value in zip(effects, evidence, strict=True)
+    ]
+
+
+def _is_candidate(effect: Effect, policy: Policy) -> bool:
+    return effect.pairs >= policy.min_pairs and abs(effect.harm) > effect.floor
+
+
+def _finding(effect: Effect, discovered: bool, policy: Policy) -> Finding:
+    if discovered:
+        return "regressed" if effect.harm > 0 else "improved"
+    size = abs(effect.harm)
+    within = size <= effect.floor and size + effect.margin(policy) < effect.tolerance
+    return "unchanged" if within and effect.pairs >= policy.min_pairs else "inconclusive"
+
+
+def _lone_evidence(policy: Policy) -> float:
+    """What e-BH asks of a run's only discovery. A case that reaches it stands whatever other shards find."""
+    return max(policy.tests, 1) / policy.false_discovery_rate

@@ -1,0 +1,143 @@
+"""What crashes, missing cases and mismatched outputs say about a case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from torchhound.judge.metrics import Policy
+from torchhound.judge.observations import is_sound
+from torchhound.judge.sequential import sign_evidence
+from torchhound.measure.results import ArmResult, Pair
+
+_STREAK = 4
+_TIMEOUT_STREAK = 3
+_MISMATCHES = 3
+
+# A mishap counts as stray once there is at most one in this many pairs.
+_PAIRS_PER_STRAY = 10
+
+# Only a flaky case can fail the sign test by chance, so the error rate is shared by this many, not by all.
+_FLAKY_CASES = 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Literal["broken", "fixed", "failing", "added", "removed", "inconclusive"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Failures:
+    """How often each arm failed."""
+
+    pairs: int
+    control_alone: int
+    treatment_alone: int
+    both: int
+    detail: str
+
+    @property
+    def evidence(self) -> float:
+        """The e-value that the arm which failed more often is the flakier one."""
+        fewer, more = sorted((self.control_alone, self.treatment_alone))
+        return sign_evidence(more, fewer)
+
+    @property
+    def in_doubt(self) -> bool:
+        excess = abs(self.treatment_alone - self.control_alone)
+        return self.evidence > 1 and excess * _PAIRS_PER_STRAY > self.pairs
+
+    @property
+    def suspect(self) -> bool:
+        """Too one-sided to call the case unchanged."""
+        return self.in_doubt and abs(self.treatment_alone - self.control_alone) > 1
+
+
+def count_failures(pairs: Sequence[Pair]) -> Failures:
+    failed = [(pair.control.status != "ok", pair.treatment.status != "ok") for pair in pairs]
+    notes = (
+        _note("treatment", [pair.treatment for pair in pairs]),
+        _note("control", [pair.control for pair in pairs]),
+    )
+    return Failures(
+        pairs=len(pairs),
+        control_alone=failed.count((True, False)),
+        treatment_alone=failed.count((False, True)),
+        both=failed.count((True, True)),
+        detail="; ".join(filter(None, notes)),
+    )
+
+
+def failure_outcome(pairs: Sequence[Pair], policy: Policy) -> Outcome | None:
+    """The verdict of a case that does not run in both arms. None if it does, or while that is in doubt."""
+    for pair in pairs:
+        if "unsupported" in (pair.control.status, pair.treatment.status):
+            return _unsupported(pair)
+    failures = count_failures(pairs)
+    if _is_streak([(pair.treatment, pair.control) for pair in pairs]):
+        return Outcome("broken", failures.detail)
+    if _is_streak([(pair.control, pair.treatment) for pair in pairs]):
+        return Outcome("fixed", failures.detail)
+    if failures.evidence >= _FLAKY_CASES / policy.false_discovery_rate:
+        worse = failures.treatment_alone > failures.control_alone
+        return Outcome("broken" if worse else "fixed", failures.detail)
+    if not failures.in_doubt and not any(map(is_sound, pairs)):
+        hung = any(pair.control.status == pair.treatment.status == "timeout" for pair in pairs)
+        if hung or failures.both >= 2:
+            return Outcome("failing", failures.detail)
+    return None
+
+
+def output_outcome(pairs: Sequence[Pair]) -> Outcome | None:
+    """None where the outputs agree, or cannot be judged."""
+    mismatches = _mismatches(pairs)
+    if not mismatches:
+        return None
+    compared = sum(pair.output is not None for pair in pairs)
+    detail = _join(f"outputs differ in {len(mismatches)} of {compared} pairs", mismatches[-1].output_detail)
+    return Outcome("broken" if len(mismatches) >= _MISMATCHES else "inconclusive", detail)
+
+
+def output_in_doubt(pairs: Sequence[Pair]) -> bool:
+    mismatches = len(_mismatches(pairs))
+    return mismatches < _MISMATCHES and mismatches * _PAIRS_PER_STRAY > len(pairs)
+
+
+def _mismatches(pairs: Sequence[Pair]) -> list[Pair]:
+    if any(pair.output == "unstable" for pair in pairs):
+        return []
+    return [pair for pair in pairs if pair.output == "different"]
+
+
+def _is_streak(arms: Sequence[tuple[ArmResult, ArmResult]]) -> bool:
+    """Whether the first arm alone failed in each of the opening pairs."""
+    timeouts = all(arm.status == "timeout" for arm, _ in arms[:_TIMEOUT_STREAK])
+    length = _TIMEOUT_STREAK if timeouts else _STREAK
+    alone = [arm.status != "ok" and other.status == "ok" for arm, other in arms[:length]]
+    return sum(alone) == length
+
+
+def _unsupported(pair: Pair) -> Outcome:
+    control, treatment = pair.control, pair.treatment
+    if treatment.status == "ok":
+        return Outcome("added", _describe(control))
+    if control.status == "ok":
+        return Outcome("removed", _describe(treatment))
+    if control.status == treatment.status:
+        return Outcome("failing", _join("unsupported in both arms", treatment.detail or control.detail))
+    return Outcome("failing", f"treatment: {_describe(treatment)}; control: {_describe(control)}")
+
+
+def _note(name: str, arms: Sequence[ArmResult]) -> str:
+    failed = [arm for arm in arms if arm.status != "ok"]
+    if not failed:
+        return ""
+    return f"the {name} failed in {len(failed)} of {len(arms)} pairs: {_describe(failed[-1])}"
+
+
+def _describe(arm: ArmResult) -> str:
+    return _join(arm.status.replace("_", " "), arm.detail)
+
+
+def _join(summary: str, detail: str) -> str:
+    return f"{summary}: {detail}" if detail else summary

@@ -1,0 +1,197 @@
+"""Verdicts on a run's cases, and the decision to measure a case again. docs/method.md gives the rules."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from torchhound.judge.effects import Finding, findings
+from torchhound.judge.failures import (
+    Outcome,
+    count_failures,
+    failure_outcome,
+    output_in_doubt,
+    output_outcome,
+)
+from torchhound.judge.metrics import METRICS, Policy, time_metric
+from torchhound.judge.observations import observation
+from torchhound.judge.readings import Reading, readings
+from torchhound.measure.results import CaseResult
+
+__all__ = ["Kind", "Verdict", "Word", "in_doubt", "judge", "observation", "promise"]
+
+Word = Literal[
+    "regressed", "improved", "unchanged", "inconclusive", "broken", "fixed", "failing", "added", "removed"
+]
+Kind = Literal["time", "memory", "failure", "output"]
+
+# The whole part of a promise. Its fraction says how near the decision is.
+_HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    case: str
+    metric: str
+    verdict: Word
+    control: float | None
+    treatment: float | None
+    unit: str
+    ratio: float | None
+    """Treatment over control. `low` and `high` bound it at 95%, however early the pairs stopped."""
+    low: float | None
+    high: float | None
+    pairs: int
+    definition: str = ""
+    floor: float | None = None
+    detectable: float | None = None
+    """The smallest change, as a fraction, that would have been a discovery with these pairs and this noise."""
+    detail: str = ""
+
+    @property
+    def is_signal(self) -> bool:
+        return self.verdict in ("regressed", "broken")
+
+    @property
+    def harm(self) -> float:
+        """The log ratio, positive when the treatment is worse, and 0 where there is no ratio."""
+        if not self.ratio:
+            return 0.0
+        higher_is_better = self.metric in METRICS and METRICS[self.metric].higher_is_better
+        return -math.log(self.ratio) if higher_is_better else math.log(self.ratio)
+
+    @property
+    def kind(self) -> Kind:
+        if self.metric == "output":
+            return "output"
+        if self.verdict in ("broken", "fixed", "failing", "added", "removed"):
+            return "failure"
+        return METRICS[self.metric].kind if self.metric in METRICS else "time"
+
+
+def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
+    """A run's verdicts: broken rows first, then by harm."""
+    rows: list[Verdict] = []
+    measured: list[tuple[CaseResult, Reading]] = []
+    for result in results:
+        if failure := failure_outcome(result.pairs, policy):
+            metric = time_metric(result.case)
+            rows.append(_unmeasured_row(result, metric.name, metric.unit, failure))
+        else:
+            measured += [(result, reading) for reading in readings(result, policy)]
+        if mismatch := output_outcome(result.pairs):
+            rows.append(_unmeasured_row(result, "output", "", mismatch))
+    policy = replace(policy, tests=max(policy.tests, len(measured)))
+    found = findings([reading.effect for _, reading in measured], policy)
+    for (result, reading), finding in zip(measured, found, strict=True):
+        rows.append(_measured_row(result, reading, finding, policy))
+    return sorted(rows, key=lambda row: (row.verdict != "broken", -row.harm, row.case, row.metric))
+
+
+def in_doubt(result: CaseResult, policy: Policy) -> bool:
+    """Whether the case needs another pair."""
+    return promise(result, policy) > 0
+
+
+def promise(result: CaseResult, policy: Policy) -> float:
+    """How much another pair of this case is worth, for ranking cases. It is 0 when none is needed."""
+    pairs = result.pairs
+    if len(pairs) >= policy.max_pairs or failure_outcome(pairs, policy):
+        return 0.0
+    if len(pairs) < policy.min_pairs:
+        return _UNDER_MINIMUM + 1 / (len(pairs) + 2)
+    if count_failures(pairs).in_doubt or output_in_doubt(pairs):
+        return _FAILURE
+    read = readings(result, policy)
+    policy = replace(policy, tests=max(policy.tests, len(read)))
+    return max((_promise(reading, policy) for reading in read if reading.in_doubt(policy)), default=0.0)
+
+
+def _promise(reading: Reading, policy: Policy) -> float:
+    effect = reading.effect
+    needed = effect.pairs_needed(policy)
+    nearness = 1 / (2 + max(needed - effect.pairs, 0))
+    if needed > policy.max_pairs or effect.pairs < 2:
+        return _HOPELESS + nearness
+    if abs(effect.harm) <= effect.floor / 2:
+        return _QUIET + nearness
+    return (_REGRESSION if effect.harm > 0 else _IMPROVEMENT) + nearness
+
+
+def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: Outcome) -> Verdict:
+    return Verdict(
+        case=result.case.name,
+        metric=metric,
+        verdict=outcome.verdict,
+        control=None,
+        treatment=None,
+        unit=unit,
+        ratio=None,
+        low=None,
+        high=None,
+        pairs=len(result.pairs),
+        definition=result.case.definition,
+        detail=outcome.detail,
+    )
+
+
+def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy: Policy) -> Verdict:
+    metric, effect = reading.metric, reading.effect
+    failures = count_failures(result.pairs)
+    finding = "unchanged" if reading.negligible else finding
+    reason = _why_inconclusive(result, reading, policy) if finding == "inconclusive" else ""
+    if metric.kind == "time" and failures.suspect and finding in ("unchanged", "improved"):
+        finding = "inconclusive"
+    notes = (reason, failures.detail if metric.kind == "time" else "")
+    row = Verdict(
+        case=result.case.name,
+        metric=metric.name,
+        verdict=finding,
+        control=None,
+        treatment=None,
+        unit=metric.unit,
+        ratio=None,
+        low=None,
+        high=None,
+        pairs=len(result.pairs) if reading.negligible and not effect.pairs else effect.pairs,
+        definition=result.case.definition,
+        floor=reading.floor,
+        detail="; ".join(filter(None, notes)),
+    )
+    if reading.log_level is None:
+        return row
+    change, level = effect.harm, reading.log_level
+    if metric.higher_is_better:
+        change, level = -change, _log(result.case.items) - level
+    margin, detectable = effect.margin(policy), _exp(effect.detectable(policy))
+    return replace(
+        row,
+        control=_exp(level - change / 2),
+        treatment=_exp(level + change / 2),
+        ratio=_exp(change),
+        low=_exp(change - margin),
+        high=_exp(change + margin),
+        detectable=detectable - 1 if detectable and finding in ("unchanged", "inconclusive") else None,
+    )
+
+
+def _why_inconclusive(result: CaseResult, reading: Reading, policy: Policy) -> str:
+    effect = reading.effect
+    if not result.pairs:
+        return "not measured"
+    if not effect.pairs:
+        return "no pair gave a usable value in both arms"
+    if effect.pairs < policy.min_pairs:
+        return f"only {effect.pairs} of the {policy.min_pairs} pairs that a verdict needs"
+    if abs(effect.harm) > effect.floor:
+        return "the estimate is over the floor, but noise could explain it in a run of this size"
+    return "too noisy to rule out a change as large as the tolerance"
+
+
+def _log(value: float | None) -> float:
+    return math.log(value) if value and value > 0 else math.nan
+
+
+def _exp(log: float) -> float | None:
+    """None where a float cannot hold it. Twelve digits undo the rounding of a trip through logarithms."""
+    return float(f"{math.exp(log):.12g}") if abs(log) < 700 else None
