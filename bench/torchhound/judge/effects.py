@@ -37,6 +37,11 @@ class Effect:
         return cls(pairs, harm, max(noise, floor * _RESOLUTION, _ROUNDING), floor, tolerance)
 
     @property
+    def over_floor(self) -> bool:
+        # Memory comes in blocks, so a change can sit exactly on the floor. Rounding must not decide it.
+        return abs(self.harm) > self.floor * (1 - _ROUNDING)
+
+    @property
     def evidence(self) -> float:
         """The e-value that the change, in the direction of its estimate, exceeds half the floor."""
         return t_evidence((abs(self.harm) - self.floor / 2) * math.sqrt(self.pairs) / self.noise, self.pairs)
@@ -46,15 +51,15 @@ class Effect:
         return self._margin_at(min(_INTERVAL_EVIDENCE, 1 / policy.false_discovery_rate))
 
     def detectable(self, policy: Policy) -> float:
-        """The smallest estimate that these pairs would have made a discovery, with no help from other tests."""
-        return max(self.floor, self.floor / 2 + self._margin_at(_lone_evidence(policy)))
+        """The smallest estimate that would be a discovery at this noise, with no help from other tests."""
+        return max(self.floor, self._convincing(policy))
 
     def is_settled(self, policy: Policy) -> bool:
         if self.pairs < policy.min_pairs:
             return False
         size = abs(self.harm)
-        if size > self.floor:
-            return size >= self.detectable(policy)
+        if self.over_floor:
+            return size >= self._convincing(policy)
         reach = size + self.margin(policy)
         return reach < self.floor or (size <= self.floor / 2 and reach < self.tolerance)
 
@@ -67,12 +72,15 @@ class Effect:
             evidence, gap = _INTERVAL_EVIDENCE, self.tolerance - size
         return (critical_t(policy.max_pairs, evidence) * self.noise / max(gap, _ROUNDING)) ** 2
 
+    def _convincing(self, policy: Policy) -> float:
+        return self.floor / 2 + self._margin_at(_lone_evidence(policy))
+
     def _margin_at(self, evidence: float) -> float:
         return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
 
 
 def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
-    """Judge a run. Each direction is a family of its own, so that speed-ups never lower the bar for a signal."""
+    """Judge a run. Each direction is a family of its own, so speed-ups never lower the bar for a signal."""
     tests = max(policy.tests, len(effects))
     evidence = [effect.evidence if _is_candidate(effect, policy) else 0.0 for effect in effects]
     thresholds = {
@@ -90,14 +98,13 @@ def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
 
 
 def _is_candidate(effect: Effect, policy: Policy) -> bool:
-    return effect.pairs >= policy.min_pairs and abs(effect.harm) > effect.floor
+    return effect.pairs >= policy.min_pairs and effect.over_floor
 
 
 def _finding(effect: Effect, discovered: bool, policy: Policy) -> Finding:
     if discovered:
         return "regressed" if effect.harm > 0 else "improved"
-    size = abs(effect.harm)
-    within = size <= effect.floor and size + effect.margin(policy) < effect.tolerance
+    within = not effect.over_floor and abs(effect.harm) + effect.margin(policy) < effect.tolerance
     return "unchanged" if within and effect.pairs >= policy.min_pairs else "inconclusive"
 
 

@@ -45,7 +45,7 @@ class Verdict:
     definition: str = ""
     floor: float | None = None
     detectable: float | None = None
-    """The smallest change, as a fraction, that would have been a discovery with these pairs and this noise."""
+    """The smallest change, as a fraction, that these pairs would have confirmed at this noise."""
     detail: str = ""
 
     @property
@@ -163,7 +163,7 @@ def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy
     change, level = effect.harm, reading.log_level
     if metric.higher_is_better:
         change, level = -change, _log(result.case.items) - level
-    margin, detectable = effect.margin(policy), _exp(effect.detectable(policy))
+    margin, detectable = effect.margin(policy), effect.detectable(policy)
     return replace(
         row,
         control=_exp(level - change / 2),
@@ -171,7 +171,7 @@ def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy
         ratio=_exp(change),
         low=_exp(change - margin),
         high=_exp(change + margin),
-        detectable=detectable - 1 if detectable and finding in ("unchanged", "inconclusive") else None,
+        detectable=_fraction(detectable) if finding in ("unchanged", "inconclusive") else None,
     )
 
 
@@ -183,13 +183,17 @@ def _why_inconclusive(result: CaseResult, reading: Reading, policy: Policy) -> s
         return "no pair gave a usable value in both arms"
     if effect.pairs < policy.min_pairs:
         return f"only {effect.pairs} of the {policy.min_pairs} pairs that a verdict needs"
-    if abs(effect.harm) > effect.floor:
+    if effect.over_floor:
         return "the estimate is over the floor, but noise could explain it in a run of this size"
     return "too noisy to rule out a change as large as the tolerance"
 
 
 def _log(value: float | None) -> float:
     return math.log(value) if value and value > 0 else math.nan
+
+
+def _fraction(log: float) -> float | None:
+    return None if (ratio := _exp(log)) is None else round(ratio - 1, 9)
 
 
 def _exp(log: float) -> float | None:
