@@ -1,0 +1,113 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import chain, cycle, repeat
+
+import numpy as np
+import pytest
+
+from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, measure, rows_of, swapped, timed
+from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+
+OK = arm(host_memory=1e9)
+ERROR = ArmResult("error", "RuntimeError: no kernel")
+TIMEOUT = ArmResult("timeout")
+MISSING = ArmResult("unsupported", "no such operator")
+CRASHED = Pair(arm(), ArmResult("crash", "SIGKILL"))
+DIFFERENT = replace(SOUND, output="different", output_detail="off by 0.5")
+SAME = replace(SOUND, output="same")
+
+
+def flaky(control, treatment, seed):
+    rng = np.random.default_rng(seed)
+    while True:
+        yield Pair(*(ERROR if rng.random() < chance else arm() for chance in (control, treatment)))
+
+
+def flaky_verdicts(control, treatment, cases):
+    results = (measure(flaky(control, treatment, seed)) for seed in range(cases))
+    return Counter(rows_of(result)["latency"].verdict for result in results)
+
+
+@pytest.mark.parametrize(
+    ("control", "treatment", "verdict", "pairs", "detail"),
+    [
+        (OK, ERROR, "broken", 4, "no kernel"),
+        (OK, ArmResult("out_of_memory"), "broken", 4, "out of memory"),
+        (OK, TIMEOUT, "broken", 3, "timeout"),
+        (ERROR, OK, "fixed", 4, "no kernel"),
+        (TIMEOUT, OK, "fixed", 3, "timeout"),
+        (ERROR, TIMEOUT, "failing", 2, "no kernel"),
+        (TIMEOUT, TIMEOUT, "failing", 1, "timeout"),
+        (MISSING, OK, "added", 1, "no such operator"),
+        (OK, MISSING, "removed", 1, "no such operator"),
+        (MISSING, ERROR, "failing", 1, "no kernel"),
+    ],
+)
+def test_a_steady_failure_gives_one_row(control, treatment, verdict, pairs, detail):
+    (row,) = rows_of(measure(repeat(Pair(control, treatment)))).values()
+    assert (row.metric, row.verdict, row.pairs, row.kind) == ("latency", verdict, pairs, "failure")
+    assert detail in row.detail
+    assert row.is_signal == (verdict == "broken")
+
+
+def test_a_case_that_neither_arm_supports_says_so_on_its_own_time_metric():
+    row = rows_of(measure(repeat(Pair(MISSING, MISSING)), Case("case", items=8)))["throughput"]
+    assert row.verdict == "failing"
+    assert row.detail.startswith("unsupported")
+
+
+@pytest.mark.parametrize(("ratio", "verdict"), [(1.0, "unchanged"), (1.3, "regressed")])
+@pytest.mark.parametrize("stray", [CRASHED, swapped(CRASHED), Pair(ERROR, ERROR)])
+def test_a_stray_crash_leaves_the_case_to_its_other_pairs(stray, ratio, verdict):
+    result = measure(chain([stray], timed(ratio)))
+    row = rows_of(result)["latency"]
+    assert (row.verdict, row.pairs) == (verdict, len(result.pairs) - 1)
+    assert len(result.pairs) <= 10
+    assert "failed in 1 of" in row.detail
+
+
+def test_crashing_in_every_other_pair_is_broken_and_its_mirror_is_fixed():
+    assert rows_of(measure(cycle([SOUND, CRASHED])))["latency"].verdict == "broken"
+    assert rows_of(measure(cycle([SOUND, swapped(CRASHED)])))["latency"].verdict == "fixed"
+
+
+def test_crashing_half_the_time_is_seldom_let_go():
+    assert flaky_verdicts(0, 0.5, cases=300)["broken"] >= 0.95 * 300
+
+
+@pytest.mark.parametrize("chance", [0.1, 0.5])
+def test_equal_flakiness_is_seldom_broken(chance):
+    assert flaky_verdicts(chance, chance, cases=400)["broken"] <= 0.01 * 400
+
+
+@pytest.mark.parametrize("pairs", [(CRASHED,) * 3, (SOUND, CRASHED) * 6])
+def test_crashes_cut_short_by_the_budget_are_inconclusive(pairs):
+    row = rows_of(CaseResult(CASE, pairs))["latency"]
+    assert row.verdict == "inconclusive"
+    assert "SIGKILL" in row.detail
+
+
+def test_different_outputs_are_broken_beside_the_other_rows():
+    rows = rows_of(measure(repeat(DIFFERENT)))
+    assert [(row.metric, row.verdict) for row in rows.values()] == [
+        ("output", "broken"),
+        ("latency", "unchanged"),
+    ]
+    assert rows["output"].kind == "output"
+    assert "off by 0.5" in rows["output"].detail
+
+
+def test_an_occasional_mismatch_is_measured_until_it_repeats():
+    result = measure(cycle([SAME, SAME, SAME, DIFFERENT]))
+    assert (rows_of(result)["output"].verdict, len(result.pairs)) == ("broken", 12)
+
+
+def test_a_lone_mismatch_is_reported_without_a_signal():
+    assert rows_of(measure(chain([DIFFERENT], repeat(SAME))))["output"].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("pairs", [[SAME], [DIFFERENT] * 4 + [replace(SOUND, output="unstable")]])
+def test_equal_or_unstable_outputs_give_no_row(pairs):
+    result = measure(cycle(pairs))
+    assert list(rows_of(result)) == ["latency"]
+    assert len(result.pairs) == POLICY.min_pairs
