@@ -1,0 +1,197 @@
+"""Replays recorded noise, from one build against itself, through our verdicts and two fixed thresholds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from torchhound.judge.effects import Effect, findings
+from torchhound.judge.metrics import METRICS, Policy
+from torchhound.judge.verdicts import observation
+from torchhound.measure.results import ArmResult, Pair
+
+RUNS = {20: 2000, 200: 1000}
+"""How many runs are replayed, by their number of cases."""
+
+LATENCY = METRICS["latency"]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    slowdown: float = 0.0
+    """Given to one case of each run. Alone, it gets no help from the control of false discoveries."""
+    build_spread: float = 0.0
+    """The standard deviation of a difference between the builds that each case keeps over all its pairs."""
+    noise_scale: float = 1.0
+    swap_arms: bool = True
+    target: float | None = None
+
+
+QUIET = Scenario("Same build", target=1)
+SCENARIOS = (
+    QUIET,
+    Scenario("Builds differ by 0.5% for no reason", build_spread=0.005, target=1),
+    Scenario("Noise doubled", noise_scale=2, target=1),
+    Scenario("Both of those", build_spread=0.005, noise_scale=2),
+    Scenario("Builds differ by 1% for no reason", build_spread=0.01),
+    Scenario("Same build, arms never swapped", swap_arms=False),
+    Scenario("One case 5% slower", slowdown=0.05, target=95),
+    Scenario("One case 3% slower", slowdown=0.03, target=80),
+    Scenario("One case 5% slower, noise doubled", slowdown=0.05, noise_scale=2),
+    Scenario("One case 3% slower, noise doubled", slowdown=0.03, noise_scale=2),
+)
+PAIRS_TARGET = 9
+
+
+@dataclass(frozen=True)
+class Noise:
+    observations: np.ndarray
+    """By workload and pair, from the one-call turns."""
+    calls: np.ndarray
+    """Log seconds about the workload's median, by workload, pair, turn and call, from the 15-call turns."""
+
+
+@dataclass(frozen=True)
+class Score:
+    percent: float
+    """Of runs with any signal or, where a case was slowed, with a signal on that case."""
+    pairs: float = math.nan
+    inconclusive: float = math.nan
+
+
+def load(data: Path) -> Noise:
+    table = pd.read_parquet(data / "noise" / "same-build-idle.parquet")
+    table = table.sort_values(["workload", "pair", "arm", "block", "iteration"])
+    shape = table["workload"].nunique(), table["pair"].nunique()
+    short = table.loc[table["turn"] == 1, "wall_s"].to_numpy().reshape(*shape, 2, -1)
+    long = np.log(table.loc[table["turn"] == 15, "wall_s"].to_numpy().reshape(*shape, -1, 15))
+    observations = [[_observe(*arms) for arms in workload] for workload in short]
+    return Noise(np.array(observations), long - np.median(long, axis=(1, 2, 3), keepdims=True))
+
+
+def _observe(control: np.ndarray, treatment: np.ndarray) -> float | None:
+    arms = (ArmResult(samples={"latency": tuple(seconds.tolist())}) for seconds in (control, treatment))
+    return observation(Pair(*arms), "latency")
+
+
+def _draw_cases(noise: Noise, scenario: Scenario, cases: int, rng: np.random.Generator):
+    """Each case's workload and true log ratio. The slowed case comes first."""
+    shifts = rng.normal(0, scenario.build_spread, cases)
+    shifts[0] += math.log1p(scenario.slowdown)
+    return rng.integers(len(noise.observations), size=(cases, 1)), shifts[:, None]
+
+
+def _measure(observations: list[float], policy: Policy) -> Effect:
+    for pairs in range(policy.min_pairs, policy.max_pairs + 1):
+        effect = Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance)
+        if effect.is_settled(policy):
+            break
+    return effect
+
+
+def replay(noise: Noise, scenario: Scenario, cases: int, runs: int) -> Score:
+    rng = np.random.default_rng(cases)
+    # Each case also has a memory test, which raises the bar for the rest and is taken to be quiet.
+    policy = Policy(tests=2 * cases)
+    # Quiet cases can only lower the bar for a slowed one, so leaving them out understates what is found.
+    shape = (1 if scenario.slowdown else cases, policy.max_pairs)
+    hits = pairs = inconclusive = 0
+    for _ in range(runs):
+        workloads, shifts = _draw_cases(noise, scenario, shape[0], rng)
+        drawn = noise.observations[workloads, rng.integers(noise.observations.shape[1], size=shape)]
+        signs = rng.choice([-1, 1], size=shape) if scenario.swap_arms else 1
+        effects = [
+            _measure(case, policy) for case in (scenario.noise_scale * signs * drawn + shifts).tolist()
+        ]
+        found = findings(effects, policy)
+        hits += "regressed" in found
+        inconclusive += found.count("inconclusive")
+        pairs += sum(effect.pairs for effect in effects)
+    return Score(100 * hits / runs, pairs / (runs * shape[0]), 100 * inconclusive / (runs * shape[0]))
+
+
+Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def seven_percent(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    return np.median(new, axis=1) > 1.07 * np.median(old, axis=1)
+
+
+def three_sigma(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    return new.mean(axis=1) - old.mean(axis=1) > 3 * old.std(axis=1, ddof=1)
+
+
+def replay_rule(rule: Rule, noise: Noise, scenario: Scenario, cases: int, runs: int) -> Score:
+    """These rules compare 15 calls of one process with 15 of another, run at another time."""
+    rng = np.random.default_rng(cases)
+    _, recorded, turns, _ = noise.calls.shape
+    size = 1 if scenario.slowdown else cases
+    hits = 0
+    for _ in range(runs):
+        workloads, shifts = _draw_cases(noise, scenario, size, rng)
+        first = rng.integers(recorded, size=size)
+        second = (first + rng.integers(1, recorded, size=size)) % recorded
+        old, new = (
+            scenario.noise_scale * noise.calls[workloads[:, 0], pair, rng.integers(turns, size=size)]
+            for pair in (first, second)
+        )
+        hits += bool(rule(np.exp(old), np.exp(new + shifts)).any())
+    return Score(100 * hits / runs)
+
+
+def _cell(values: list[float]) -> str:
+    return " / ".join(f"{value:.1f}" for value in values)
+
+
+def _target(values: list[float], target: float | None, at_least: bool) -> str:
+    if target is None:
+        return ""
+    met = min(values) >= target if at_least else max(values) <= target
+    return f"{'≥' if at_least else '≤'} {target:g}{'' if met else ', **missed**'}"
+
+
+def _row(noise: Noise, scenario: Scenario, ours: list[Score]) -> list[str]:
+    percents = [score.percent for score in ours]
+    peers = [
+        _cell([replay_rule(rule, noise, scenario, *size).percent for size in RUNS.items()])
+        for rule in (seven_percent, three_sigma)
+    ]
+    return [
+        scenario.name,
+        "found, %" if scenario.slowdown else "runs with a false signal, %",
+        _target(percents, scenario.target, at_least=bool(scenario.slowdown)),
+        _cell(percents),
+        *peers,
+        _cell([score.pairs for score in ours]),
+        _cell([score.inconclusive for score in ours]),
+    ]
+
+
+def run(data: Path) -> str:
+    noise = load(data)
+    scores = {scenario: [replay(noise, scenario, *size) for size in RUNS.items()] for scenario in SCENARIOS}
+    pairs = [score.pairs for score in scores[QUIET]]
+    pairs_target = _target(pairs, PAIRS_TARGET, at_least=False)
+    header = ["Scenario", "Measure", "Target", "torchhound", "7% rule", "3σ rule"]
+    rows = [
+        [*header, "Our pairs a case", "Our inconclusive, %"],
+        ["---"] * (len(header) + 2),
+        *(_row(noise, scenario, ours) for scenario, ours in scores.items()),
+        [QUIET.name, "pairs a case", pairs_target, _cell(pairs), "1", "1", "", ""],
+    ]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    workloads, recorded = noise.observations.shape
+    chance = [replay_rule(rule, noise, QUIET, 1, 5000).percent for rule in (seven_percent, three_sigma)]
+    return (
+        f"{table}\n\n"
+        f"Cells are for runs of {' / '.join(map(str, RUNS))} cases ({' / '.join(map(str, RUNS.values()))} "
+        f"runs), resampled from {recorded} recorded pairs of {workloads} workloads with the arms swapped at "
+        "random. A difference between builds is normal, with the stated standard deviation, and drawn once a "
+        "case. TorchBench's 7% rule and the Performance Bot's 3σ rule are re-implemented, and count "
+        f"slowdowns only. They flag {chance[0]:.0f}% and {chance[1]:.0f}% of unchanged cases, and what "
+        "they find includes that luck.\n"
+    )
