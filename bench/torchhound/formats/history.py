@@ -1,0 +1,228 @@
+"""Reads a table of series, index and value from Parquet, or from CSV as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from itertools import islice, product
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from torchhound.errors import TorchhoundError
+
+COLUMNS = ["series", "index", "value"]
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50
+_MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "#div/0!", "#num!", "#value!"}
+_DAYS = [
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%Y/%m/%d",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+]
+_DAYS += [
+    mark.join([*order, year])
+    for order in (("%d", "%m"), ("%m", "%d"))
+    for mark in "/-"
+    for year in ("%Y", "%y")
+]
+_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+
+
+class _UnreadableError(Exception):
+    """The cause, without the file's name."""
+
+
+def read_history(path: Path) -> pd.DataFrame:
+    """The columns series (text), index (numbers or dates) and value (floats, NaN where missing)."""
+    try:
+        content = path.read_bytes()
+        return _parquet(content) if content.startswith(b"PAR1") else _csv(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise TorchhoundError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise TorchhoundError(f"{path} is neither Parquet nor UTF-8 text. Save it as CSV UTF-8.") from error
+    except _UnreadableError as error:
+        raise TorchhoundError(f"{path}: {error}") from error
+
+
+def _parquet(content: bytes) -> pd.DataFrame:
+    try:
+        table = pd.read_parquet(pa.BufferReader(content))
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise _UnreadableError("this Parquet file is cut off or damaged. Write or copy it again.") from error
+    table = table.reset_index([name for name in table.index.names if name and name not in table.columns])
+    table = table.iloc[:, _places(map(str, table.columns))].set_axis(COLUMNS, axis="columns")
+    return _typed(table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row")), grouping_dots=False)
+
+
+def _csv(text: str) -> pd.DataFrame:
+    lines = list(io.StringIO(text, newline=""))
+    start, delimiter = _find_header(lines)
+    rows = _rows(lines, start, delimiter)
+    header = rows.pop(start + 1)
+    places = _places(header)
+    for line, cells in rows.items():
+        if len(cells) <= max(places) or any(cells[len(header) :]):
+            raise _UnreadableError(
+                f"line {line}: {_quote(lines[line - 1].strip())} does not have the header's "
+                f"{len(header)} cells. Complete or remove the line, "
+                f"and quote any cell that contains {delimiter!r}."
+            )
+    table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"))
+    table = table.reindex(columns=places).set_axis(COLUMNS, axis="columns")
+    return _typed(table, grouping_dots=delimiter == ";")
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The position and delimiter of the line that names most of our columns. Titles may come before it."""
+    if not any(map(str.strip, lines)):
+        raise _UnreadableError("the file is empty. It needs the columns series, index and value.")
+
+    def matches(candidate: tuple[int, str]) -> tuple[int, bool]:
+        line, delimiter = lines[candidate[0]], candidate[1]
+        names = {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}
+        return len(names.intersection(COLUMNS)), bool(line.strip())
+
+    start, delimiter = max(product(range(min(len(lines), _HEADER_WITHIN)), _DELIMITERS), key=matches)
+    if not matches((start, delimiter))[0]:
+        raise _UnreadableError(
+            f"line {start + 1}: {_quote(lines[start].strip())} is not a header. "
+            "Give a Parquet or CSV file with the columns series, index and value."
+        )
+    return start, delimiter
+
+
+def _rows(lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
+    """The header and the rows below it by line number, without blank rows, comments and repeated headers."""
+    reader = csv.reader(islice(lines, start, None), delimiter=delimiter, skipinitialspace=True)
+    rows: dict[int, list[str]] = {}
+    line = start + 1
+    try:
+        for padded in reader:
+            cells = [cell.strip().lstrip("\ufeff") for cell in padded]
+            comment = rows and cells and cells[0].startswith("#") and not any(cells[1:])
+            if any(cells) and not comment and cells != rows.get(start + 1):
+                rows[line] = cells
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise _UnreadableError(f"line {line}: {error}. Check the quotes on that line.") from error
+    return rows
+
+
+def _places(header: Iterable[str]) -> list[int]:
+    names = [name.strip().lower() for name in header]
+    for column in COLUMNS:
+        if names.count(column) != 1:
+            raise _UnreadableError(
+                f"there is {'more than one' if column in names else 'no'} column {column!r} "
+                f"in {_quote(', '.join(names))}. Name one column each series, index and value."
+            )
+    return [names.index(column) for column in COLUMNS]
+
+
+def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
+    if table.empty:
+        raise _UnreadableError("there are no rows below the header.")
+    for column in ("series", "index"):
+        cells = _text(table[column])
+        _refuse(cells, cells == "", "is empty. Fill it in, or remove the row.")
+    index, value = table["index"], table["value"]
+    if index.dtype.kind not in "iufM":
+        index = _indexes(_text(index), grouping_dots)
+    if value.dtype.kind not in "iuf":
+        value = _numbers(_text(value), grouping_dots)
+    _refuse(
+        table["index"], index.isna() | index.isin([float("inf"), -float("inf")]), "is not a number or a date."
+    )
+    if index.dtype.kind == "f" and (index % 1 == 0).all() and index.abs().max() < 2**53:
+        index = index.astype("int64")
+    typed = pd.DataFrame({"series": _text(table["series"]), "index": index, "value": value.astype(float)})
+    return typed.reset_index(drop=True)
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells.astype("string").fillna("").astype(str).str.strip()
+
+
+def _indexes(cells: pd.Series, grouping_dots: bool) -> pd.Series:
+    first = cells.iloc[:1]
+    if any(_spelled(first, decimal).item() for decimal in ".,"):
+        return _numbers(cells, grouping_dots)
+    return _dates(cells)
+
+
+def _numbers(cells: pd.Series, grouping_dots: bool) -> pd.Series:
+    """Read a column with one decimal mark throughout. Its clear cells settle what `1,234` means."""
+    given = cells[~cells.str.lower().isin(_MISSING)]
+    fits = {decimal: _spelled(given, decimal) for decimal in ".,"}
+    best = max(fits, key=lambda decimal: fits[decimal].sum())
+    _refuse(given, ~fits[best], "is not a number like the others. Write it as in 1234.5, without a unit.")
+    if all(fit.all() for fit in fits.values()):
+        best = "," if given.str.contains(",").any() else "."
+        marked = given.str.contains(best, regex=False)
+        # Where every cell has the mark, both readings give the same ratios.
+        if not marked.all() and (best == "," or grouping_dots):
+            _refuse(
+                given, marked, f"is ambiguous: {best!r} may mark decimals or thousands. Write 1234 or 1.2340."
+            )
+    plain = (
+        given.str.replace(f"[{_grouping(best)}]", "", regex=True).str.replace(",", ".").str.replace("−", "-")
+    )
+    whole = plain.str.fullmatch(r"[-+]?[0-9]{1,19}").all()
+    return (pd.to_numeric(plain) if whole else plain.map(float)).reindex(cells.index)
+
+
+def _grouping(decimal: str) -> str:
+    return ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f"
+
+
+def _spelled(cells: pd.Series, decimal: str) -> "pd.Series[bool]":
+    """Which cells are numbers when written with this decimal mark."""
+    mark, whole = re.escape(decimal), f"(?:[1-9][0-9]{{0,2}}(?:[{_grouping(decimal)}][0-9]{{3}})+|[0-9]+)"
+    number = f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[-+]?[0-9]+)?"
+    return cells.str.lower().str.fullmatch(f"[-+−]?(?:{number}|inf|infinity)")
+
+
+def _dates(cells: pd.Series) -> pd.Series:
+    """Read a column in the one format that fits all of it. Its clear cells settle what `01/02/2026` means."""
+    zoned = bool(cells.str.contains(r":[0-9.]+ ?(?:Z|[-+][0-9:]+)$").any())
+
+    def read(some: pd.Series, spelling: str) -> pd.Series:
+        return pd.to_datetime(some, format=spelling, errors="coerce", utc=zoned)
+
+    spellings = ["ISO8601", *map("".join, product(_DAYS, _TIMES))]
+    readings = [
+        read(cells, spelling) for spelling in spellings if read(cells.iloc[:1], spelling).notna().all()
+    ]
+    best = max(readings, key=lambda dates: dates.count(), default=read(cells, "ISO8601"))
+    _refuse(
+        cells, best.isna(), "cannot be put in order. Use numbers throughout, or dates such as 2026-12-24."
+    )
+    for other in readings:
+        if other.notna().all():
+            _refuse(
+                cells,
+                other != best,
+                "is ambiguous: either number may be the month. Write dates as 2026-12-24.",
+            )
+    return best
+
+
+def _refuse(cells: pd.Series, wrong: "pd.Series[bool]", complaint: str) -> None:
+    if wrong.any():
+        place, cell = cells[wrong].index[0], str(cells[wrong].iloc[0])
+        subject = f"the {cells.name} {_quote(cell)}" if cell else f"the {cells.name}"
+        raise _UnreadableError(f"{cells.index.name} {place}: {subject} {complaint}")
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
