@@ -132,3 +132,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
         read_history(tmp_path / "absent")
     with pytest.raises(TorchhoundError, match="Is a directory"):
         read_history(tmp_path)
+
+
+def test_a_no_break_space_does_not_split_a_series(read):
+    assert set(read(HEADER + "a b;1;1\na\u00a0b;2;1\n")["series"]) == {"a b"}

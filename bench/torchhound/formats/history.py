@@ -150,7 +150,7 @@ def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype("string").fillna("").astype(str).str.strip()
+    return cells.astype("string").fillna("").astype(str).str.replace("\u00a0", " ").str.strip()
 
 
 def _indexes(cells: pd.Series, grouping_dots: bool) -> pd.Series:
