@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 
 _WINDOW = 7
 _SHORTEST_LEVEL = _WINDOW // 2 + 1  # the running median erases anything shorter
+FEWEST_POINTS = 2 * _SHORTEST_LEVEL
 _CLIP_SIGMAS = 2.5
 _BLOCK = 8
 _PERSISTENCE = 4.0  # caps σ, which steps close together would inflate; enough for an autocorrelation of 0.8
@@ -57,7 +58,7 @@ def change_points(values: Sequence[float] | Floats) -> list[tuple[int, float | N
     everything = np.asarray(values, dtype=float)
     positions = _measured(everything)
     measured = everything[positions]
-    if len(measured) < 2 * _SHORTEST_LEVEL or measured.min() == measured.max():
+    if len(measured) < FEWEST_POINTS or measured.min() == measured.max():
         return []
     cuts = _cuts(_relative(measured))
     levels = [_median(part) for part in np.split(measured, cuts)]

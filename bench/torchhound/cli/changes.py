@@ -1,0 +1,40 @@
+"""`torchhound changes`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchhound.cli.options import Format, FormatOption, StoreOption
+from torchhound.cli.output import show
+from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def changes(
+    file: Annotated[
+        Path | None, typer.Argument(help="Parquet or CSV with the columns series, index and value.")
+    ] = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """Find where series moved to a new level, in FILE or else in the store."""
+    from torchhound.formats.history import read_history
+    from torchhound.judge.changes import find_changes
+    from torchhound.report.changes import changes_json, changes_markdown, changes_text
+
+    if file and store:
+        raise TorchhoundError("Give either FILE or --store, not both.")
+    history = read_history(file) if file else _stored(store)
+    found = find_changes(history)
+    show(format, changes_text(found, history), changes_markdown(found, history), changes_json(found))
+
+
+def _stored(store: str | None) -> "pd.DataFrame":
+    from torchhound.nights.history import stored_history
+    from torchhound.settings import load_settings
+    from torchhound.store import open_store
+
+    return stored_history(open_store(load_settings(store).store_location))
