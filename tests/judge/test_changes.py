@@ -43,6 +43,12 @@ def test_a_clear_step_is_found_on_its_fourth_point():
     assert positions(values) == [30]
 
 
+def test_a_spike_does_not_hide_a_step_in_a_short_series():
+    values = steps((1, 20), (1.2, 8), noise=0.01)
+    values[5] = 2
+    assert positions(values) == [20]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_slow_drift_is_found(seed):
     found = change_points(steps((1, 30), noise=0.01, seed=seed) * 1.005 ** np.arange(30))

@@ -23,7 +23,7 @@ _PENALTY = 3.0
 _RANK_Z = 4.0
 _SHIFT_SIGMAS = 1.0
 _SMALLEST_SHIFT = 0.01
-_CLEAR_GAP = 5.0
+_CLEAR_GAP = 8.0
 _QUIETEST = _SMALLEST_SHIFT / 10  # stands in for σ where a series has no noise
 _MAD_TO_SIGMA = 1.4826
 
@@ -128,7 +128,7 @@ def _strength(points: Floats, edges: list[int], smallest: float) -> float:
     before, after = (points[start:end] for start, end in pairwise(edges))
     real = _rank_z(before, after) / _RANK_Z
     if real < 1 and all(_lasts(start, end, len(points)) for start, end in pairwise(edges)):
-        real = max(real, _gap(before, after) / _CLEAR_GAP)
+        real = max(real, _gap(_core(before), _core(after)) / _CLEAR_GAP)
     return min(real, abs(_median(after) - _median(before)) / smallest)
 
 
@@ -154,6 +154,12 @@ def _gap(before: Floats, after: Floats) -> float:
     if gap <= 0:
         return 0.0
     return float(gap / max(before.std(), after.std(), _QUIETEST))
+
+
+def _core(points: Floats) -> Floats:
+    """Without the top and bottom sixth, so that one spike cannot close a gap."""
+    trim = len(points) // 6
+    return np.sort(points)[trim : len(points) - trim]
 
 
 def _ratio(before: float, after: float) -> float | None:
