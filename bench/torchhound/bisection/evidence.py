@@ -4,7 +4,7 @@ Positions run from 0, the good end, to `size - 1`, the bad end, along first pare
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 REFERENCE = 0
@@ -30,11 +30,16 @@ class Evidence:
     failures: bool = False
     groups: tuple[int, ...] | None = None
     """The compilation that each position needs, as ids that never decrease."""
+    reverts: Mapping[int, int] = field(default_factory=dict)
+    """For a position that the history says was reverted, the position of its revert. A hint, not a proof."""
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Totals for the whole bisection, its ends included. `width` builds may run side by side."""
+    """Totals for the whole bisection, its ends included. `width` builds may run side by side.
+
+    Only positions in `built` count as builds: the planner cannot tell which untestable ones were tried.
+    """
 
     builds: int = 40
     pairs: int = 2000
