@@ -56,6 +56,11 @@ class Posterior:
         _, log_without = self._forward(barred=range(self.positions.index(good), self.positions.index(bad)))
         return Stretch(good, bad, max(0.0, -float(np.expm1(log_without - self._log_total))))
 
+    def misfits(self, distance: float) -> list[int]:
+        """The positions whose own pairs point further than `distance` from their expected level."""
+        own = self.model.levels[self.model.log_likelihood.max(axis=1).argmax(axis=1)]
+        return [self.positions[index] for index in np.flatnonzero(np.abs(own - self._levels) > distance)]
+
     def _undone(self, index: int) -> bool:
         before, after = self._levels[index : index + 2]
         lowest = min(self._levels[index + 1 :])

@@ -12,13 +12,15 @@ from torchhound.bisection.posterior import Posterior, Stretch
 # A stretch is in play from the first probability, worth a build from the second, and sure from the third.
 IN_PLAY = 0.1
 WORTH_A_BUILD = 0.3
-SURE = 0.97
+SURE = 0.95
 # The fewest pairs whose median survives a spike.
 FIRST_PAIRS = 3
 MOST_PAIRS = 256
 # A probe is precise enough at this standard error: a share of the floor, or of the ends' harm if larger.
 ERROR_PER_FLOOR = 0.25
 ERROR_PER_HARM = 0.06
+# A probe this share of the ends' harm away from its expected level may be the only sign of a revert.
+MISFIT_SHARE = 0.5
 # After a failed confirmation, its two probes are repeated until they outnumber it by this factor.
 RECHECK_FACTOR = 2
 
@@ -57,13 +59,18 @@ class Search:
         yield from self._fill_first_batches()
         yield from self._recheck_refuted()
         yield from self._narrow(self.sure)
-        yield from self._sharpen_doubtful()
+        for stretch in self.doubtful:
+            yield from self._sharpen((stretch.good, stretch.bad))
         promising = [stretch for stretch in self.doubtful if stretch.probability >= WORTH_A_BUILD]
         promising = promising or ([] if self.sure else self.doubtful[:1])
         yield from self._narrow(promising[:1])
         yield from self._narrow(promising)
         for stretch in promising:
             yield from self._look_at(positions.neighbours(self.evidence, stretch.good, stretch.bad))
+        if promising:
+            yield from self._sharpen(self.posterior.positions)
+        if not self.evidence.failures:
+            yield from self._sharpen(self.posterior.misfits(MISFIT_SHARE * self.harm))
         for stretch in self.sure:
             yield from self._look_at(positions.revert_checks(self.evidence, stretch.good, stretch.bad))
         yield from self._confirm()
@@ -76,11 +83,10 @@ class Search:
             most = min(RECHECK_FACTOR * len(self._fresh(stretch)), MOST_PAIRS)
             yield from self._top_up((stretch.good, stretch.bad), most)
 
-    def _sharpen_doubtful(self) -> Iterator[Measure]:
+    def _sharpen(self, probed: Sequence[int]) -> Iterator[Measure]:
         error = max(ERROR_PER_FLOOR * smallest_step(self.evidence.floor, 0.0), ERROR_PER_HARM * self.harm)
         most = math.ceil(min((self.posterior.model.deviation / error) ** 2, MOST_PAIRS))
-        for stretch in self.doubtful:
-            yield from self._top_up((stretch.good, stretch.bad), most)
+        yield from self._top_up(probed, most)
 
     def _top_up(self, probed: Sequence[int], most: int) -> Iterator[Measure]:
         counts = [(len(self.evidence.probes[p]), p) for p in probed if p != REFERENCE]
