@@ -1,0 +1,39 @@
+"""Other programs: running one, and ending one with all its children."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from torchhound.errors import TorchhoundError
+
+
+def run(command: Sequence[str | Path], failure: str, variables: Mapping[str, str] | None = None) -> str:
+    """The program's output. If it fails, the error is `failure` with the program's own last words."""
+    done = subprocess.run(
+        command,
+        env={**os.environ, **(variables or {})},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise TorchhoundError(f"{failure}: {last_words(done.stderr or done.stdout)}")
+    return done.stdout
+
+
+def last_words(output: str, lines: int = 4) -> str:
+    """The end of a program's output, on one line."""
+    said = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("WARNING")]
+    return " ".join(said[-lines:])[-800:]
+
+
+def kill_group(process: subprocess.Popen[Any]) -> None:
+    """End a process that was started in a new session, and whatever it started."""
+    with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,202 @@
+"""The settings: one `torchhound.toml`, with `TORCHHOUND_*` variables over it."""
+
+import datetime as dt
+import difflib
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from torchhound.errors import TorchhoundError
+from torchhound.judge.gate import Waiver
+from torchhound.judge.metrics import Limit, Policy
+from torchhound.models import Model
+
+FILE_NAME = "torchhound.toml"
+PREFIX = "TORCHHOUND_"
+FILE_VARIABLE = f"{PREFIX}SETTINGS"
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")]
+
+
+class Target(Model):
+    """Where a night runs."""
+
+    variant: str = Field("cpu", description="The folder of the nightly index: `cpu`, `cu130` and so on.")
+    device: str = Field("cpu", description="What cases get as `device`.")
+    shards: int = Field(1, ge=1, description="The number of jobs that a night's cases are split over.")
+    requirements: tuple[str, ...] = Field((), description="Packages to install beside each build.")
+
+
+class Measuring(Model):
+    threads: int = Field(1, ge=1, description="Threads for the framework's CPU kernels.")
+    pin: bool = Field(True, description="Keep both arms of a pair on the same cores.")
+    steady_allocator: bool = Field(
+        True, description="Stop glibc from returning memory. Steadier, but hides page faults that users pay."
+    )
+    seconds: float = Field(0.5, gt=0, description="How long a pair measures one case, both arms together.")
+    timeout: float = Field(120, gt=0, description="Seconds that an import, a set-up or a turn may take.")
+
+
+class Judging(Model):
+    min_pairs: int = Field(Policy.min_pairs, ge=2, description="Pairs that every case gets.")
+    max_pairs: int = Field(Policy.max_pairs, ge=2, description="Pairs after which a case is inconclusive.")
+    false_discovery_rate: float = Field(
+        Policy.false_discovery_rate, gt=0, lt=1, description="The share of a run's signals that may be false."
+    )
+    limits: tuple[Limit, ...] = Field((), description="Floors and tolerances by `case` and `metric`.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_pairs > self.max_pairs:
+            raise ValueError("min_pairs is over max_pairs")
+        return self
+
+    def policy(self, tests: int) -> Policy:
+        return Policy(tests, self.false_discovery_rate, self.min_pairs, self.max_pairs, self.limits)
+
+
+class Nightly(Model):
+    schedule: str = Field("0 9 * * *", description="When a night starts, as cron in UTC.")
+    wait_hours: float = Field(23, ge=0, description="How long after midnight UTC to wait for a day's wheel.")
+    budget_minutes: float = Field(120, gt=0, description="A night's device time, for each target.")
+    anchor: dt.date | None = Field(None, description="The anchor's night. By default the first one mirrored.")
+    anchor_weekday: int = Field(7, ge=1, le=7, description="The day to measure the anchor: 1 is Monday.")
+    self_check_cases: int = Field(2, ge=0, description="Cases on which the control is compared with itself.")
+
+
+class Bisecting(Model):
+    max_builds: int = Field(40, ge=2, description="Builds after which a search stops at its narrowest range.")
+    max_hours: float = Field(48, gt=0, description="Hours of work after which a bisection does the same.")
+    builders: int = Field(1, ge=1, description="Commits that may compile side by side.")
+
+
+class Recipe(Model):
+    """How a commit becomes a wheel. What is left unset comes from the default for the project."""
+
+    command: str | None = Field(None, description="Runs in a checkout, and leaves a wheel in `$WHEEL_DIR`.")
+    variables: dict[str, str] = Field({}, description="Environment variables for the command.")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", frozen=True)
+
+    home: Path = Field(Path("~/.torchhound"), description="Holds the default store, the caches and Airflow.")
+    store: str | None = Field(None, description="A folder or `s3://bucket/prefix`. By default in `home`.")
+    cache_gb: float = Field(30, gt=0, description="The size over which old environments and wheels go.")
+    package: str = Field("torch", description="The package that nights measure.")
+    index_url: str = Field("https://download.pytorch.org/whl/nightly", description="The nightly index.")
+    repo: str | None = Field(None, description="The package's git repository, as a path or URL.")
+    suite: str = Field("quick", description="A built-in suite's name, or a suite file.")
+    targets: dict[Name, Target] = Field({"cpu": Target()}, min_length=1, description="Targets by name.")
+    waivers: tuple[Waiver, ...] = Field((), description="What `ab --strict` lets pass: `case`, `reason`.")
+    measuring: Measuring = Measuring()
+    judging: Judging = Judging()
+    nightly: Nightly = Nightly()
+    bisecting: Bisecting = Bisecting()
+    recipe: Recipe = Recipe()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @property
+    def root(self) -> Path:
+        return self.home.expanduser().absolute()
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def store_location(self) -> str:
+        return self.store or str(self.root / "store")
+
+    def target_for(self, device: str) -> Target:
+        """The first target on this kind of device, which says what `nightly:` means there."""
+        kind = device.partition(":")[0]
+        matching = [target for target in self.targets.values() if target.device.partition(":")[0] == kind]
+        return (matching or [*self.targets.values()])[0].model_copy(update={"device": device})
+
+
+def settings_file() -> Path | None:
+    """The file that `TORCHHOUND_SETTINGS` names, or the one in this folder, or the one in `home`."""
+    if named := os.environ.get(FILE_VARIABLE):
+        return Path(named).expanduser().absolute()
+    home = Path(os.environ.get(f"{PREFIX}HOME") or Settings.model_fields["home"].default).expanduser()
+    return next((path.absolute() for path in (Path(FILE_NAME), home / FILE_NAME) if path.is_file()), None)
+
+
+def load_settings(store: str | None = None) -> Settings:
+    """The settings in force. `store` is the command line's, which wins."""
+    path = settings_file()
+    values = _read(path) if path else {}
+    for problem in (*_unknown_keys(Settings, values, f"in {path}"), *_misspelt_variables()):
+        raise TorchhoundError(problem)
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise TorchhoundError(f"Bad setting {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except SettingsError as error:
+        raise TorchhoundError(f"Bad {PREFIX} variable, where JSON is expected: {error}") from error
+    return settings.model_copy(update={"store": store}) if store else settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise TorchhoundError(f"Cannot read the settings in {path}: {error}") from error
+    for key in ("home", "store", "repo", "suite"):
+        value = values.get(key)
+        if isinstance(value, str) and ":" not in value and (key != "suite" or value.endswith(".py")):
+            values[key] = str(path.parent / Path(value).expanduser())
+    return values
+
+
+def _unknown_keys(section: Any, values: Any, where: str, prefix: str = "") -> Iterator[str]:
+    if arguments := get_args(section):  # a table of tables, or an array of them
+        inner = arguments[-1] if isinstance(values, dict) else arguments[0]
+        items = (
+            values.items() if isinstance(values, dict) else enumerate(values if type(values) is list else [])
+        )
+        for key, item in items:
+            yield from _unknown_keys(inner, item, where, f"{prefix}{key}.")
+    elif isinstance(values, dict) and (known := _fields(section)):
+        for key, value in values.items():
+            if key in known:
+                yield from _unknown_keys(known[key], value, where, f"{prefix}{key}.")
+            else:
+                nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+                yield f"Unknown setting {prefix}{key} {where}. Did you mean {prefix}{nearest}?"
+
+
+def _fields(section: Any) -> dict[str, Any]:
+    if isinstance(section, type) and issubclass(section, BaseModel):
+        return {name: field.annotation for name, field in section.model_fields.items()}
+    return {name: field.type for name, field in getattr(section, "__dataclass_fields__", {}).items()}
+
+
+def _misspelt_variables() -> Iterator[str]:
+    """Only near misses count at the top: Kubernetes sets `TORCHHOUND_PORT` beside a Service of that name."""
+    for name in os.environ:
+        if not name.startswith(PREFIX) or name == FILE_VARIABLE:
+            continue
+        keys = name.removeprefix(PREFIX).lower().split("__")
+        if difflib.get_close_matches(keys[0], Settings.model_fields, cutoff=0.75):
+            nested: Any = None
+            for key in reversed(keys):
+                nested = {key: nested}
+            yield from _unknown_keys(Settings, nested, f"in the variable {name}")

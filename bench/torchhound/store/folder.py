@@ -1,0 +1,65 @@
+"""A store in a local folder."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchhound.store.objects import MissingObjectError, reader
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.location = str(root)
+
+    def create(self, key: str, content: bytes | Path) -> bool:
+        with self._draft(key, content) as draft:
+            try:
+                os.link(draft, self.root / key)  # unlike a rename, this fails if the name is taken
+            except FileExistsError:
+                return False
+        return True
+
+    def replace(self, key: str, content: bytes) -> None:
+        with self._draft(key, content) as draft:
+            draft.replace(self.root / key)
+
+    def read(self, key: str) -> bytes:
+        return self._existing(key).read_bytes()
+
+    def download(self, key: str, path: Path) -> None:
+        shutil.copyfile(self._existing(key), path)
+
+    def exists(self, key: str) -> bool:
+        return (self.root / key).is_file()
+
+    def keys(self, prefix: str) -> list[str]:
+        found = (
+            Path(folder, name).relative_to(self.root).as_posix()
+            for folder, _, names in os.walk(self.root / prefix.rpartition("/")[0])
+            for name in names
+            if not name.startswith(".")
+        )
+        return sorted(key for key in found if key.startswith(prefix))
+
+    def _existing(self, key: str) -> Path:
+        if not self.exists(key):
+            raise MissingObjectError(self.location, key)
+        return self.root / key
+
+    @contextmanager
+    def _draft(self, key: str, content: bytes | Path) -> Iterator[Path]:
+        """The content, whole and on disk, under a dotted name that Parquet readers pass over."""
+        draft = (self.root / key).with_name(f".{uuid.uuid4().hex}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with reader(content) as source, draft.open("wb") as file:
+                shutil.copyfileobj(source, file)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)

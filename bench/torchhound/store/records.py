@@ -1,0 +1,35 @@
+"""Small JSON records: jobs, plans, incidents and the like."""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from torchhound.errors import TorchhoundError
+from torchhound.store.objects import FORMAT, Store, check_format
+
+T = TypeVar("T")
+
+
+def create_record(store: Store, key: str, record: Any) -> bool:
+    """Store a model or a dataclass, unless the key is taken."""
+    body = TypeAdapter(type(record)).dump_python(record, mode="json")
+    return store.create(key, json.dumps({"format": FORMAT, **body}, indent=1).encode())
+
+
+def read_record(store: Store, key: str, kind: type[T]) -> T:
+    try:
+        body = json.loads(store.read(key))
+        check_format(key, body.pop("format"))
+        return TypeAdapter(kind).validate_python(body)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TorchhoundError(f"{key} in the store {store.location} is damaged: {error}") from error
+
+
+def find_record(store: Store, key: str, kind: type[T]) -> T | None:
+    return read_record(store, key, kind) if store.exists(key) else None
+
+
+def agree_on(store: Store, key: str, record: T) -> T:
+    """The record under the key: this one if it came first, and otherwise the one that did."""
+    return record if create_record(store, key, record) else read_record(store, key, type(record))

@@ -1,0 +1,106 @@
+"""The table `samples`: one immutable object for each case of each experiment."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from torchhound.ids import digest
+from torchhound.measure.jobs import Job
+from torchhound.measure.machine import Machine
+from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Pair
+from torchhound.models import Model
+from torchhound.store.objects import Store
+from torchhound.store.parquet import encode_table, read_table
+
+ARMS = ("control", "treatment")
+UNITS = {"latency": "s", "cpu_time": "s", "host_memory": "B", "device_memory": "B", "page_faults": "1"}
+
+_TEXT = pa.string()
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("experiment", "run", "role", "case", "definition", "machine_class", "host"), _TEXT),
+        "pair": pa.int32(),
+        **dict.fromkeys(("arm", "build", "version", "commit", "status", "detail", "metric"), _TEXT),
+        "turn": pa.int32(),
+        "value": pa.float64(),
+        "unit": _TEXT,
+    }
+)
+_FOOTER_KEY = b"torchhound.case"
+
+
+class Conditions(Model):
+    """Where a case was measured, and the packages of each arm."""
+
+    machine: Machine
+    control: dict[str, str]
+    treatment: dict[str, str]
+
+
+class _Footer(Model):
+    case: Case
+    conditions: Conditions
+    outputs: list[tuple[Agreement | None, str]]
+
+
+def has_result(store: Store, job: Job, case: str) -> bool:
+    return store.exists(_key(job, case))
+
+
+def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditions) -> None:
+    outputs = [(pair.output, pair.output_detail) for pair in result.pairs]
+    footer = _Footer(case=result.case, conditions=conditions, outputs=outputs)
+    schema = SCHEMA.with_metadata({_FOOTER_KEY: footer.model_dump_json()})
+    table = pa.Table.from_pylist(list(_rows(job, result, conditions.machine)), schema)
+    store.create(_key(job, result.case.name), encode_table(table))
+
+
+def read_result(store: Store, job: Job, case: str) -> tuple[CaseResult, Conditions]:
+    table = read_table(store, _key(job, case))
+    footer = _Footer.model_validate_json(table.schema.metadata[_FOOTER_KEY])
+    rows = defaultdict(list)
+    for row in table.select(["pair", "arm", "status", "detail", "metric", "value"]).to_pylist():
+        rows[row["pair"], row["arm"]].append(row)
+    pairs = (
+        Pair(_arm(rows[number, "control"]), _arm(rows[number, "treatment"]), *output)
+        for number, output in enumerate(footer.outputs)
+    )
+    return CaseResult(footer.case, tuple(pairs)), footer.conditions
+
+
+def _key(job: Job, case: str) -> str:
+    return f"samples/target={job.target}/date={job.date}/{job.id}-{digest(case)}.parquet"
+
+
+def _rows(job: Job, result: CaseResult, machine: Machine) -> Iterator[dict[str, Any]]:
+    shared = {
+        "experiment": job.id,
+        "run": job.run,
+        "role": job.role,
+        "case": result.case.name,
+        "definition": result.case.definition,
+        "machine_class": machine.machine_class,
+        "host": machine.host,
+    }
+    for number, pair in enumerate(result.pairs):
+        for name in ARMS:
+            arm, build = getattr(pair, name), getattr(job, name)
+            row = shared | {"pair": number, "arm": name, "status": arm.status, "detail": arm.detail}
+            row |= {"build": build.name, "version": build.version, "commit": build.commit}
+            if not arm.samples:
+                yield row
+            for metric, values in arm.samples.items():
+                for turn, value in enumerate(values):
+                    yield row | {"metric": metric, "turn": turn, "value": value, "unit": UNITS[metric]}
+
+
+def _arm(rows: list[dict[str, Any]]) -> ArmResult:
+    samples = defaultdict(list)
+    for row in rows:
+        if row["metric"]:
+            samples[row["metric"]].append(row["value"])
+    return ArmResult(
+        rows[0]["status"], rows[0]["detail"], {name: tuple(each) for name, each in samples.items()}
+    )
