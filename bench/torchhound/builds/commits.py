@@ -1,0 +1,155 @@
+"""Git repositories. A user's own is only ever read."""
+
+import datetime as dt
+import logging
+import re
+import subprocess
+from pathlib import Path
+
+from torchhound.builds.cache import Cache
+from torchhound.builds.downloads import without_secrets
+from torchhound.errors import TorchhoundError
+from torchhound.ids import digest
+from torchhound.models import Model
+from torchhound.programs import run
+
+log = logging.getLogger(__name__)
+
+_NIGHTLY_SUBJECT = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
+_PULL_REQUEST = re.compile(r"\(#(\d+)\)$|^Merge pull request #(\d+)|^Pull Request resolved: \S+/(\d+)$", re.M)
+_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0"}
+
+
+class Commit(Model):
+    hash: str
+    subject: str
+    author: str
+    date: dt.datetime
+    pull_request: int | None
+    files: tuple[str, ...]
+
+
+class Repo:
+    """A local repository as it is, or a cached bare clone of a remote one."""
+
+    def __init__(self, location: str, cache: Cache) -> None:
+        self._cache = cache
+        self._remote = ":" in location and not Path(location).exists()
+        if self._remote:
+            self.location = without_secrets(location) if location.startswith("http") else location
+            self._url = location
+            with cache.entry("repos", digest(self.location), self._clone) as folder:
+                self.path = folder / "git"
+        else:
+            self.path = Path(location).expanduser().absolute()
+            self.location = str(self.path)
+            run(["git", "-C", self.path, "rev-parse", "--git-dir"], f"{location} is not a git repository")
+
+    def git(self, *arguments: str) -> str:
+        return run(
+            ["git", "-C", self.path, *arguments], f"git {arguments[0]} failed in {self.location}", _NO_PROMPT
+        )
+
+    def resolve(self, revision: str) -> str:
+        """The full hash of a revision. A remote repository is fetched, unless it is a hash that we have."""
+        found = self._lookup(revision)
+        if self._remote and found != revision:
+            found = self._fetch(revision)
+        if found is None:
+            hint = " It is a shallow clone: run `git fetch --unshallow`." if self.is_shallow() else ""
+            raise TorchhoundError(f"{self.location} has no commit {revision}.{hint}")
+        return found
+
+    def main_commit(self, git_version: str) -> str:
+        """The commit on main that a wheel was cut from. A nightly's own commit names it in its subject."""
+        commit = self.resolve(git_version)
+        named = _NIGHTLY_SUBJECT.fullmatch(self._show(commit, "%s"))
+        return self.resolve(named[1]) if named else commit
+
+    def first_parents(self, good: str, bad: str) -> list[str]:
+        """The commits from `good` to `bad`, both included, along the first parents of `bad`."""
+        if good == bad:
+            return [good]
+        if self.is_ancestor(good, bad):
+            listing = self.git("rev-list", "--first-parent", "--ancestry-path", "--reverse", f"{good}..{bad}")
+            return [good, *listing.split()] if listing else [good, bad]
+        if self.is_ancestor(bad, good):
+            raise TorchhoundError(
+                f"The good commit {good[:12]} comes after the bad one, {bad[:12]}. Swap them."
+            )
+        if self.is_shallow():
+            raise TorchhoundError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
+        raise TorchhoundError(f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}.")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self._try("merge-base", "--is-ancestor", older, newer) is not None
+
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository").strip() == "true"
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
+        return self.git("diff-tree", *options, old, new).split("\0")[:-1]
+
+    def paths(self, commit: str) -> list[str]:
+        return self.git("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit).split("\0")[:-1]
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        """A file's content, or None if the commit lacks it."""
+        return self._try("cat-file", "blob", f"{commit}:{path}")
+
+    def describe(self, commit: str) -> Commit:
+        subject, author, date, body = self._show(commit, "%s%x00%an%x00%cI%x00%b").split("\0")
+        number = _PULL_REQUEST.search(subject) or _PULL_REQUEST.search(body)
+        parent = self._lookup(f"{commit}^")
+        return Commit(
+            hash=commit,
+            subject=subject,
+            author=author,
+            date=dt.datetime.fromisoformat(date),
+            pull_request=int(number[number.lastindex or 0]) if number else None,
+            files=tuple(self.changed_paths(parent, commit) if parent else self.paths(commit)),
+        )
+
+    def checkout(self, commit: str, folder: Path) -> None:
+        """Check a commit and its submodules out into a clone of ours, which borrows the objects."""
+        failure = f"Cannot check out {commit[:12]} of {self.location}"
+        source = self.git("rev-parse", "--path-format=absolute", "--git-common-dir").strip()
+        run(["git", "clone", "--quiet", "--shared", "--no-checkout", source, folder], failure)
+        git = ["git", "-C", str(folder)]
+        if self.is_shallow():  # git copies a shallow source's branches, and lends nothing
+            run([*git, "fetch", "--quiet", "--update-shallow", "origin", commit], failure)
+        run([*git, "checkout", "--quiet", "--detach", commit], failure)
+        if (folder / ".gitmodules").exists():
+            if origin := self._try("remote", "get-url", "origin"):  # relative submodules start from it
+                run([*git, "remote", "set-url", "origin", origin.decode().strip()], failure)
+            run(
+                [*git, "submodule", "update", "--quiet", "--init", "--recursive", "--jobs=8"],
+                failure,
+                _NO_PROMPT,
+            )
+
+    def _show(self, commit: str, template: str) -> str:
+        return self.git("log", "-1", "--no-show-signature", f"--format={template}", commit).rstrip("\n")
+
+    def _try(self, *arguments: str) -> bytes | None:
+        done = subprocess.run(["git", "-C", self.path, *arguments], capture_output=True)
+        return None if done.returncode else done.stdout
+
+    def _lookup(self, revision: str) -> str | None:
+        found = self._try("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return found.decode().strip() if found else None
+
+    def _clone(self, folder: Path) -> None:
+        log.info("Cloning %s", self.location)
+        command = ["git", "clone", "--quiet", "--bare", "--", self._url, str(folder / "git")]
+        run(command, f"Cannot clone {self.location}", _NO_PROMPT)
+
+    def _fetch(self, revision: str) -> str | None:
+        with self._cache.lock(f"repos-{digest(self.location)}.fetch"):
+            self.git("fetch", "--quiet", "--tags", "--force", "origin", "+refs/heads/*:refs/heads/*")
+            if found := self._lookup(revision):
+                return found
+            # On no branch: a pull request's head, or a commit of a branch that was pushed over.
+            fetched = self._try("fetch", "--quiet", "--end-of-options", "origin", revision)
+            return None if fetched is None else self._lookup("FETCH_HEAD")

@@ -1,0 +1,73 @@
+"""Nightly wheels, mirrored in the store because the index forgets them and may change their bytes."""
+
+import datetime as dt
+from functools import cached_property
+
+from torchhound.builds.build import Build, Wheel
+from torchhound.builds.downloads import without_secrets
+from torchhound.builds.index import Link, fitting_wheels, read_index, variant_url
+from torchhound.builds.wheels import Wheels
+from torchhound.errors import TorchhoundError
+from torchhound.settings import Settings
+from torchhound.store import Store
+from torchhound.store.records import agree_on, read_record
+
+
+class Mirror:
+    """The nightlies of one variant that fit this Python."""
+
+    def __init__(self, settings: Settings, variant: str, store: Store, wheels: Wheels) -> None:
+        self._index_url = settings.index_url
+        self._package = settings.package
+        self._variant = variant
+        self._store = store
+        self._wheels = wheels
+        self._prefix = f"nightlies/{self._package}/{variant}/"
+
+    def mirrored(self) -> dict[dt.date, str]:
+        """The file of each night that the store holds, oldest first. This needs no index."""
+        names = (
+            key.removeprefix(self._prefix).removesuffix(".json") for key in self._store.keys(self._prefix)
+        )
+        return fitting_wheels(names, self._package, self._variant)
+
+    def nights(self) -> list[dt.date]:
+        """Every night that has a wheel, on the index or in the store, oldest first."""
+        return sorted(self.mirrored().keys() | self._published.keys())
+
+    def latest(self) -> dt.date:
+        if not (nights := self.nights()):
+            raise TorchhoundError(f"{self._where} has no nightly of {self._package} that fits this Python.")
+        return nights[-1]
+
+    def build(self, night: dt.date) -> Build:
+        """That night's build, mirrored first if it is new."""
+        if filename := self.mirrored().get(night):
+            wheel = read_record(self._store, f"{self._prefix}{filename}.json", Wheel)
+        else:
+            wheel = self._fetch(night)
+        return Build(name=f"nightly:{night}", wheel=wheel, commit=wheel.git_version, variant=self._variant)
+
+    def _fetch(self, night: dt.date) -> Wheel:
+        if night not in self._published:
+            self.latest()
+            nearest = min(self.nights(), key=lambda other: abs(other - night))
+            raise TorchhoundError(
+                f"{self._where} has no wheel for nightly:{night}. The nearest is {nearest}."
+            )
+        link = self._links[self._published[night]]
+        wheel = self._wheels.add_url(link.url, link.sha256)
+        self._wheels.mirror(wheel)
+        return agree_on(self._store, f"{self._prefix}{wheel.filename}.json", wheel)
+
+    @property
+    def _where(self) -> str:
+        return f"The index {without_secrets(variant_url(self._index_url, self._variant))}"
+
+    @cached_property
+    def _links(self) -> dict[str, Link]:
+        return read_index(self._index_url, self._variant, self._package)
+
+    @cached_property
+    def _published(self) -> dict[dt.date, str]:
+        return fitting_wheels(self._links, self._package, self._variant)

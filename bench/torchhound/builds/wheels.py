@@ -1,0 +1,109 @@
+"""Wheel files: checked on arrival, kept locally by hash, and mirrored in the store."""
+
+import hashlib
+import logging
+import re
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+from packaging.tags import sys_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from torchhound.builds.build import Wheel
+from torchhound.builds.cache import Cache
+from torchhound.builds.downloads import download, url_filename, without_secrets
+from torchhound.errors import TorchhoundError
+from torchhound.store import Store
+from torchhound.store.records import create_record, find_record
+
+log = logging.getLogger(__name__)
+
+_GIT_VERSION = re.compile(r"""^git_version\b[^=\n]*=\s*["']([0-9a-f]{40})["']""", re.MULTILINE)
+
+
+class Wheels:
+    def __init__(self, cache: Cache, store: Store) -> None:
+        self._cache = cache
+        self._store = store
+
+    def add(self, path: Path) -> Wheel:
+        """Check a wheel file and keep a copy. A wheel that is already kept is not checked again."""
+        _check_name(path.name)
+        sha256 = _sha256(path)
+        note = f"wheels/{sha256}-{path.name}.json"
+        wheel = find_record(self._cache.notes, note, Wheel) or _inspect(path, sha256)
+        with self._cache.entry("wheels", _entry(wheel), lambda folder: shutil.copy(path, folder)):
+            create_record(self._cache.notes, note, wheel)
+        return wheel
+
+    def add_url(self, url: str, sha256: str | None = None) -> Wheel:
+        filename = url_filename(url)
+        _check_name(filename)
+        with self._cache.scratch() as scratch:
+            log.info("Downloading %s", filename)
+            download(url, scratch / filename)
+            if sha256 and _sha256(scratch / filename) != sha256:
+                raise TorchhoundError(f"The wheel {without_secrets(url)} is damaged: its hash is wrong.")
+            return self.add(scratch / filename)
+
+    def is_kept(self, wheel: Wheel) -> bool:
+        return self._cache.holds("wheels", _entry(wheel))
+
+    def mirror(self, wheel: Wheel) -> None:
+        """Put a kept wheel in the store, where other machines and later nights find it."""
+        if not self._store.exists(wheel.key):
+            self._store.create(wheel.key, self.path(wheel))
+
+    def path(self, wheel: Wheel) -> Path:
+        """The local copy, fetched from the store if there is none."""
+
+        def fetch(folder: Path) -> None:
+            self._store.download(wheel.key, folder / wheel.filename)
+            if _sha256(folder / wheel.filename) != wheel.sha256:
+                raise TorchhoundError(f"{wheel.key} in the store {self._store.location} is damaged.")
+
+        with self._cache.entry("wheels", _entry(wheel), fetch) as folder:
+            return folder / wheel.filename
+
+
+def _entry(wheel: Wheel) -> str:
+    return f"{wheel.sha256[:16]}-{wheel.filename.removesuffix('.whl')}"
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _check_name(filename: str) -> None:
+    try:
+        tags = parse_wheel_filename(filename)[3]
+    except InvalidWheelFilename as error:
+        raise TorchhoundError(f"{filename} is not named like a wheel: {error}") from error
+    if tags.isdisjoint(sys_tags()):
+        raise TorchhoundError(f"The wheel {filename} does not fit this Python, {next(iter(sys_tags()))}.")
+
+
+def _inspect(path: Path, sha256: str) -> Wheel:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+            names = archive.namelist()
+            if not any(re.fullmatch(r"[^/]+\.dist-info/METADATA", name) for name in names):
+                raise zipfile.BadZipFile("it has no METADATA")
+            modules = _modules(names, parse_wheel_filename(path.name)[0].replace("-", "_"))
+            stamp = f"{modules[0]}/version.py" if modules else ""
+            found = _GIT_VERSION.search(archive.read(stamp).decode()) if stamp in names else None
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise TorchhoundError(f"The wheel {path.name} is torn or damaged: {error}") from error
+    return Wheel(filename=path.name, sha256=sha256, modules=modules, git_version=found[1] if found else None)
+
+
+def _modules(names: list[str], package: str) -> tuple[str, ...]:
+    """The importable top-level names, with the package's own first."""
+    code = (name for name in names if name.endswith((".py", ".so")))
+    tops = {name.partition("/")[0] if "/" in name else name.partition(".")[0] for name in code}
+    return tuple(sorted(filter(str.isidentifier, tops), key=lambda top: (top != package, top[0] == "_", top)))
