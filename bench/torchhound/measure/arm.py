@@ -1,0 +1,187 @@
+"""The driver's end of one worker process."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchhound.builds.environments import Environment
+from torchhound.errors import TorchhoundError
+from torchhound.measure.results import Status
+from torchhound.programs import kill_group, last_words
+from torchhound.settings import Measuring
+
+Message = dict[str, Any]
+
+_WORKER = Path(__file__).with_name("worker.py")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_STEADY_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "33554432"}
+# These would put other code in the build's place, or make every process compile it again.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+_POLL_SECONDS = 0.25
+
+
+class CaseFailedError(Exception):
+    """A failure of the build or the case: a result, where a TorchhoundError is a fault."""
+
+    def __init__(self, status: Status, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What both arms run, and how."""
+
+    suite: Path
+    device: str
+    measuring: Measuring
+
+
+class Arm:
+    """A worker for one build, started again whenever a case has used it up."""
+
+    def __init__(
+        self, environment: Environment, workload: Workload, cases: list[str], hash_seed: int, folder: Path
+    ) -> None:
+        self.output = folder / "output"
+        self._log = folder / "log"
+        self._environment = environment
+        self._variables = _variables(environment, workload.measuring) | {"PYTHONHASHSEED": str(hash_seed)}
+        self._config = {
+            "suite": str(workload.suite),
+            "device": workload.device,
+            "module": environment.module,
+            "cases": cases,
+        }
+        self._timeout = workload.measuring.timeout
+        self._process: subprocess.Popen[bytes] | None = None
+        self._greeting: Message | None = None
+        self._import_failure: CaseFailedError | None = None
+        self._child: int | None = None
+        folder.mkdir()
+
+    def launch(self) -> None:
+        """Start the worker without waiting for it, so that both arms import at once."""
+        if self._process or self._import_failure:
+            return
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(_POLL_SECONDS)
+        self._unread = b""
+        with theirs, self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [
+                    self._environment.python,
+                    "-u",
+                    _WORKER,
+                    json.dumps(self._config | {"channel": theirs.fileno()}),
+                ],
+                env=self._variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def cases(self) -> list[Message]:
+        """Wait until the suite is loaded, and return its cases' names and options."""
+        if self._import_failure:
+            raise self._import_failure
+        self.launch()
+        try:
+            self._greeting = self._greeting or self._receive(self._timeout)
+        except CaseFailedError as failure:
+            self._import_failure = CaseFailedError(failure.status, f"on import: {failure.detail}")
+            self.close()
+            raise self._import_failure from None
+        return list(self._greeting["cases"])
+
+    def begin(self, case: str) -> None:
+        self.cases()
+        os.truncate(self._log, 0)
+        self._child = self.ask(self._timeout, case=case)["pid"]
+
+    def ask(self, timeout: float, **request: Any) -> Message:
+        with suppress(ConnectionError):  # a dead worker is reported as such below
+            self._socket.sendall(json.dumps(request).encode() + b"\n")
+        return self._receive(timeout)
+
+    def end(self) -> None:
+        """End the case's process and all that it started. The worker stays if it can fork again."""
+        if self._child and self._greeting and self._greeting["forks"]:
+            self._kill_child()
+            with suppress(CaseFailedError):
+                while "ended" not in self._read(self._timeout):
+                    pass
+        elif self._child:
+            self.close()
+
+    def close(self) -> None:
+        self._kill_child()
+        if self._process:
+            kill_group(self._process)
+            self._socket.close()
+        self._process = self._greeting = None
+
+    def _kill_child(self) -> None:
+        if self._child:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child, signal.SIGKILL)
+        self._child = None
+
+    def _receive(self, timeout: float) -> Message:
+        message = self._read(timeout)
+        if "fault" in message:
+            raise TorchhoundError(f"Cannot measure: {message['fault']}.")
+        if "failed" in message:
+            raise CaseFailedError(message["failed"], message["detail"])
+        if "ended" in message:
+            self._kill_child()
+            raise self._crash(message["ended"])
+        return message
+
+    def _read(self, timeout: float) -> Message:
+        deadline = time.monotonic() + timeout
+        while b"\n" not in self._unread:
+            assert self._process
+            try:
+                received = self._socket.recv(1 << 16)
+            except TimeoutError:
+                received = None
+            except ConnectionError:
+                received = b""
+            self._unread += received or b""
+            # A process that the case forked may hold the socket open after the worker has died.
+            if not received and (status := self._process.poll()) is not None:
+                self.close()
+                raise self._crash(status)
+            if not received and time.monotonic() > deadline:
+                self.close()
+                raise CaseFailedError("timeout", f"no answer in {timeout:.3g} s")
+        line, _, self._unread = self._unread.partition(b"\n")
+        return dict(json.loads(line))
+
+    def _crash(self, status: int) -> CaseFailedError:
+        how = (
+            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        )
+        said = last_words(self._log.read_text(errors="replace"), lines=2)
+        detail = f"the process {how}" + (f": {said}" if said else "")
+        # SIGKILL is how the kernel ends a process that has run out of memory.
+        return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)
+
+
+def _variables(environment: Environment, measuring: Measuring) -> dict[str, str]:
+    variables = dict(os.environ) | dict.fromkeys(_THREAD_VARIABLES, str(measuring.threads))
+    if environment.managed:
+        variables = {name: value for name, value in variables.items() if name not in _NOT_INHERITED}
+        variables["PATH"] = f"{environment.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    return variables | (_STEADY_ALLOCATOR if measuring.steady_allocator else {})

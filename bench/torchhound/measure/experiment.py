@@ -1,0 +1,139 @@
+"""The experiment driver: pairs for the cases in doubt, each case stored as soon as it is decided."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from torchhound.builds.build import Build
+from torchhound.errors import TorchhoundError
+from torchhound.ids import digest
+from torchhound.judge.metrics import Policy
+from torchhound.judge.verdicts import Verdict, in_doubt, judge, promise
+from torchhound.measure.arm import Workload
+from torchhound.measure.jobs import Completion, Job, completion_key
+from torchhound.measure.machine import this_machine
+from torchhound.measure.pairs import Bench
+from torchhound.measure.results import Case, CaseResult
+from torchhound.store import Store
+from torchhound.store.records import create_record, read_record
+from torchhound.store.samples import Conditions, has_result, read_result, write_result
+from torchhound.suites.files import find_suite
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# Near the end of a budget, a case goes on only if it could get this many more pairs: fewer seldom decide.
+_WORTHWHILE_PAIRS = 8
+
+
+def check_device(device: str) -> None:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise TorchhoundError(f"Unknown device {device!r}. Write cpu, cuda or cuda:N.")
+
+
+@contextmanager
+def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditions]]:
+    """The job's two builds, installed."""
+    check_device(job.device)
+    workload = Workload(find_suite(job.selection.suite), job.device, job.measuring)
+    machine = this_machine(job.device)
+    if job.device != "cpu" and machine.gpu is None:
+        raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
+    with (
+        workspace.environments.open(job.control, job.requirements) as control,
+        workspace.environments.open(job.treatment, job.requirements) as treatment,
+    ):
+        conditions = Conditions(machine=machine, control=control.packages, treatment=treatment.packages)
+        yield Bench(control, treatment, workload), conditions
+
+
+def run_experiment(job: Job, workspace: Workspace) -> None:
+    """Measure and store whatever the store does not yet hold of this job."""
+    store = workspace.store
+    if store.exists(completion_key(job)):
+        return
+    with open_bench(job, workspace) as (bench, conditions):
+        selected = _select(bench.cases(), job)
+        metrics = 2 if job.device == "cpu" else 3  # time, host memory, device memory
+        tests = max(len(selected), 1) * metrics * job.comparisons
+        cases = selected[job.shard :: job.shards]
+        pending = [case for case in cases if not has_result(store, job, case.name)]
+        for result in _measure(bench, pending, job.judging.policy(tests), job.budget_seconds):
+            write_result(store, job, result, conditions)
+    create_record(
+        store, completion_key(job), Completion(cases=tuple(case.name for case in cases), tests=tests)
+    )
+
+
+def read_results(store: Store, job: Job) -> list[tuple[CaseResult, Conditions]]:
+    """The cases of a finished experiment."""
+    completion = read_record(store, completion_key(job), Completion)
+    return [read_result(store, job, name) for name in completion.cases]
+
+
+def judge_experiments(store: Store, shards: Sequence[Job]) -> list[tuple[Verdict, Conditions]]:
+    """The verdicts of one comparison, from the stored samples of all its shards."""
+    stored = [item for job in shards for item in read_results(store, job)]
+    tests = read_record(store, completion_key(shards[0]), Completion).tests
+    conditions = {result.case.name: conditions for result, conditions in stored}
+    verdicts = judge([result for result, _ in stored], shards[0].judging.policy(tests))
+    return [(verdict, conditions[verdict.case]) for verdict in verdicts]
+
+
+def mirror_builds(workspace: Workspace, *builds: Build) -> None:
+    """Put wheels in the store, for a job that another machine may run."""
+    for build in builds:
+        if build.wheel:
+            workspace.wheels.mirror(build.wheel)
+
+
+def _select(cases: list[Case], job: Job) -> list[Case]:
+    selection = job.selection
+    matching = [case for case in cases if selection.keyword.lower() in case.name.lower()]
+    if not matching:
+        names = ", ".join(case.name for case in cases)
+        problem = (
+            f"no case that matches {selection.keyword!r}, only {names}" if cases else "no bench_NAME function"
+        )
+        raise TorchhoundError(f"The suite {selection.suite} has {problem}.")
+    if selection.names is not None:
+        matching = [case for case in matching if case.name in selection.names]
+    if selection.sample is not None:
+        matching = sorted(matching, key=lambda case: digest(job.date, case.name))[: selection.sample]
+    return sorted(matching, key=lambda case: case.name)
+
+
+def _measure(bench: Bench, cases: list[Case], policy: Policy, budget: float | None) -> Iterator[CaseResult]:
+    pending = {case.name: CaseResult(case) for case in cases}
+    start = time.monotonic()
+    measured = 0
+    while pending:
+        spent = time.monotonic() - start
+        affordable = (budget - spent) * measured / spent if budget is not None and measured else None
+        chosen = worth_a_pair(list(pending.values()), policy, affordable)
+        if not chosen:
+            log.warning("The budget ran out with %d cases in doubt", len(pending))
+            yield from pending.values()
+            return
+        number = max(len(result.pairs) for result in chosen) + 1
+        log.info("Pair %d: %d of %d cases in doubt", number, len(pending), len(cases))
+        measured += len(chosen)
+        for name, pair in bench.pair([result.case for result in chosen]).items():
+            pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
+            if not in_doubt(pending[name], policy):
+                yield pending.pop(name)
+
+
+def worth_a_pair(pending: list[CaseResult], policy: Policy, affordable: float | None) -> list[CaseResult]:
+    """The cases to measure next, when the budget covers about `affordable` more pairs of one case.
+
+    Every case gets its minimum, whatever the budget, before any gets more.
+    """
+    if short := [result for result in pending if len(result.pairs) < policy.min_pairs]:
+        return short
+    if affordable is None:
+        return pending
+    ranked = sorted(pending, key=lambda result: promise(result, policy), reverse=True)
+    return ranked[: max(1, int(affordable // _WORTHWHILE_PAIRS))] if affordable >= 1 else []

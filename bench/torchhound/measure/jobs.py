@@ -1,0 +1,68 @@
+"""The stored description of an experiment: all that a process or a pod needs in order to run it."""
+
+import datetime as dt
+from typing import Literal
+
+from torchhound.builds.build import Build
+from torchhound.ids import digest
+from torchhound.models import Model
+from torchhound.settings import Judging, Measuring
+from torchhound.store import Store
+from torchhound.store.records import agree_on, read_record
+
+Role = Literal["compare", "night", "follow_up", "anchor", "drift", "self_check", "bisection"]
+
+
+class Selection(Model):
+    """Which cases of a suite to run."""
+
+    suite: str
+    keyword: str = ""
+    names: tuple[str, ...] | None = None
+    sample: int | None = None
+    """Only this many, drawn by the job's date."""
+
+
+class Job(Model):
+    run: str
+    role: Role
+    target: str
+    date: dt.date
+    control: Build
+    treatment: Build
+    selection: Selection
+    device: str = "cpu"
+    requirements: tuple[str, ...] = ()
+    shard: int = 0
+    shards: int = 1
+    comparisons: int = 1
+    """How many comparisons share the run's false discoveries."""
+    budget_seconds: float | None = None
+    measuring: Measuring = Measuring()
+    judging: Judging = Judging()
+
+    @property
+    def id(self) -> str:
+        """The experiment's id. It holds the run, so a retry repeats nothing and a new run measures anew."""
+        builds = self.control.name, self.control.id, self.treatment.name, self.treatment.id
+        return digest(self.run, self.role, self.target, self.date, builds, self.selection.names, self.shard)
+
+
+class Completion(Model):
+    """Written last: the experiment's cases are all in the store."""
+
+    cases: tuple[str, ...]
+    tests: int
+    """The number of tests that its verdicts must allow for, over the whole run."""
+
+
+def save_job(store: Store, job: Job) -> Job:
+    return agree_on(store, f"experiments/{job.id}/job.json", job)
+
+
+def load_job(store: Store, job_id: str) -> Job:
+    return read_record(store, f"experiments/{job_id}/job.json", Job)
+
+
+def completion_key(job: Job) -> str:
+    return f"experiments/{job.id}/completion.json"

@@ -1,0 +1,70 @@
+"""The facts of the machine that an experiment ran on."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pynvml
+
+from torchhound.models import Model
+
+
+class Machine(Model):
+    host: str
+    system: str
+    python: str
+    processor: str
+    cores: int
+    memory: int
+    governor: str | None
+    load: float
+    gpu: str | None
+    gpu_driver: str | None
+
+    @property
+    def machine_class(self) -> str:
+        """What two machines must share for their results to lie on one series."""
+        return " + ".join(filter(None, (self.processor, self.gpu)))
+
+
+def this_machine(device: str) -> Machine:
+    processor = re.search(r"^model name\s*: (.+)$", _read("/proc/cpuinfo") or "", re.MULTILINE)
+    gpu, gpu_driver = _gpu(device)
+    return Machine(
+        host=platform.node(),
+        system=platform.platform(),
+        python=platform.python_version(),
+        processor=processor[1] if processor else platform.processor() or platform.machine(),
+        cores=os.cpu_count() or 1,
+        memory=psutil.virtual_memory().total,
+        governor=_read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
+        load=os.getloadavg()[0],
+        gpu=gpu,
+        gpu_driver=gpu_driver,
+    )
+
+
+def _read(path: str) -> str | None:
+    with suppress(OSError):
+        return Path(path).read_text().strip()
+    return None
+
+
+def _gpu(device: str) -> tuple[str | None, str | None]:
+    kind, _, number = device.partition(":")
+    if kind != "cuda":
+        return None, None
+    index = int(number or 0)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # which NVML ignores
+    with suppress(pynvml.NVMLError, IndexError):
+        pynvml.nvmlInit()
+        chosen = visible.split(",")[index].strip() if visible else str(index)
+        if chosen.isdigit():
+            handle = pynvml.nvmlDeviceGetHandleByIndex(int(chosen))
+        else:
+            handle = pynvml.nvmlDeviceGetHandleByUUID(chosen)
+        return pynvml.nvmlDeviceGetName(handle), pynvml.nvmlSystemGetDriverVersion()
+    return None, None
