@@ -1,0 +1,3 @@
+from torchhound.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""The commands, and the rule for their exit status."""
+
+import io
+import os
+import signal
+import sys
+import traceback
+
+import typer
+
+from torchhound.cli.ab import ab
+from torchhound.cli.changes import changes
+from torchhound.cli.output import CANNOT
+from torchhound.cli.run_job import run_job
+from torchhound.errors import TorchhoundError
+
+app = typer.Typer(
+    help="Finds performance regressions in PyTorch, and names the commit.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (ab, changes):
+    app.command()(command)
+app.command(hidden=True)(run_job)
+
+
+def main() -> None:
+    # Unwind as for Ctrl-C, so that workers and Airflow's processes are ended too.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup means it
+            signal.signal(number, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no ×
+    try:
+        app(prog_name="torchhound")
+    except Exception as error:
+        if os.environ.get("TORCHHOUND_TRACEBACK"):
+            traceback.print_exc()
+        print(f"torchhound: {_explain(error)}", file=sys.stderr)
+        sys.exit(CANNOT)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    raise KeyboardInterrupt
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, TorchhoundError | OSError):
+        return str(error)
+    return f"Internal error, {type(error).__name__}: {error}. Set TORCHHOUND_TRACEBACK=1 to see where."

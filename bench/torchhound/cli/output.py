@@ -1,0 +1,65 @@
+"""Results go to standard output, and progress to standard error."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.status import Status
+
+from torchhound.cli.options import Format
+from torchhound.report.text import plain
+
+SIGNAL = 1
+CANNOT = 2
+
+_UNWRAPPED = 400  # a pipe has no width
+
+
+def show(format: Format, text: RenderableType, markdown: str, document: Any) -> None:
+    if format is Format.text:
+        show_text(text)
+    else:
+        print(markdown if format is Format.markdown else json.dumps(document, indent=2, allow_nan=False))
+
+
+def show_text(text: RenderableType) -> None:
+    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text)
+
+
+class _Progress(logging.Handler):
+    """On a terminal, news replaces the line before it, unless it is a warning or is logged with `keep`."""
+
+    def __init__(self, console: Console, status: Status) -> None:
+        super().__init__()
+        self._console = console
+        self._status = status
+        self._start = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._start), 60)
+        warning = record.levelno >= logging.WARNING
+        line = plain(f"[{minutes}:{seconds:02}] {record.getMessage()}", "yellow" if warning else "")
+        if warning or getattr(record, "keep", False) or not self._console.is_terminal:
+            self._console.print(line, soft_wrap=True)
+        else:
+            self._status.update(line)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Show the engine's log while long work goes on."""
+    console = Console(stderr=True)
+    status = Status("", console=console)
+    logger, handler = logging.getLogger("torchhound"), _Progress(console, status)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with status if console.is_terminal else nullcontext():
+            yield
+    finally:
+        logger.removeHandler(handler)

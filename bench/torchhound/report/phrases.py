@@ -1,0 +1,81 @@
+"""Numbers and verdicts in the words that every medium uses."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from torchhound.builds.build import Build
+from torchhound.judge.verdicts import Verdict
+
+_SCALES = {
+    "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "B": ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")),
+}
+_ORDER = (
+    "broken",
+    "regressed",
+    "failing",
+    "removed",
+    "inconclusive",
+    "improved",
+    "fixed",
+    "added",
+    "unchanged",
+)
+
+
+def quantity(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    scales = _SCALES.get(unit, ((1, unit),))
+    size, name = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
+    scaled = value / size
+    return f"{scaled:,.0f} {name}" if abs(scaled) >= 100 else f"{scaled:.3g} {name}"
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.3f}" if abs(math.log(ratio)) < 0.1 else f"{ratio:.2f}"
+
+
+def change(ratio: float | None, low: float | None, high: float | None, metric: str) -> str:
+    """A ratio with its direction and interval, turned so that it is over 1: `1.25× faster (1.20–1.31)`."""
+    if not ratio:
+        return ""
+    up, down = {"latency": ("slower", "faster"), "throughput": ("faster", "slower")}.get(
+        metric, ("bigger", "smaller")
+    )
+    bounds = [bound if ratio >= 1 else 1 / bound for bound in (low, high) if bound]
+    interval = f" ({factor(min(bounds))}–{factor(max(bounds))})" if len(bounds) == 2 else ""
+    return f"{factor(max(ratio, 1 / ratio))}× {up if ratio >= 1 else down}{interval}"
+
+
+def note(verdict: Verdict) -> str:
+    """What a row says beyond its numbers."""
+    blind = verdict.verdict == "inconclusive" and verdict.detectable is not None
+    seen = f"a change of {verdict.detectable:.1%} would have shown" if blind else ""
+    return "; ".join(filter(None, (verdict.detail, seen)))
+
+
+def headline(verdicts: Sequence[Verdict]) -> str:
+    counts = Counter(verdict.verdict for verdict in verdicts)
+    tally = ", ".join(f"{counts[word]} {word}" for word in _ORDER if counts[word])  # type: ignore[index]
+    signals = sum(verdict.is_signal for verdict in verdicts)
+    return f"{counted(signals, 'signal').capitalize()}: {tally}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'' if number in {0, 1} else 's'}"
+
+
+def build_label(build: Build) -> str:
+    facts = (build.version, build.commit and build.commit[:12])
+    extra = ", ".join(fact for fact in facts if fact and fact not in build.name)
+    return f"{build.name} ({extra})" if extra else build.name
+
+
+def package_changes(control: dict[str, str], treatment: dict[str, str]) -> list[str]:
+    return [
+        f"{name} {control.get(name, 'absent')} → {treatment.get(name, 'absent')}"
+        for name in sorted(control.keys() | treatment.keys())
+        if control.get(name) != treatment.get(name)
+    ]
