@@ -15,7 +15,7 @@ RULES = {
     "Pinpoint": peers.pinpoint,
     "torchhound": lambda world: worlds.blamed(worlds.follow(world)[0]),
 }
-SCORES = ["right", "wrong", "builds", "measurements"]
+SCORES = ["right", "either", "wrong", "builds", "measurements"]
 
 
 def run(data: Path, trials: int = TRIALS) -> str:
@@ -53,8 +53,10 @@ def _score(rule, scenario, shapes, trials) -> pd.Series:
     results = []
     for seed in range(trials):
         world = worlds.draw(scenario, seed, shapes[seed % len(shapes)])
-        right, wrong = world.grade(rule(world))
-        results.append((100 * right, 100 * wrong, len(world.attempted), world.measurements))
+        blamed = rule(world)
+        right, wrong = world.grade(blamed)
+        either = bool(blamed) and not wrong if scenario.ratios == worlds.RELAND else right
+        results.append((100 * right, 100 * either, 100 * wrong, len(world.attempted), world.measurements))
     return pd.DataFrame(results, columns=SCORES).mean()
 
 
@@ -69,6 +71,7 @@ def _targets(rows) -> str:
     uneven = max(ours[scenario.name]["wrong"] for scenario in worlds.UNEVEN_BUILDS)
     targets = [
         ("At least 97% right overall", overall["right"], overall["right"] >= 97),
+        ("The same, if either landing counts after a revert", overall["either"], overall["either"] >= 97),
         ("At most 1% wrong blame overall", overall["wrong"], overall["wrong"] <= 1),
         ("At most 9 builds for one of +11%", one["builds"], one["builds"] <= 9),
         ("At most 300 measurements for one of +11%", one["measurements"], one["measurements"] <= 300),
