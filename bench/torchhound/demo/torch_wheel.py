@@ -1,0 +1,31 @@
+"""A real torch CPU wheel, without the 5 GB of CUDA that PyPI's Linux wheels bring."""
+
+import logging
+import sys
+
+from torchhound.builds.build import Build
+from torchhound.builds.pip_settings import pip_settings
+from torchhound.builds.resolve import resolve
+from torchhound.errors import TorchhoundError
+from torchhound.programs import run
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+REQUIREMENT = "torch==2.13.0"
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+
+def cpu_wheel(workspace: Workspace, cpu_index: str = CPU_INDEX) -> Build:
+    """The wheel from pip's find-links, or else from PyTorch's CPU index, or else from pip's own index."""
+    local = [["--no-index"]] if pip_settings().get("find-links") else []
+    for source in (*local, ["--index-url", cpu_index, "--retries", "1", "--timeout", "15"]):
+        with workspace.cache.scratch() as scratch:
+            command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(scratch)]
+            try:
+                run([*command, *source, REQUIREMENT], f"Cannot download {REQUIREMENT}")
+            except TorchhoundError:
+                continue
+            return resolve(str(next(scratch.glob("*.whl"))), workspace).model_copy(update={"name": REQUIREMENT})
+    log.warning("Cannot reach %s. On Linux, your index's %s may bring 5 GB of CUDA.", cpu_index, REQUIREMENT)
+    return resolve(REQUIREMENT, workspace)
