@@ -1,4 +1,4 @@
-"""A small package called `toy`, as real wheels, a real git history and a real index. Nothing needs a network."""
+"""A small package called `toy`, as real wheels, a real git history and a real index on loopback."""
 
 import datetime as dt
 import os

@@ -9,9 +9,14 @@ import traceback
 import typer
 
 from torchhound.cli.ab import ab
+from torchhound.cli.backfill import backfill
+from torchhound.cli.bisect import bisect
 from torchhound.cli.changes import changes
+from torchhound.cli.demo import demo
+from torchhound.cli.incidents import incidents
 from torchhound.cli.output import CANNOT
 from torchhound.cli.run_job import run_job
+from torchhound.cli.up import up
 from torchhound.errors import TorchhoundError
 
 app = typer.Typer(
@@ -21,8 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ab, changes):
+for command in (demo, up, ab, bisect, changes, backfill):
     app.command()(command)
+app.add_typer(incidents, name="incidents")
 app.command(hidden=True)(run_job)
 
 

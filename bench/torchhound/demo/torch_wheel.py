@@ -21,11 +21,22 @@ def cpu_wheel(workspace: Workspace, cpu_index: str = CPU_INDEX) -> Build:
     local = [["--no-index"]] if pip_settings().get("find-links") else []
     for source in (*local, ["--index-url", cpu_index, "--retries", "1", "--timeout", "15"]):
         with workspace.cache.scratch() as scratch:
-            command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(scratch)]
+            command = [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                "--no-deps",
+                "--dest",
+                str(scratch),
+            ]
             try:
                 run([*command, *source, REQUIREMENT], f"Cannot download {REQUIREMENT}")
             except TorchhoundError:
                 continue
-            return resolve(str(next(scratch.glob("*.whl"))), workspace).model_copy(update={"name": REQUIREMENT})
+            return resolve(str(next(scratch.glob("*.whl"))), workspace).model_copy(
+                update={"name": REQUIREMENT}
+            )
     log.warning("Cannot reach %s. On Linux, your index's %s may bring 5 GB of CUDA.", cpu_index, REQUIREMENT)
     return resolve(REQUIREMENT, workspace)

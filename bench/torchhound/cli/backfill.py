@@ -1,0 +1,53 @@
+"""`torchhound backfill`"""
+
+from typing import Annotated
+
+import typer
+
+from torchhound.cli.options import StoreOption
+from torchhound.cli.output import CANNOT, SIGNAL, progress, show_text
+from torchhound.report.text import table
+
+
+def backfill(
+    first: Annotated[str, typer.Argument(metavar="FIRST", help="The first night, as YYYY-MM-DD.")],
+    last: Annotated[
+        str | None, typer.Argument(metavar="[LAST]", help="The last night. By default the first.")
+    ] = None,
+    bisect: Annotated[bool, typer.Option("--bisect", help="Also announce and bisect what it finds.")] = False,
+    backwards: Annotated[bool, typer.Option("--backwards", help="Start with the last night.")] = False,
+    store: StoreOption = None,
+) -> None:
+    """Run past nights, and wait for them. Exits with 1 on a signal.
+
+    It uses the Airflow of `torchhound up`, with that one's settings, or starts one for the purpose.
+    """
+    from torchhound.builds.resolve import parse_night
+    from torchhound.embedded import backfill as airflow
+    from torchhound.report.phrases import headline
+    from torchhound.settings import load_settings
+    from torchhound.store import open_store
+    from torchhound.store.verdicts import read_verdicts
+
+    settings = load_settings(store)
+    start, end = parse_night(first), parse_night(last or first)
+    with progress():
+        nights = airflow.backfill(settings, start, end, bisect=bisect, backwards=backwards)
+    opened = open_store(settings.store_location)
+    rows = [
+        row
+        for target in settings.targets
+        for row in read_verdicts(opened, target, start, end)
+        if row.role == "night"
+    ]
+    lines = []
+    for each in nights:
+        verdicts = [row.verdict for row in rows if row.night == each.night]
+        lines.append(
+            (each.night, " ".join(filter(None, (headline(verdicts) if verdicts else "", each.remark))))
+        )
+    show_text(table(("night", "result"), lines))
+    if any(each.failed for each in nights):
+        raise typer.Exit(CANNOT)
+    if any(row.verdict.is_signal for row in rows):
+        raise typer.Exit(SIGNAL)

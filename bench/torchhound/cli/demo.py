@@ -1,0 +1,29 @@
+"""`torchhound demo`"""
+
+import shlex
+import sys
+from pathlib import Path
+
+from torchhound.cli.output import progress, show_text
+from torchhound.errors import TorchhoundError
+
+
+def demo() -> None:
+    """Plant a slowdown in real torch, and watch Airflow name the commit. Takes some minutes."""
+    from torchhound.demo.pipeline import run_demo
+    from torchhound.report.incidents import incident_text
+    from torchhound.settings import load_settings
+
+    with progress():
+        done = run_demo(load_settings())
+    for incident, result in done.incidents:
+        show_text(incident_text(incident, result))
+    program = shlex.quote(str(Path(sys.executable).with_name("torchhound")))
+    print("\nTo open these runs in the Airflow UI:")
+    print(f"  TORCHHOUND_HOME={shlex.quote(str(done.home))} {program} up\n")
+    if done.blamed != {done.planted}:
+        blamed = ", ".join(sorted(done.blamed)) or "no commit"
+        raise TorchhoundError(
+            f"The demo failed: it planted {done.planted}, and the pipeline blamed {blamed}."
+        )
+    print(f"The pipeline named the planted commit: {done.planted}")

@@ -1,0 +1,105 @@
+"""`torchhound incidents`"""
+
+import datetime as dt
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchhound.cli.options import Format, FormatOption, StoreOption
+from torchhound.cli.output import show
+from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    from torchhound.store import Store
+
+incidents = typer.Typer(rich_markup_mode=None)
+
+IncidentArgument = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or the start of it.")]
+
+
+def _open(context: typer.Context, location: str | None) -> "Store":
+    from torchhound.settings import load_settings
+    from torchhound.store import open_store
+
+    return open_store(load_settings(location or context.obj).store_location)
+
+
+@incidents.callback(invoke_without_command=True)
+def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text) -> None:
+    """List incidents, show or accept one, or mute a case."""
+    context.obj = store
+    if context.invoked_subcommand is None:
+        list_incidents(context, store, format)
+
+
+@incidents.command("list")
+def list_incidents(
+    context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text
+) -> None:
+    """List incidents, the open and the newest first, and the mutes in force."""
+    from torchhound.bisection.state import read_result
+    from torchhound.report.incidents import incidents_json, incidents_markdown, incidents_text
+    from torchhound.store.incidents import read_incidents, read_mutes
+
+    opened = _open(context, store)
+    ordered = sorted(read_incidents(opened)[::-1], key=lambda incident: incident.state != "open")
+    followed = [(incident, read_result(opened, incident.id)) for incident in ordered]
+    mutes = [mute for mute in read_mutes(opened) if mute.until >= dt.datetime.now(dt.UTC).date()]
+    text, markdown = incidents_text(followed, mutes), incidents_markdown(followed, mutes)
+    show(format, text, markdown, incidents_json(followed, mutes))
+
+
+@incidents.command("show")
+def show_incident(
+    context: typer.Context,
+    incident: IncidentArgument,
+    store: StoreOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """Show an incident's signals and its culprit."""
+    from torchhound.bisection.state import read_result
+    from torchhound.nights.decisions import find_incident
+    from torchhound.report.incidents import incident_json, incident_markdown, incident_text
+
+    opened = _open(context, store)
+    found = find_incident(opened, incident)
+    result = read_result(opened, found.id)
+    show(format, incident_text(found, result), incident_markdown(found, result), incident_json(found, result))
+
+
+@incidents.command()
+def accept(
+    context: typer.Context,
+    incident: IncidentArgument,
+    reason: Annotated[str, typer.Option(help="Why the change is intended.")],
+    store: StoreOption = None,
+) -> None:
+    """Accept an intended slowdown. It becomes the baseline and the anchor of its series."""
+    from torchhound.nights import decisions
+
+    opened = _open(context, store)
+    found = decisions.find_incident(opened, incident)
+    baseline = decisions.accept(opened, found, reason).baseline
+    print(f"Incident {found.id} is accepted. Its series now start from nightly:{baseline}.")
+
+
+@incidents.command()
+def mute(
+    context: typer.Context,
+    case: Annotated[str, typer.Argument(help="A case's name, or a pattern such as 'attention_*'.")],
+    until: Annotated[
+        str, typer.Option(metavar="YYYY-MM-DD", help="The last muted night. A past one unmutes.")
+    ],
+    reason: Annotated[str, typer.Option(help="Why.")] = "",
+    store: StoreOption = None,
+) -> None:
+    """Open no incident for a case until a date. What is still slow then opens one."""
+    from torchhound.builds.resolve import parse_night
+    from torchhound.judge.incidents import Mute
+    from torchhound.store.incidents import record_mute
+
+    if not case.strip():
+        raise TorchhoundError("A mute needs a case's name.")
+    muted = Mute(case.strip(), parse_night(until), reason)
+    record_mute(_open(context, store), muted)
+    print(f"{muted.case} is muted until {muted.until}.")

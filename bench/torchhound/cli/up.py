@@ -1,0 +1,28 @@
+"""`torchhound up`"""
+
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from torchhound.cli.options import StoreOption
+from torchhound.cli.output import progress
+
+
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1.")] = 8080,
+    store: StoreOption = None,
+) -> None:
+    """Run Airflow with torchhound's DAGs on this machine, until Ctrl-C."""
+    from torchhound.embedded.server import running
+    from torchhound.settings import load_settings
+
+    settings = load_settings(store)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        with progress():
+            server = stack.enter_context(running(settings, port))
+        api = server.api
+        print(f"Airflow is at {api.address}")
+        print(f"Log in as {api.user} with the password {api.password}")
+        print(f"Results go to {settings.store_location}. Stop with Ctrl-C.", flush=True)
+        server.wait_until(lambda: False)

@@ -1,0 +1,97 @@
+"""The demo: plant a slowdown, let the ordinary DAGs loose on it, and see what they name."""
+
+import datetime as dt
+import json
+import logging
+import os
+import random
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchhound.bisection.state import Result, read_result
+from torchhound.demo.history import SLOWDOWNS, TorchHistory
+from torchhound.demo.index_server import serve
+from torchhound.demo.torch_wheel import cpu_wheel
+from torchhound.embedded.installation import Installation
+from torchhound.embedded.names import NIGHTLY
+from torchhound.embedded.server import running
+from torchhound.embedded.watch import Watch
+from torchhound.errors import TorchhoundError
+from torchhound.judge.incidents import Incident
+from torchhound.settings import FILE_NAME, FILE_VARIABLE, PREFIX, Settings, load_settings
+from torchhound.store import open_store
+from torchhound.store.incidents import read_incidents
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+COMMITS = 36
+
+
+@dataclass(frozen=True)
+class Demo:
+    home: Path
+    planted: str
+    """Known only here: no setting, file or variable tells the pipeline."""
+    incidents: list[tuple[Incident, Result | None]]
+
+    @property
+    def blamed(self) -> set[str]:
+        results = (result for _, result in self.incidents if result and result.outcome == "found")
+        return {commit for result in results for culprit in result.culprits for commit in culprit.commits}
+
+
+def run_demo(users: Settings) -> Demo:
+    """Everything happens in the folder `demo` of the user's home, in place of the demo before."""
+    home = users.root / "demo"
+    settings = _move_to(home)
+    with Installation(settings).claim():
+        shutil.rmtree(home)
+    home.mkdir()
+    log.info("Fetching the torch CPU wheel")
+    workspace = Workspace(settings)
+    wheel = cpu_wheel(workspace).wheel
+    assert wheel
+    today = dt.datetime.now(dt.UTC).date()
+    planted = _publish(workspace.wheels.path(wheel), home, today)
+    with serve(home / "index") as index_url:
+        (home / FILE_NAME).write_text(f'index_url = {json.dumps(index_url)}\nrepo = "pytorch"\n')
+        os.environ[FILE_VARIABLE] = str(home / FILE_NAME)
+        settings = load_settings()
+        _run_night(settings, today)
+    store = open_store(settings.store_location)
+    return Demo(
+        home, planted, [(incident, read_result(store, incident.id)) for incident in read_incidents(store)]
+    )
+
+
+def _move_to(home: Path) -> Settings:
+    """Leave the user's own settings behind, in this process and in all that it starts."""
+    for name in [name for name in os.environ if name.startswith(PREFIX)]:
+        del os.environ[name]
+    os.environ[f"{PREFIX}HOME"] = str(home)
+    return Settings()
+
+
+def _publish(wheel: Path, home: Path, today: dt.date) -> str:
+    log.info("Writing %d commits to torch's sources, one of them slow", COMMITS, extra={"keep": True})
+    chance = random.Random()
+    history = TorchHistory(wheel, home / "pytorch")
+    history.publish(home / "index", today - dt.timedelta(days=1))
+    planted = history.grow(COMMITS, chance.choice(SLOWDOWNS), chance)
+    history.publish(home / "index", today)
+    return planted
+
+
+def _run_night(settings: Settings, night: dt.date) -> None:
+    with running(settings, scheduled=False) as server:
+        api = server.api
+        login = f"log in as {api.user} with the password {api.password}"
+        log.info("Watch at %s: %s", api.address, login, extra={"keep": True})
+        api.trigger(NIGHTLY, night=night.isoformat())
+        watch = Watch(api, lambda run: True)
+        server.wait_until(watch, seconds=2)
+        for run in watch.runs:
+            if run.state == "failed":
+                raise TorchhoundError(f"The DAG {run.dag} did not finish: {api.failure(run)}")

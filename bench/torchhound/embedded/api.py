@@ -1,0 +1,99 @@
+"""The calls that we make to Airflow's REST API."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from torchhound.errors import TorchhoundError
+
+LIVE = ("queued", "running")
+_PAGE = 100
+
+
+@dataclass(frozen=True)
+class DagRun:
+    dag: str
+    id: str
+    state: str
+    logical_date: dt.datetime | None
+
+    @property
+    def path(self) -> str:
+        return f"/dags/{self.dag}/dagRuns/{quote(self.id, safe='')}"
+
+
+class Api:
+    def __init__(self, address: str, user: str, password: str) -> None:
+        self.address = address
+        self.user = user
+        self.password = password
+        self._client = httpx.Client(base_url=address, timeout=60, trust_env=False)
+
+    def call(self, method: str, path: str, **arguments: Any) -> Any:
+        response = self._send(method, f"/api/v2{path}", **arguments)
+        if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):  # a token lasts a day
+            login = self._send("POST", "/auth/token", json={"username": self.user, "password": self.password})
+            self._client.headers["Authorization"] = f"Bearer {_body(login)['access_token']}"
+            response = self._send(method, f"/api/v2{path}", **arguments)
+        return _body(response)
+
+    def listing(self, path: str, key: str, **query: Any) -> list[dict[str, Any]]:
+        items: list[dict[str, Any]] = []
+        while True:
+            page = self.call("GET", path, params={"limit": _PAGE, "offset": len(items), **query})
+            items += page[key]
+            if not page[key] or len(items) >= page["total_entries"]:
+                return items
+
+    def set_pool(self, name: str, slots: int) -> None:
+        pool = {"name": name, "slots": slots, "include_deferred": True}
+        action = {"action": "create", "entities": [pool], "action_on_existence": "overwrite"}
+        if errors := self.call("PATCH", "/pools", json={"actions": [action]})["create"]["errors"]:
+            raise TorchhoundError(f"Airflow refused the pool {name}: {errors}")
+
+    def trigger(self, dag: str, **conf: Any) -> DagRun:
+        return _run(self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}))
+
+    def runs(self, dag: str = "~") -> list[DagRun]:
+        """The runs of one DAG, or of all, oldest first."""
+        return [_run(each) for each in self.listing(f"/dags/{dag}/dagRuns", "dag_runs", order_by="id")]
+
+    def tasks(self, run: DagRun) -> list[dict[str, Any]]:
+        return self.listing(f"{run.path}/taskInstances", "task_instances")
+
+    def log(self, run: DagRun, task: dict[str, Any]) -> list[dict[str, Any]]:
+        """The entries of the task's last try."""
+        path = f"{run.path}/taskInstances/{task['task_id']}/logs/{task['try_number']}"
+        query = {"map_index": task["map_index"], "full_content": True}
+        return list(self.call("GET", path, params=query, headers={"Accept": "application/json"})["content"])
+
+    def failure(self, run: DagRun) -> str:
+        """The first task that failed, with its error."""
+        for task in self.tasks(run):
+            if task["state"] == "failed":
+                errors = [error for entry in self.log(run, task) for error in entry.get("error_detail") or ()]
+                return f"{task['task_id']} failed" + (f": {errors[0]['exc_value']}" if errors else "")
+        return "it was marked as failed"
+
+    def _send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        try:
+            return self._client.request(method, path, **arguments)
+        except httpx.HTTPError as error:
+            raise TorchhoundError(f"Cannot reach Airflow at {self.address}: {error}") from error
+
+
+def _body(response: httpx.Response) -> Any:
+    if response.is_error:
+        is_json = response.headers.get("content-type") == "application/json"
+        raise TorchhoundError(
+            f"Airflow refused: {response.json().get('detail') if is_json else response.text}"
+        )
+    return response.json()
+
+
+def _run(body: dict[str, Any]) -> DagRun:
+    logical_date = dt.datetime.fromisoformat(body["logical_date"]) if body["logical_date"] else None
+    return DagRun(body["dag_id"], body["dag_run_id"], body["state"], logical_date)

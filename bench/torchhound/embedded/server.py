@@ -1,0 +1,134 @@
+"""The embedded Airflow's processes: started on loopback, watched, and ended with all their children."""
+
+import datetime as dt
+import logging
+import signal
+import socket
+import subprocess
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from torchhound.embedded.api import Api
+from torchhound.embedded.installation import USER, Installation
+from torchhound.embedded.names import BUILD_POOL, DAGS, DEVICE_POOL
+from torchhound.errors import TorchhoundError
+from torchhound.programs import last_words
+from torchhound.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# `airflow standalone` would serve task logs on every interface.
+_COMPONENTS = {"api-server": (), "dag-processor": (), "scheduler": ("--skip-serve-logs",)}
+# Every process that Airflow starts inherits this variable, however it detaches itself.
+_OWNER_VARIABLE = "STARTED_BY_TORCHHOUND"
+_START_SECONDS = 300
+_STOP_SECONDS = 10
+
+
+class Server:
+    def __init__(self, installation: Installation, port: int, scheduled: bool) -> None:
+        self.api = Api(f"http://127.0.0.1:{port}", USER, installation.password)
+        self._installation = installation
+        self._owner = uuid.uuid4().hex
+        self._variables = installation.variables(port, scheduled) | {_OWNER_VARIABLE: self._owner}
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def wait_until(self, condition: Callable[[], bool], seconds: float = 1) -> None:
+        """Look every `seconds` until the condition holds, or a component dies."""
+        while not condition():
+            for name, process in self._processes.items():
+                if process.poll() is not None:
+                    path = self._installation.folder / f"{name}.log"
+                    said = last_words(path.read_text(errors="replace"), lines=2)
+                    raise TorchhoundError(f"Airflow's {name} stopped: {said} Its log is {path}")
+            time.sleep(seconds)
+
+    def start(self, builders: int) -> None:
+        log.info("Starting Airflow")
+        for name, flags in _COMPONENTS.items():
+            with (self._installation.folder / f"{name}.log").open("wb") as output:
+                self._processes[name] = subprocess.Popen(
+                    self._installation.command(name, *flags),
+                    env=self._variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+        started = time.time()
+        self.wait_until(lambda: self._is_ready(started))
+        self.api.set_pool(DEVICE_POOL, 1)
+        self.api.set_pool(BUILD_POOL, builders)
+
+    def stop(self) -> None:
+        log.info("Stopping Airflow")
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not leave half behind
+        try:
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                ours = self._owned()
+                for process in ours:
+                    with suppress(psutil.Error):
+                        process.send_signal(number)
+                psutil.wait_procs(ours, timeout=_STOP_SECONDS)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
+    def _owned(self) -> list[psutil.Process]:
+        """Airflow's titles overwrite its own processes' variables, so those are found by descent."""
+        owned = {
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get(_OWNER_VARIABLE) == self._owner
+        }
+        for component in self._processes.values():
+            with suppress(psutil.Error):
+                root = psutil.Process(component.pid)
+                owned |= {root, *root.children(recursive=True)}
+        return list(owned)
+
+    def _is_ready(self, started: float) -> bool:
+        if time.time() - started > _START_SECONDS:
+            raise TorchhoundError(f"Airflow did not start. Its logs are in {self._installation.folder}.")
+        try:
+            dags = self.api.listing("/dags", "dags")
+            errors = self.api.listing("/importErrors", "import_errors")
+        except TorchhoundError:
+            return False
+        for error in errors:
+            if _seconds(error["timestamp"]) > started:
+                raise TorchhoundError(
+                    f"{error['filename']} does not load: {last_words(error['stack_trace'], 1)}"
+                )
+        return set(DAGS) <= {dag["dag_id"] for dag in dags if _seconds(dag["last_parsed_time"]) > started}
+
+
+@contextmanager
+def running(settings: Settings, port: int = 0, scheduled: bool = True) -> Iterator[Server]:
+    """Airflow, ready for work, on this port or any free one. Unless `scheduled`, it starts no night itself."""
+    installation = Installation(settings)
+    with installation.claim() as address:
+        port = _free(port)
+        server = Server(installation, port, scheduled)
+        print(server.api.address, end="", file=address, flush=True)
+        installation.prepare(port)
+        try:
+            server.start(settings.bisecting.builders)
+            yield server
+        finally:
+            server.stop()
+
+
+def _free(port: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", port)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise TorchhoundError(f"Port {port} is taken. Choose another with --port.") from error
+
+
+def _seconds(timestamp: str | None) -> float:
+    return dt.datetime.fromisoformat(timestamp).timestamp() if timestamp else 0

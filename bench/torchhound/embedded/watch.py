@@ -1,0 +1,29 @@
+"""Following Airflow's work from the terminal."""
+
+import logging
+from collections.abc import Callable
+
+from torchhound.embedded.api import LIVE, Api, DagRun
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    """A condition to wait for: it logs tasks as they start, and holds once the runs have ended."""
+
+    def __init__(self, api: Api, concerns: Callable[[DagRun], bool]) -> None:
+        self.runs: list[DagRun] = []
+        self._api = api
+        self._concerns = concerns
+        self._told: set[tuple[str, str, int]] = set()
+
+    def __call__(self) -> bool:
+        self.runs = [run for run in self._api.runs() if self._concerns(run)]
+        for run in self.runs:
+            for task in self._api.tasks(run) if run.state == "running" else ():
+                key = run.id, task["task_id"], task["map_index"]
+                if task["state"] == "running" and key not in self._told:
+                    self._told.add(key)
+                    which = f"{run.dag} {run.logical_date:%Y-%m-%d}" if run.logical_date else run.dag
+                    log.info("%s: %s %s", which, task["task_id"], task["rendered_map_index"] or "")
+        return bool(self.runs) and not any(run.state in LIVE for run in self.runs)

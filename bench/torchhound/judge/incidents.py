@@ -1,0 +1,163 @@
+"""Incidents: which of a night's signals are news, and which incidents the night ends.
+
+A nightly build is known here by its date.
+"""
+
+import datetime as dt
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from torchhound.ids import digest
+from torchhound.judge.metrics import matches
+from torchhound.judge.verdicts import Kind, Verdict
+from torchhound.measure.jobs import Role
+
+_RAN = ("unchanged", "improved", "regressed")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A verdict on the build of `night`, against the build of `control`."""
+
+    night: dt.date
+    control: dt.date
+    role: Role
+    verdict: Verdict
+    machine_class: str = ""
+
+
+@dataclass(frozen=True)
+class Recovery:
+    night: dt.date
+    """The night of the fix."""
+    measured: dt.date
+    """The night that was measured to be as good as the last good one."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    reason: str
+    baseline: dt.date
+    """The build that becomes the baseline and the anchor of the incident's series."""
+
+
+@dataclass(frozen=True)
+class Mute:
+    case: str
+    until: dt.date
+    """The last night on which it holds."""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Incident:
+    target: str
+    kind: Kind
+    control: dt.date
+    """The last good night."""
+    night: dt.date
+    """The night that first showed it."""
+    signals: tuple[Row, ...]
+    recovery: Recovery | None = None
+    acceptance: Acceptance | None = None
+
+    @property
+    def id(self) -> str:
+        return digest(self.target, self.control, self.night, self.kind)
+
+    @property
+    def state(self) -> Literal["open", "recovered", "accepted"]:
+        return "recovered" if self.recovery else "accepted" if self.acceptance else "open"
+
+    @property
+    def cases(self) -> list[str]:
+        return sorted({signal.verdict.case for signal in self.signals})
+
+    def holds(self, verdict: Verdict) -> bool:
+        series = verdict.case, verdict.metric
+        return verdict.kind == self.kind and any(
+            (s.verdict.case, s.verdict.metric) == series for s in self.signals
+        )
+
+    def explains(self, signal: Row) -> bool:
+        """Whether the signal is this incident over again."""
+        if not self.holds(signal.verdict):
+            return False
+        if signal.role == "night":  # one step: outside the incident's own range, it is a further one
+            return self.control <= signal.control and signal.night <= self.night
+        if self.recovery:
+            return self.control < signal.night < self.recovery.night
+        return signal.control < self.acceptance.baseline if self.acceptance else self.control < signal.night
+
+
+def triage(
+    target: str, tonight: Iterable[Row], incidents: Sequence[Incident], mutes: Sequence[Mute] = ()
+) -> list[Incident]:
+    """The incidents that tonight's signals open or add to, as they then stand."""
+    known = {incident.id: incident for incident in incidents}
+    touched = []
+    signals = [row for row in tonight if row.verdict.is_signal and not _is_muted(row, mutes)]
+    # The narrowest comparison goes first, and then explains what wider ones saw of the same change.
+    for signal in sorted(signals, key=lambda row: row.control, reverse=True):
+        if any(incident.explains(signal) for incident in known.values()):
+            continue
+        incident = _home(
+            Incident(target, signal.verdict.kind, signal.control, signal.night, ()), signal, known
+        )
+        known[incident.id] = replace(incident, signals=(*incident.signals, signal))
+        touched.append(incident.id)
+    return [known[incident_id] for incident_id in dict.fromkeys(touched)]
+
+
+def recovery(incident: Incident, tonight: Sequence[Row], past: Iterable[Row] = ()) -> Recovery | None:
+    """The incident's end, if tonight measured every one of its series to be as good as it was."""
+    rows = defaultdict(list)
+    for row in tonight:
+        if row.night > incident.night:
+            rows[row.verdict.case, row.control].append(row.verdict)
+    if not all(_has_recovered(s.verdict, rows[s.verdict.case, s.control]) for s in incident.signals):
+        return None
+    measured = tonight[0].night
+    fixes = [
+        row.night
+        for row in (*past, *tonight)
+        if row.role == "night"
+        and row.verdict.verdict in ("improved", "fixed")
+        and incident.night < row.night <= measured
+        and incident.holds(row.verdict)
+    ]
+    return Recovery(night=max(fixes, default=measured), measured=measured)
+
+
+def _is_muted(row: Row, mutes: Iterable[Mute]) -> bool:
+    return any(matches(row.verdict.case, mute.case) and row.night <= mute.until for mute in mutes)
+
+
+def _home(new: Incident, signal: Row, known: dict[str, Incident]) -> Incident:
+    """A case that was confirmed late joins the open incident that starts from the same build."""
+    if new.id in known or signal.role == "night":
+        return known.get(new.id, new)
+    alike = (
+        incident
+        for incident in known.values()
+        if (incident.state, incident.kind, incident.control) == ("open", new.kind, new.control)
+    )
+    return next(alike, new)
+
+
+def _has_recovered(signal: Verdict, now: Sequence[Verdict]) -> bool:
+    if signal.kind in ("failure", "output"):
+        ran = any(row.kind == "time" and row.verdict in _RAN for row in now)
+        return ran and not any(row.kind == signal.kind for row in now)
+    # `unchanged` alone is not enough: its tolerance can hide the very slowdown that was signalled.
+    return any(
+        row.metric == signal.metric and row.verdict in ("unchanged", "improved") and _worst(row) < signal.harm
+        for row in now
+    )
+
+
+def _worst(row: Verdict) -> float:
+    return max(replace(row, ratio=bound).harm for bound in (row.low, row.high)) if row.ratio else math.inf

@@ -1,0 +1,159 @@
+"""A night's plan: its wheel, its control, and the experiments that compare them."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+from torchhound.builds.resolve import resolve
+from torchhound.errors import TorchhoundError
+from torchhound.ids import digest
+from torchhound.judge.follow_ups import FollowUp, follow_ups
+from torchhound.measure.jobs import Job, Selection, save_job
+from torchhound.models import Model
+from torchhound.nights.history import WINDOW, recent_rows
+from torchhound.store import Store
+from torchhound.store.incidents import read_incidents
+from torchhound.store.records import agree_on, find_record, read_record
+from torchhound.suites.files import suite_reference
+from torchhound.workspace import Workspace
+
+# The budget of a comparison of a few cases, against that of the whole suite.
+_FEW_CASES_WEIGHT = 0.25
+
+
+class NoNightError(TorchhoundError):
+    """There is nothing to compare on this night, and waiting will not change that."""
+
+
+@dataclass(frozen=True)
+class NightRun:
+    """One run of one target's night."""
+
+    target: str
+    night: dt.date
+    run: str
+
+    @property
+    def key(self) -> str:
+        return f"nights/{self.target}/{self.night}/{digest(self.run)}.json"
+
+
+class PlannedComparison(Model):
+    control: dt.date
+    shards: tuple[Job, ...]
+
+
+class Plan(Model):
+    control: dt.date
+    comparisons: tuple[PlannedComparison, ...]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for comparison in self.comparisons for job in comparison.shards]
+
+
+def is_published(workspace: Workspace, target: str, night: dt.date, now: dt.datetime) -> bool:
+    """Whether the night's wheel is there. False means not yet, and NoNightError means never."""
+    settings = workspace.settings
+    nights = workspace.mirror(settings.targets[target].variant).nights()
+    if night in nights:
+        return True
+    if later := [other for other in nights if other > night]:
+        raise NoNightError(f"There is no wheel for {night}, and {later[0]} already has one.")
+    midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
+    if now > midnight + dt.timedelta(hours=settings.nightly.wait_hours):
+        raise NoNightError(f"No wheel for {night} appeared within {settings.nightly.wait_hours:g} hours.")
+    return False
+
+
+def plan_night(workspace: Workspace, night_run: NightRun, backfill: bool = False) -> Plan:
+    """Mirror the wheels and store the jobs. A backfill reads nothing of other nights."""
+    plan = find_record(workspace.store, night_run.key, Plan) or agree_on(
+        workspace.store, night_run.key, _plan(workspace, night_run, backfill)
+    )
+    for job in plan.jobs:
+        save_job(workspace.store, job)
+    return plan
+
+
+def read_plan(store: Store, night_run: NightRun) -> Plan:
+    return read_record(store, night_run.key, Plan)
+
+
+def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
+    settings, night = workspace.settings, night_run.night
+    target = settings.targets[night_run.target]
+    suite = suite_reference(settings.suite)
+    treatment = resolve(f"nightly:{night}", workspace, target.variant)
+    control = max(
+        (other for other in workspace.mirror(target.variant).nights() if other < night), default=None
+    )
+    if control is None:
+        raise NoNightError(f"The wheel of {night} is the first one, so it has no control. It is mirrored.")
+    wanted = [
+        FollowUp("night", control, None),
+        *([] if backfill else _follow_ups(workspace, night_run, control)),
+    ]
+    checks = [FollowUp("self_check", control, ())] if settings.nightly.self_check_cases else []
+    weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
+
+    def comparison(each: FollowUp) -> PlannedComparison:
+        older = resolve(f"nightly:{each.control}", workspace, target.variant)
+        is_check, shards = each.role == "self_check", target.shards if each.cases is None else 1
+        job = Job(
+            run=night_run.run,
+            role=each.role,
+            target=night_run.target,
+            date=night,
+            control=older,
+            treatment=older if is_check else treatment,
+            selection=Selection(suite=suite, sample=settings.nightly.self_check_cases)
+            if is_check
+            else Selection(suite=suite, names=each.cases),
+            device=target.device,
+            requirements=target.requirements,
+            shards=shards,
+            comparisons=1 if is_check else len(wanted),
+            budget_seconds=settings.nightly.budget_minutes
+            * 60
+            * weights[each]
+            / sum(weights.values())
+            / shards,
+            measuring=settings.measuring,
+            judging=settings.judging,
+        )
+        jobs = tuple(job.model_copy(update={"shard": shard}) for shard in range(shards))
+        return PlannedComparison(control=each.control, shards=jobs)
+
+    return Plan(control=control, comparisons=tuple(map(comparison, weights)))
+
+
+def _follow_ups(workspace: Workspace, night_run: NightRun, control: dt.date) -> list[FollowUp]:
+    settings, store = workspace.settings, workspace.store
+    past = recent_rows(store, night_run.target, night_run.night)
+    anchor = None
+    if _anchor_is_due(
+        night_run.night, settings.nightly.anchor_weekday, {(row.night, row.role) for row in past}
+    ):
+        anchor = settings.nightly.anchor or min(
+            workspace.mirror(settings.targets[night_run.target].variant).mirrored()
+        )
+    found = follow_ups(control, past, read_incidents(store, night_run.target), anchor)
+    if any(row.role == "night" for row in past):
+        return found
+    # No night has been judged yet, so no case has a last good build but the first one that was planned.
+    first = _first_control(store, night_run)
+    return [*found, FollowUp("follow_up", first, None)] if first and first < control else found
+
+
+def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, str]]) -> bool:
+    """On its weekday, or on the first night since then that runs."""
+    due = night - dt.timedelta(days=(night.isoweekday() - weekday) % 7)
+    started_before = any(other < due for other, _ in measured)
+    done = any(other >= due and role == "anchor" for other, role in measured)
+    return night == due or (started_before and not done)
+
+
+def _first_control(store: Store, night_run: NightRun) -> dt.date | None:
+    folder = f"nights/{night_run.target}/"
+    keys = [key for key in store.keys(folder) if key >= f"{folder}{night_run.night - WINDOW}"]
+    return read_record(store, keys[0], Plan).control if keys else None

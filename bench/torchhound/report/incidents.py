@@ -1,0 +1,103 @@
+"""Incidents, as a list and one by one."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+from rich.console import Group, RenderableType
+
+from torchhound.bisection.state import Result
+from torchhound.judge.incidents import Incident, Mute
+from torchhound.report import markdown, text
+from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
+from torchhound.report.phrases import change, counted
+from torchhound.report.verdicts import verdicts_markdown, verdicts_text
+
+Followed = tuple[Incident, Result | None]
+"""An incident, with the result of its bisection if there is one."""
+
+_HEADER = ("incident", "state", "target", "night", "worst", "culprit")
+
+
+def incidents_text(followed: Sequence[Followed], mutes: Sequence[Mute]) -> RenderableType:
+    table = [text.table(_HEADER, map(_cells, followed))] if followed else []
+    muted = (text.plain(f"{mute.case} is muted until {mute.until}. {mute.reason}") for mute in mutes)
+    return Group(text.plain(_tally(followed), "bold"), *table, *muted)
+
+
+def incidents_markdown(followed: Sequence[Followed], mutes: Sequence[Mute]) -> str:
+    rows = [[markdown.code(cell) for cell in _cells(each)] for each in followed]
+    muted = (f"{markdown.code(mute.case)} is muted until {mute.until}." for mute in mutes)
+    return "\n\n".join(
+        (f"**{_tally(followed)}**", *([markdown.table(_HEADER, rows)] if rows else []), *muted)
+    )
+
+
+def incidents_json(followed: Sequence[Followed], mutes: Sequence[Mute]) -> dict[str, Any]:
+    return {
+        "incidents": [incident_json(*each) for each in followed],
+        "mutes": TypeAdapter(list[Mute]).dump_python(list(mutes), mode="json"),
+    }
+
+
+def incident_text(incident: Incident, result: Result | None = None) -> RenderableType:
+    return Group(
+        text.plain(f"{_title(incident)} {_reason(incident)}", "bold"),
+        verdicts_text([row.verdict for row in incident.signals]),
+        *([bisection_text(result)] if result else []),
+    )
+
+
+def incident_markdown(incident: Incident, result: Result | None = None) -> str:
+    title = f"**{_title(incident)}** {markdown.code(_reason(incident))}".strip()
+    table = verdicts_markdown([row.verdict for row in incident.signals])
+    return "\n\n".join((title, table, *([bisection_markdown(result)] if result else [])))
+
+
+def incident_json(incident: Incident, result: Result | None = None) -> dict[str, Any]:
+    body = TypeAdapter(Incident).dump_python(incident, mode="json")
+    return {
+        "id": incident.id,
+        "state": incident.state,
+        **body,
+        "bisection": result and bisection_json(result),
+    }
+
+
+def _tally(followed: Sequence[Followed]) -> str:
+    still_open = sum(incident.state == "open" for incident, _ in followed)
+    return counted(still_open, "open incident").capitalize()
+
+
+def _state(incident: Incident) -> str:
+    return f"recovered on {incident.recovery.night}" if incident.recovery else incident.state
+
+
+def _title(incident: Incident) -> str:
+    span = (
+        "on"
+        if incident.night - incident.control == dt.timedelta(days=1)
+        else f"between {incident.control} and"
+    )
+    what = f"{counted(len(incident.cases), 'case')} on {incident.target} got worse {span} {incident.night}"
+    return f"Incident {incident.id}, {_state(incident)}: {what}."
+
+
+def _reason(incident: Incident) -> str:
+    return incident.acceptance.reason if incident.acceptance else ""
+
+
+def _cells(followed: Followed) -> tuple[str, ...]:
+    incident, result = followed
+    worst = incident.signals[0].verdict
+    more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""
+    summary = f"{worst.case} {change(worst.ratio, None, None, worst.metric) or worst.verdict}{more}"
+    return incident.id, _state(incident), incident.target, str(incident.night), summary, _culprit(result)
+
+
+def _culprit(result: Result | None) -> str:
+    if result is None or result.outcome != "found":
+        return result.outcome.replace("_", " ") if result else ""
+    named = [culprit.commits for culprit in result.culprits]
+    return ", ".join(commits[0][:12] if len(commits) == 1 else "a range" for commits in named)

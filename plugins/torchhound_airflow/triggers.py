@@ -1,0 +1,44 @@
+"""Runs that start other runs. Their ids are fixed by what they do, so a retry starts nothing twice."""
+
+from itertools import count
+from typing import Any
+
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+
+from torchhound.embedded.api import LIVE
+from torchhound.embedded.names import BISECTION
+
+Trigger = dict[str, Any]
+
+
+def trigger_each(task_id: str, dag_id: str, triggers: Any) -> Any:
+    """One run for each entry of a task's list, which is empty for none. It never waits for them."""
+    return TriggerDagRunOperator.partial(
+        task_id=task_id,
+        trigger_dag_id=dag_id,
+        logical_date=None,
+        skip_when_already_exists=True,
+        fail_when_dag_is_paused=True,
+        map_index_template="{{ task.trigger_run_id }}",
+    ).expand_kwargs(triggers)
+
+
+def bisection_round(bisection: str, attempt: int, number: int) -> Trigger:
+    return {
+        "trigger_run_id": f"{bisection}-attempt-{attempt}-round-{number}",
+        "conf": {"bisection": bisection, "attempt": attempt, "round": number},
+    }
+
+
+def next_attempt(ti: Any, bisection: str) -> Trigger | None:
+    """The first round of a new attempt at a bisection, or None while a run of it is live."""
+    for attempt in count(1):
+        for number in count(1):
+            ids = [bisection_round(bisection, attempt, number)["trigger_run_id"]]
+            if not ti.get_dr_count(BISECTION, run_ids=ids):
+                break
+            if ti.get_dr_count(BISECTION, run_ids=ids, states=list(LIVE)):
+                return None
+        if number == 1:
+            break
+    return bisection_round(bisection, attempt, 1)
