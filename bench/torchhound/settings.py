@@ -70,9 +70,11 @@ class Nightly(Model):
 
 
 class Bisecting(Model):
-    max_builds: int = Field(40, ge=2, description="Builds after which a search stops at its narrowest range.")
+    max_builds: int = Field(40, ge=2, description="Builds after which it stops at its narrowest range.")
     max_hours: float = Field(48, gt=0, description="Hours of work after which a bisection does the same.")
     builders: int = Field(1, ge=1, description="Commits that may compile side by side.")
+    build_hours: float = Field(12, gt=0, description="Hours after which a `--build-command` has failed.")
+    command_timeout: float = Field(3600, gt=0, description="Seconds that one run of `--command` may take.")
 
 
 class Recipe(Model):
@@ -83,7 +85,9 @@ class Recipe(Model):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
 
     home: Path = Field(Path("~/.torchhound"), description="Holds the default store, the caches and Airflow.")
     store: str | None = Field(None, description="A folder or `s3://bucket/prefix`. By default in `home`.")

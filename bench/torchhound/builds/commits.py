@@ -4,6 +4,7 @@ import datetime as dt
 import logging
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from torchhound.builds.cache import Cache
@@ -17,7 +18,12 @@ log = logging.getLogger(__name__)
 
 _NIGHTLY_SUBJECT = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
 _PULL_REQUEST = re.compile(r"\(#(\d+)\)$|^Merge pull request #(\d+)|^Pull Request resolved: \S+/(\d+)$", re.M)
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0"}
+
+
+class HistoryError(TorchhoundError):
+    """The repository can be read, but lacks the commit or the range."""
 
 
 class Commit(Model):
@@ -29,20 +35,26 @@ class Commit(Model):
     files: tuple[str, ...]
 
 
+def public_location(location: str) -> str:
+    """A repository's path or URL, fit to be shown and stored."""
+    if ":" not in location or Path(location).exists():
+        return str(Path(location).expanduser().absolute())
+    return without_secrets(location) if location.startswith("http") else location
+
+
 class Repo:
     """A local repository as it is, or a cached bare clone of a remote one."""
 
     def __init__(self, location: str, cache: Cache) -> None:
         self._cache = cache
         self._remote = ":" in location and not Path(location).exists()
+        self.location = public_location(location)
         if self._remote:
-            self.location = without_secrets(location) if location.startswith("http") else location
             self._url = location
             with cache.entry("repos", digest(self.location), self._clone) as folder:
                 self.path = folder / "git"
         else:
-            self.path = Path(location).expanduser().absolute()
-            self.location = str(self.path)
+            self.path = Path(self.location)
             run(["git", "-C", self.path, "rev-parse", "--git-dir"], f"{location} is not a git repository")
 
     def git(self, *arguments: str) -> str:
@@ -57,7 +69,7 @@ class Repo:
             found = self._fetch(revision)
         if found is None:
             hint = " It is a shallow clone: run `git fetch --unshallow`." if self.is_shallow() else ""
-            raise TorchhoundError(f"{self.location} has no commit {revision}.{hint}")
+            raise HistoryError(f"{self.location} has no commit {revision}.{hint}")
         return found
 
     def main_commit(self, git_version: str) -> str:
@@ -71,15 +83,40 @@ class Repo:
         if good == bad:
             return [good]
         if self.is_ancestor(good, bad):
-            listing = self.git("rev-list", "--first-parent", "--ancestry-path", "--reverse", f"{good}..{bad}")
-            return [good, *listing.split()] if listing else [good, bad]
+            # Asked apart, because the good commit may have come in through a merge's second parent.
+            after = set(self.git("rev-list", "--ancestry-path", f"{good}..{bad}").split())
+            line = self.git("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").split()
+            return [good, *(commit for commit in line if commit in after)]
         if self.is_ancestor(bad, good):
-            raise TorchhoundError(
-                f"The good commit {good[:12]} comes after the bad one, {bad[:12]}. Swap them."
-            )
+            raise HistoryError(f"The good commit {good[:12]} comes after the bad one, {bad[:12]}. Swap them.")
         if self.is_shallow():
-            raise TorchhoundError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
-        raise TorchhoundError(f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}.")
+            raise HistoryError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
+        raise HistoryError(f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}.")
+
+    def reverts(self, commits: Sequence[str]) -> dict[str, str]:
+        """For each of a run of first parents that a later one says it reverts, that later one."""
+        options = (
+            "-z",
+            "--first-parent",
+            "--no-show-signature",
+            "--grep=This reverts commit",
+            "--format=%H %B",
+        )
+        messages = self.git("log", *options, f"{commits[0]}..{commits[-1]}", "--").split("\0")
+        return {
+            reverted: revert
+            for revert, _, message in (entry.partition(" ") for entry in messages)
+            for named in _REVERTS.findall(message)
+            for reverted in commits[1:]
+            if reverted.startswith(named) and revert in commits
+        }
+
+    def last_before(self, moment: dt.datetime) -> str:
+        """The last commit that the default branch had at some moment."""
+        tip = self.resolve("HEAD")
+        if found := self.git("rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", tip, "--"):
+            return found.strip()
+        raise HistoryError(f"{self.location} has no commit from before {moment:%Y-%m-%d %H:%M}.")
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self._try("merge-base", "--is-ancestor", older, newer) is not None

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -27,10 +28,10 @@ class Layout:
     def __init__(self, repo: Repo, commit: str, wheel: Wheel, wheel_path: Path) -> None:
         self._repo = repo
         self._commit = commit
-        self._wheel_path = wheel_path
+        self._unchanged: dict[str, bool] = {}
         self._modules = set(wheel.modules)
         with zipfile.ZipFile(wheel_path) as archive:
-            self._members = set(archive.namelist())
+            self._members = {item.filename: item.CRC for item in archive.infolist()}
         self._compiled = {name.partition(".")[0] for name in self._members if name.endswith(".so")}
         self._sources = set(repo.paths(commit))
         # The packages lie at the top of the repository, or in a folder such as `src`.
@@ -41,25 +42,31 @@ class Layout:
 
     def needs_compiling(self, old: str, new: str) -> bool:
         """Whether anything differs between two commits that an overlay could not carry."""
-        return any(
-            not self._member(path) and not self._is_inert(path) for path in self._repo.changed_paths(old, new)
-        )
+        return any(map(self._is_native, self._repo.changed_paths(old, new)))
+
+    def carries(self, commit: str) -> bool:
+        """Whether the commit would be sound as an overlay on this wheel."""
+        return self._changes(commit) is not None
 
     def overlay(self, base: Build, commit: str, store: Store) -> Build | None:
         """The commit as an overlay on `base`, this layout's wheel, or None if that would be unsound."""
-        if self.needs_compiling(self._commit, commit):
-            return None
-        changed = {
-            name: path
-            for path in self._repo.changed_paths(self._commit, commit)
-            if (name := self._member(path))
-        }
-        if not self._shipped_unchanged(changed):
+        if (changed := self._changes(commit)) is None:
             return None
         contents = {name: self._repo.read(commit, path) for name, path in changed.items()}
         overlay = _store_overlay(contents, store) if contents else None
         name = f"git:{self._repo.location}@{commit}"
         return base.model_copy(update={"name": name, "commit": commit, "overlay": overlay})
+
+    def _changes(self, commit: str) -> dict[str, str] | None:
+        """The path of each of the wheel's files that the commit changes, or None if it changes more."""
+        paths = self._repo.changed_paths(self._commit, commit)
+        if any(map(self._is_native, paths)):
+            return None
+        changed = {name: path for path in paths if (name := self._member(path))}
+        return changed if all(self._is_shipped_unchanged(*item) for item in changed.items()) else None
+
+    def _is_native(self, path: str) -> bool:
+        return not self._member(path) and not self._is_inert(path)
 
     def _member(self, path: str) -> str | None:
         """The file's name in the wheel, if it is Python that a build only copies."""
@@ -88,14 +95,12 @@ class Layout:
             return path.endswith((".md", ".rst")) and path.removeprefix(self._prefix) not in self._members
         return any(fnmatchcase(path, pattern) for pattern in _INERT)
 
-    def _shipped_unchanged(self, changed: dict[str, str]) -> bool:
+    def _is_shipped_unchanged(self, name: str, path: str) -> bool:
         """A file that the build rewrote on its way into the wheel cannot be replaced by its source."""
-        with zipfile.ZipFile(self._wheel_path) as archive:
-            return all(
-                archive.read(name) == self._repo.read(self._commit, path)
-                for name, path in changed.items()
-                if name in self._members
-            )
+        if name in self._members and name not in self._unchanged:
+            source = self._repo.read(self._commit, path)
+            self._unchanged[name] = source is not None and zlib.crc32(source) == self._members[name]
+        return self._unchanged.get(name, True)
 
 
 def apply_overlay(overlay: Overlay, store: Store, site_packages: Path) -> None:

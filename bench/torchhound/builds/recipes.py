@@ -3,6 +3,7 @@
 import logging
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.tags import sys_tags
@@ -48,7 +49,7 @@ class Compiler:
         self._store = store
         self._wheels = wheels
 
-    def build(self, repo: Repo, commit: str) -> Build:
+    def build(self, repo: Repo, commit: str, requirements: Sequence[str] = ()) -> Build:
         """The commit's wheel, compiled now unless the store has it."""
         recipe = self._recipe_for(repo, commit)
         prefix = f"compiled/{commit}/{digest(dict(recipe), next(iter(sys_tags())))}"

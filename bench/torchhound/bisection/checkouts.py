@@ -1,0 +1,156 @@
+"""Checkouts of our own, in which a user's commands build and measure a commit."""
+
+import logging
+import math
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchhound.bisection.gauges import TakePair, Trial
+from torchhound.bisection.journal import Journal, Made
+from torchhound.bisection.lines import CommitLine
+from torchhound.bisection.state import Command, Signal
+from torchhound.builds.build import Build
+from torchhound.builds.cache import Cache
+from torchhound.builds.commits import Repo
+from torchhound.builds.recipes import BuildFailedError
+from torchhound.programs import kill_group, last_words
+
+log = logging.getLogger(__name__)
+
+CANNOT_BE_TESTED = 125
+# A run has hung once it takes this long, and this many times as long as any that succeeded.
+_HUNG_SECONDS, _HUNG_FACTOR = 30, 50
+_TAIL_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a command."""
+
+    error: str = ""
+    declined: bool = False
+    last_line: str = ""
+
+    @property
+    def value(self) -> float | None:
+        try:
+            value = float(self.last_line)
+        except ValueError:
+            return None
+        return value if math.isfinite(value) and not self.error else None
+
+    @property
+    def complaint(self) -> str:
+        """Why there is no value."""
+        if self.error or self.value is not None:
+            return self.error
+        said = f"its last line is {self.last_line[:200]!r}" if self.last_line else "it prints nothing"
+        return f"the command prints no number: {said}"
+
+
+class Checkouts(CommitLine):
+    """The line of a command's bisection, and its gauge."""
+
+    def __init__(
+        self, commits: Sequence[str], command: Command, repo: Repo, journal: Journal, cache: Cache
+    ) -> None:
+        super().__init__("checkout", commits, repo, journal)
+        self._command = command
+        self._cache = cache
+        self._longest: float | None = None
+
+    def make(self, positions: Sequence[int]) -> None:
+        for position in positions:
+            commit, start = self.names[position], time.monotonic()
+            build, failure = None, ""
+            try:
+                self._folder(commit)
+                build = Build(name=commit, commit=commit)
+            except BuildFailedError as error:
+                failure = str(error)
+                log.warning("%s", failure)
+            self._record(position, Made(build=build, failure=failure, seconds=time.monotonic() - start))
+
+    def run(self, commit: str) -> Run:
+        folder, start = self._folder(commit), time.monotonic()
+        patience = max(_HUNG_SECONDS, _HUNG_FACTOR * (self._longest or math.inf))
+        run = _shell(self._command.run, folder, min(self._journal.limits.command_timeout, patience))
+        if not run.error:
+            self._longest = max(self._longest or 0, time.monotonic() - start)
+        return run
+
+    @contextmanager
+    def open(self, control: Build, treatment: Build) -> Iterator[TakePair]:
+        def take_pair(signals: Sequence[Signal]) -> list[Trial]:
+            runs = {name: self.run(name) for name in random.sample([control.name, treatment.name], 2)}
+            return [_trial(runs[control.name], runs[treatment.name], signal) for signal in signals]
+
+        yield take_pair
+
+    def remove(self) -> None:
+        for folder in self._cache.root.glob(f"checkouts/{self._journal.id}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _folder(self, commit: str) -> Path:
+        def prepare(folder: Path) -> None:
+            log.info("Building %s" if self._command.build else "Checking out %s", commit[:12])
+            self._repo.checkout(commit, folder / "source")
+            limit = 3600 * self._journal.limits.build_hours
+            if self._command.build and (error := _shell(self._command.build, folder / "source", limit).error):
+                raise BuildFailedError(f"Commit {commit[:12]} does not build: {error}")
+
+        with self._cache.entry("checkouts", f"{self._journal.id}-{commit}", prepare) as folder:
+            return folder / "source"
+
+
+def _trial(control: Run, treatment: Run, signal: Signal) -> Trial:
+    if control.declined or treatment.declined:
+        return Trial(None, (control.error * control.declined, treatment.error * treatment.declined), True)
+    if signal.failures:
+        return Trial(bool(treatment.error) - bool(control.error), (control.error, treatment.error))
+    if control.value is None or treatment.value is None:
+        return Trial(None, (control.complaint, treatment.complaint))
+    rise = _rise(control.value, treatment.value, signal.scale)
+    return Trial(-rise if signal.higher_is_better else rise, values=(control.value, treatment.value))
+
+
+def _rise(control: float, treatment: float, scale: float | None) -> float:
+    if scale is None and control > 0 and treatment > 0:
+        return math.log(treatment) - math.log(control)
+    return (treatment - control) / (scale or max(abs(control), abs(treatment)) or 1)
+
+
+def _shell(command: str, folder: Path, timeout: float) -> Run:
+    # Files, because a pipe stays open for as long as anything that the command left running.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return Run(f"the command did not end in {timeout:.3g} s")
+        finally:
+            kill_group(process)
+        tails = []
+        for file in (stdout, stderr):
+            file.seek(max(file.seek(0, 2) - _TAIL_BYTES, 0))
+            tails.append(file.read().decode(errors="replace").strip())
+    if status == 0:
+        return Run(last_line=(tails[0].splitlines() or [""])[-1].strip())
+    how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+    said = last_words(tails[1] or tails[0], lines=2)
+    return Run(f"the command {how}" + (f": {said}" if said else ""), declined=status == CANNOT_BE_TESTED)

@@ -1,0 +1,119 @@
+"""The bisection of a command: for its failure if the bad end fails, and otherwise for the value it prints."""
+
+import shlex
+import time
+
+from torchhound.bisection.blame import builds_of, culprit_of, result_of
+from torchhound.bisection.checkouts import Checkouts, Run
+from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.loop import Finding, Loop
+from torchhound.bisection.results import Culprit, Result
+from torchhound.bisection.stages import open_repo
+from torchhound.bisection.state import Command, Request, Signal
+from torchhound.bisection.survey import make_ends
+from torchhound.models import Model
+from torchhound.workspace import Workspace
+
+# Runs in which the good end must succeed once.
+_GOOD_RUNS = 5
+# Runs in which the bad end may show a failure: before its value is looked at, and once that shows nothing.
+_FIRST_RUNS, _MORE_RUNS = 2, 16
+
+
+class _Runs(Model):
+    runs: tuple[Run, ...]
+
+
+class CommandWork:
+    def __init__(self, request: Request, command: Command, journal: Journal, workspace: Workspace) -> None:
+        self._command = command
+        self._journal = journal
+        self._repo = open_repo(request, workspace)
+        self._line = Checkouts(request.commits, command, self._repo, journal, workspace.cache)
+        self._failure = Signal(case="command", metric="failure", kind="failure", floor=command.floor)
+
+    def result(self) -> Result:
+        signal, findings = self._bisect()
+        culprits = [self._culprit(finding, signal) for finding in findings if finding.outcome == "found"]
+        self._line.remove()
+        return result_of(findings, culprits, self._journal)
+
+    def _bisect(self) -> tuple[Signal, list[Finding]]:
+        if obstacle := make_ends(self._line):
+            return self._failure, [obstacle]
+        good = self._runs("good", 0, _GOOD_RUNS, until_error=False)
+        if good.error:
+            return self._failure, [_blocked("good", good)]
+        bad = self._runs("bad", -1, _FIRST_RUNS, until_error=True)
+        if bad.declined:
+            return self._failure, [_blocked("bad", bad)]
+        if bad.error and _is_answer(findings := self._search(self._failure)):
+            return self._failure, findings
+        signal, findings = self._bisect_value(good, bad)
+        may_be_flaky = not bad.error and not _is_answer(findings)
+        if may_be_flaky and self._runs("bad-again", -1, _MORE_RUNS, until_error=True).error:
+            failures = self._search(self._failure)
+            return (self._failure, failures) if _is_answer(failures) else (signal, findings)
+        return signal, findings
+
+    def _bisect_value(self, good: Run, bad: Run) -> tuple[Signal, list[Finding]]:
+        if good.value is None:
+            return self._failure, [_blocked("good", good)]
+        if bad.value is None and not bad.error:
+            return self._failure, [_blocked("bad", bad)]
+        values = [value for value in (good.value, bad.value) if value is not None]
+        signal = Signal(
+            case="command",
+            metric="value",
+            kind="time",
+            floor=self._command.floor,
+            higher_is_better=self._command.higher_is_better,
+            scale=None if min(values) > 0 else max(map(abs, values)) or 1,
+        )
+        return signal, self._search(signal)
+
+    def _search(self, signal: Signal) -> list[Finding]:
+        return Loop(self._line, signal, self._line, self._journal).findings()
+
+    def _runs(self, name: str, position: int, most: int, until_error: bool) -> Run:
+        """The last of an end's runs, which stop at its first failure, or else at its first success."""
+
+        def work() -> _Runs:
+            start = time.monotonic()
+            runs = [self._line.run(self._line.names[position])]
+            while len(runs) < most and not runs[-1].declined and bool(runs[-1].error) != until_error:
+                if time.monotonic() - start > self._journal.seconds_left:
+                    break
+                runs.append(self._line.run(self._line.names[position]))
+            self._journal.add_batch(
+                Batch(search=name, measurements=len(runs), seconds=time.monotonic() - start)
+            )
+            return _Runs(runs=tuple(runs))
+
+        return self._journal.once(f"runs/{name}", _Runs, work).runs[-1]
+
+    def _culprit(self, finding: Finding, signal: Signal) -> Culprit:
+        good, bad = builds_of(finding)
+        command = self._command
+        words = [
+            "--repo",
+            self._repo.location,
+            "--good",
+            good.name,
+            "--bad",
+            bad.name,
+            "--command",
+            command.run,
+        ]
+        words += ["--build-command", command.build] if command.build else []
+        words += ["--higher-is-better"] if command.higher_is_better else []
+        reproduce = shlex.join(["torchhound", "bisect", *words])
+        return culprit_of(finding, signal, self._repo).model_copy(update={"reproduce": reproduce})
+
+
+def _is_answer(findings: list[Finding]) -> bool:
+    return any(finding.outcome != "not_reproduced" and not finding.blocked for finding in findings)
+
+
+def _blocked(end: str, run: Run) -> Finding:
+    return Finding("inconclusive", f"the {end} end cannot be tested: {run.complaint}", blocked=True)

@@ -1,0 +1,114 @@
+"""Why two builds differ: the operators that changed, or what differs between two wheels."""
+
+import logging
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from torchhound.bisection.gauges import SuiteGauge
+from torchhound.bisection.journal import Journal
+from torchhound.bisection.results import Cost, Difference, Operator
+from torchhound.bisection.state import Signal, key
+from torchhound.builds.build import Build
+from torchhound.ids import digest
+from torchhound.measure.experiment import open_bench
+from torchhound.measure.jobs import Job
+from torchhound.report.phrases import counted, package_changes
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_MOST_OPERATORS = 6
+# An operator that is called as often as before is shown from this share of the largest change.
+_LEAST_SHARE = 0.1
+_MOST_FILES = 5
+_HEADERS = ("Requires-Dist:", "Requires-Python:", "Tag:", "Generator:")
+
+Profile = Mapping[str, Mapping[str, float]]
+
+
+def operators(
+    job: Job, signal: Signal, gauge: SuiteGauge, journal: Journal, workspace: Workspace
+) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
+    """The operators that changed most, and where the traces are. Both are empty with no profiler."""
+    log.info("Profiling %s", signal.case)
+    with open_bench(job, workspace) as (bench, _), workspace.cache.scratch() as scratch:
+        paths = scratch / "control.json", scratch / "treatment.json"
+        profiles = bench.profile(gauge.case(bench, signal.case), paths)
+        if profiles is None:
+            return (), ()
+        keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]
+        for name, path in zip(keys, paths, strict=True):
+            workspace.store.create(name, path)
+    changed = most_changed(profiles[0], profiles[1], by_memory=signal.kind == "memory")
+    return changed, tuple(f"{workspace.store.location}/{name}" for name in keys)
+
+
+def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple[Operator, ...]:
+    rows = [
+        Operator(name=name, control=Cost(**control.get(name, {})), treatment=Cost(**treatment.get(name, {})))
+        for name in sorted(control.keys() | treatment.keys())
+    ]
+
+    def growth(row: Operator) -> float:
+        return (
+            row.treatment.bytes - row.control.bytes
+            if by_memory
+            else row.treatment.seconds - row.control.seconds
+        )
+
+    least = _LEAST_SHARE * max((abs(growth(row)) for row in rows), default=0)
+    moved = [row for row in rows if abs(growth(row)) > least or row.control.count != row.treatment.count]
+    largest = sorted(moved, key=lambda row: -abs(growth(row)))[:_MOST_OPERATORS]
+    return tuple(sorted(largest, key=lambda row: -growth(row)))
+
+
+def difference(
+    control: Build, treatment: Build, requirements: Sequence[str], workspace: Workspace
+) -> Difference:
+    own = {build.wheel.package for build in (control, treatment) if build.wheel}
+    installed = []
+    for build in (control, treatment):
+        with workspace.environments.open(build, requirements) as environment:
+            installed.append({name: v for name, v in environment.packages.items() if name not in own})
+    paths = [workspace.wheels.path(build.wheel) for build in (control, treatment) if build.wheel]
+    return Difference(
+        control=control,
+        treatment=treatment,
+        dependencies=tuple(package_changes(*installed)),
+        packaging=tuple(_packaging(*paths)) if len(paths) == 2 else (),
+    )
+
+
+def _packaging(control: Path, treatment: Path) -> list[str]:
+    (old_files, old_headers), (new_files, new_headers) = _contents(control), _contents(treatment)
+    files = {
+        "added": new_files.keys() - old_files.keys(),
+        "removed": old_files.keys() - new_files.keys(),
+        "changed": {
+            name for name in old_files.keys() & new_files.keys() if old_files[name] != new_files[name]
+        },
+    }
+    return [
+        *(f"- {header}" for header in sorted(old_headers - new_headers)),
+        *(f"+ {header}" for header in sorted(new_headers - old_headers)),
+        *(f"{counted(len(names), 'file')} {verb}: {_some(names)}" for verb, names in files.items() if names),
+    ]
+
+
+def _contents(wheel: Path) -> tuple[dict[str, int], set[str]]:
+    """Each file's checksum, and the headers that bear on what is installed."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = {item.filename: item.CRC for item in archive.infolist() if ".dist-info/" not in item.filename}
+        described = [name for name in archive.namelist() if name.endswith(("-info/METADATA", "-info/WHEEL"))]
+        lines = [
+            line for name in described for line in archive.read(name).decode(errors="replace").splitlines()
+        ]
+    return files, {line for line in lines if line.startswith(_HEADERS)}
+
+
+def _some(names: set[str]) -> str:
+    ordered = sorted(
+        names, key=lambda name: (name.endswith(".py"), name)
+    )  # the source is known to be innocent
+    return ", ".join(ordered[:_MOST_FILES]) + (", …" if len(ordered) > _MOST_FILES else "")

@@ -1,0 +1,92 @@
+"""What a bisection has done so far, as append-only records. Whoever reads them can go on from there."""
+
+import uuid
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import Field
+
+from torchhound.bisection.state import Request, is_finished, key
+from torchhound.builds.build import Build
+from torchhound.models import Model
+from torchhound.store import Store
+from torchhound.store.records import agree_on, create_record, find_record, read_record
+
+T = TypeVar("T")
+
+
+class FinishedError(Exception):
+    """The result was stored by someone else: the bisection is cancelled, or another process got there."""
+
+
+class Made(Model):
+    """An attempt to turn a commit into a build."""
+
+    build: Build | None = None
+    base: Build | None = None
+    """The wheel that it lies on."""
+    failure: str = ""
+    seconds: float = 0
+
+
+class Batch(Model):
+    """Some pairs of one search."""
+
+    search: str
+    control: int = 0
+    treatment: int = 1
+    confirming: bool = False
+    harms: tuple[float, ...] = ()
+    values: tuple[tuple[float, float], ...] = ()
+    error: str = ""
+    """The treatment's last."""
+    untestable: dict[int, str] = Field(default_factory=dict)
+    measurements: int = 0
+    seconds: float = 0
+
+
+class Journal:
+    def __init__(self, store: Store, bisection_id: str, request: Request) -> None:
+        self.store = store
+        self.id = bisection_id
+        self.limits = request.limits
+        self.batches = list(self._read_all("batches", Batch).values())
+        self.builds = self._read_all("builds", Made)
+        self.compilations = self._read_all("compilations", Made)
+
+    def add_batch(self, batch: Batch) -> None:
+        name = f"batches/{len(self.batches):06}-{uuid.uuid4().hex[:8]}.json"
+        create_record(self.store, key(self.id, name), batch)
+        self.batches.append(batch)
+
+    def add_build(self, name: str, made: Made) -> None:
+        self.builds[name] = agree_on(self.store, key(self.id, f"builds/{name}.json"), made)
+
+    def batches_of(self, search: str) -> list[Batch]:
+        return [batch for batch in self.batches if batch.search == search]
+
+    def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
+        """What `work` gave the first time that it ran to its end."""
+        where = key(self.id, f"{name}.json")
+        return find_record(self.store, where, kind) or agree_on(self.store, where, work())
+
+    def check_open(self) -> None:
+        if is_finished(self.store, self.id):
+            raise FinishedError
+
+    @property
+    def builds_left(self) -> int:
+        return self.limits.max_builds - len(self.builds)
+
+    @property
+    def seconds_left(self) -> float:
+        """Only work counts: not the time in a queue, nor that between a kill and the next start."""
+        done: list[Batch | Made] = [*self.batches, *self.builds.values(), *self.compilations.values()]
+        return 3600 * self.limits.max_hours - sum(each.seconds for each in done)
+
+    def _read_all(self, folder: str, kind: type[T]) -> dict[str, T]:
+        prefix = key(self.id, f"{folder}/")
+        return {
+            name.removeprefix(prefix).removesuffix(".json"): read_record(self.store, name, kind)
+            for name in self.store.keys(prefix)
+        }

@@ -1,0 +1,76 @@
+"""Bisections that someone asks for by naming two commits."""
+
+import datetime as dt
+import logging
+from collections.abc import Sequence
+from itertools import count
+
+from torchhound.bisection.state import Command, Request, is_finished, key, save_request
+from torchhound.builds.build import Build
+from torchhound.builds.resolve import resolve
+from torchhound.errors import TorchhoundError
+from torchhound.ids import digest
+from torchhound.judge.metrics import METRICS
+from torchhound.measure.experiment import check_device
+from torchhound.measure.jobs import Job, Selection
+from torchhound.measure.results import Case
+from torchhound.settings import Settings
+from torchhound.suites.files import find_suite, suite_reference
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def suite_workload(
+    settings: Settings, suite: str | None, keyword: str, device: str, requirements: Sequence[str]
+) -> Job:
+    check_device(device)
+    return Job(
+        run="",
+        role="bisection",
+        target="on-demand",
+        date=dt.datetime.now(dt.UTC).date(),
+        control=Build(name="good"),
+        treatment=Build(name="bad"),
+        selection=Selection(suite=suite_reference(suite or settings.suite), keyword=keyword),
+        device=device,
+        requirements=tuple(requirements),
+        measuring=settings.measuring,
+        judging=settings.judging,
+    )
+
+
+def command_workload(settings: Settings, run: str, build: str | None, higher_is_better: bool) -> Command:
+    floor, _ = settings.judging.policy(1).floor_and_tolerance(Case("command"), METRICS["latency"])
+    return Command(run=run, build=build, higher_is_better=higher_is_better, floor=floor)
+
+
+def open_between(
+    workspace: Workspace,
+    location: str,
+    good: str,
+    bad: str,
+    workload: Job | Command,
+    bases: Sequence[str] = (),
+) -> str:
+    """The id of the unfinished bisection that asks the same, or else of a new one."""
+    settings, repo = workspace.settings, workspace.repo(location)
+    commits = repo.first_parents(repo.resolve(good), repo.resolve(bad))
+    if len(commits) < 2:
+        raise TorchhoundError(f"The good and the bad end are the same commit, {commits[0][:12]}.")
+    variant = settings.target_for(workload.device if isinstance(workload, Job) else "cpu").variant
+    request = Request(
+        workload=workload,
+        limits=settings.bisecting,
+        repo=repo.location,
+        commits=tuple(commits),
+        bases=tuple(resolve(base, workspace, variant) for base in bases),
+    )
+    suite = find_suite(workload.selection.suite).read_bytes() if isinstance(workload, Job) else b""
+    asked = request.model_dump(mode="json", exclude={"workload": {"date"}})
+    names = (f"{digest(asked, suite, dict(settings.recipe))}-{attempt}" for attempt in count(1))
+    bisection_id = next(name for name in names if not is_finished(workspace.store, name))
+    if workspace.store.exists(key(bisection_id, "request.json")):
+        log.info("Resuming the bisection %s", bisection_id, extra={"keep": True})
+    save_request(workspace.store, bisection_id, request)
+    return bisection_id

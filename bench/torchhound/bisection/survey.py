@@ -1,0 +1,54 @@
+"""Where no incident says what to look for: the two ends, compared over the whole suite."""
+
+import time
+
+from torchhound.bisection.gauges import SuiteGauge
+from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.lines import Line
+from torchhound.bisection.loop import Finding
+from torchhound.bisection.state import Signal
+from torchhound.comparison import judge_comparison
+from torchhound.errors import TorchhoundError
+from torchhound.measure.experiment import read_results, run_experiment
+from torchhound.measure.jobs import Job, save_job
+from torchhound.workspace import Workspace
+
+_KINDS = ("failure", "output", "time", "memory")
+
+
+def make_ends(line: Line) -> Finding | None:
+    """Build both ends, or say which one does not build."""
+    ends = {"good": 0, "bad": len(line.names) - 1}
+    for name, end in ends.items():
+        if end not in line.made():
+            line.make([other for other in ends.values() if other >= end][: line.width])
+        if not (made := line.made()[end]).build:
+            return Finding("inconclusive", f"the {name} end cannot be tested: {made.failure}", blocked=True)
+    return None
+
+
+def survey(line: Line, gauge: SuiteGauge, journal: Journal, workspace: Workspace) -> list[Signal] | Finding:
+    """The signals of the gravest kind, or else the bisection's whole answer."""
+    if obstacle := make_ends(line):
+        return obstacle
+    job = gauge.job(line.build(0), line.build(len(line.names) - 1), "ends")
+    job = save_job(workspace.store, job.model_copy(update={"budget_seconds": max(journal.seconds_left, 0)}))
+    if not journal.batches_of("ends"):
+        _measure(job, journal, workspace)
+    try:
+        comparison = judge_comparison(workspace.store, job)
+    except TorchhoundError as error:  # blocked is final, so that the next attempt measures anew
+        return Finding("inconclusive", str(error), blocked=True)
+    for kind in _KINDS:
+        if signals := [Signal.of(verdict) for verdict in comparison.signals if verdict.kind == kind]:
+            return signals
+    if doubtful := dict.fromkeys(row.case for row in comparison.verdicts if row.verdict == "inconclusive"):
+        return Finding("inconclusive", f"the ends gave no signal, and no verdict on {', '.join(doubtful)}")
+    return Finding("not_reproduced", "no case is worse at the bad end than at the good end")
+
+
+def _measure(job: Job, journal: Journal, workspace: Workspace) -> None:
+    start = time.monotonic()
+    run_experiment(job, workspace)
+    pairs = sum(len(result.pairs) for result, _ in read_results(workspace.store, job))
+    journal.add_batch(Batch(search="ends", measurements=2 * pairs, seconds=time.monotonic() - start))

@@ -1,0 +1,206 @@
+"""An incident's bisection, driven as the DAG drives it."""
+
+import datetime as dt
+import shlex
+
+import pandas as pd
+import pytest
+
+from tests import toy
+from torchhound.bisection import rounds, state
+from torchhound.bisection.gauges import SuiteGauge
+from torchhound.bisection.journal import Journal
+from torchhound.builds.resolve import resolve
+from torchhound.errors import TorchhoundError
+from torchhound.judge.verdicts import Verdict
+from torchhound.measure.jobs import Job, Selection
+from torchhound.report.bisection import bisection_markdown
+from torchhound.workspace import Workspace
+
+ID = "incident"
+INIT = "toy/__init__.py"
+FIRST = dt.date(2026, 1, 1)
+
+
+def signal(case="work", metric="latency", word="regressed", ratio=3.0):
+    return Verdict(case, metric, word, None, None, "s", ratio, None, None, pairs=6, floor=0.25)
+
+
+def plant(history, changes, length=6):
+    for number in range(1, length + 1):
+        history.commit(changes.get(number), subject=f"Change {number} (#{100 + number})")
+
+
+@pytest.fixture
+def incident(history, index, suite, monkeypatch):
+    """Publish a nightly for each of some commits, and open a bisection from the first to the last."""
+
+    def open_one(cuts, signals=None, repo=True, last=None):
+        if repo:
+            monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
+        nights = [FIRST + dt.timedelta(days=day) for day in range(len(cuts))]
+        for night, cut in zip(nights, cuts, strict=True):
+            history.publish(index, night, history.commits[cut], **(last or {} if night == nights[-1] else {}))
+        workspace = Workspace()
+        builds = [resolve(f"nightly:{night}", workspace) for night in nights]
+        job = Job(
+            run="night",
+            role="night",
+            target="cpu",
+            date=nights[-1],
+            control=builds[0],
+            treatment=builds[-1],
+            selection=Selection(suite=str(suite)),
+            measuring=workspace.settings.measuring,
+        )
+        state.open_bisection(workspace, ID, job, signals or [signal()])
+        return workspace
+
+    return open_one
+
+
+def finish(workspace):
+    rounds.run_to_end(workspace, ID)
+    return state.read_result(workspace.store, ID)
+
+
+def blamed(result):
+    return [culprit.commits for culprit in result.culprits]
+
+
+def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident, cli):
+    plant(history, {5: {INIT: toy.source(work=3)}}, length=9)
+    workspace = incident([0, 3, 7, 9])
+    assert state.unfinished(workspace.store) == [ID]
+    assert rounds.next_builds(workspace, ID) == []
+
+    done = cli("run-job", rounds.measure_job(ID))
+
+    assert done.returncode == 0, done.stderr
+    result = state.read_result(workspace.store, ID)
+    (culprit,) = result.culprits
+    assert (result.outcome, culprit.commits, result.compilations) == ("found", (history.commits[5],), 0)
+    assert culprit.cases[0].low < culprit.ratio < culprit.cases[0].high
+    assert (culprit.details[0].pull_request, culprit.details[0].files) == (105, (INIT,))
+    assert state.unfinished(workspace.store) == []
+    samples = pd.read_parquet(f"{workspace.store.location}/samples")
+    assert set(samples.role) == {"bisection"}
+    assert len(samples.groupby(["experiment", "pair", "arm"])) == result.measurements
+    assert cli(*shlex.split(culprit.reproduce)[1:]).returncode == 1
+
+
+def test_with_no_repo_it_ends_between_two_wheels(history, incident):
+    plant(history, {3: {INIT: toy.source(work=3)}})
+    result = finish(incident([0, 2, 4, 6], repo=False))
+    (culprit,) = result.culprits
+    assert (culprit.control.name, culprit.treatment.name) == ("nightly:2026-01-02", "nightly:2026-01-03")
+    assert (result.outcome, culprit.commits, result.builds) == ("found", (), 0)
+
+
+def test_a_false_alarm_builds_nothing(history, incident):
+    plant(history, {})
+    result = finish(incident([0, 6]))
+    assert (result.outcome, result.builds, result.culprits) == ("not_reproduced", 0, ())
+
+
+@pytest.mark.parametrize("last_cut", [1, 4], ids=["one commit", "innocent commits"])
+def test_a_slow_dependency_is_the_environment(history, index, incident, last_cut):
+    body = "if __import__('importlib.util').util.find_spec('drag'): spin(0.002)"
+    plant(history, {1: {INIT: toy.source(body=body)}}, length=4)
+    toy.make_wheel(index.root / "cpu", name="drag")
+    toy.write_page(index.root, "cpu", "drag")
+    result = finish(incident([1, last_cut], last={"requires": ["drag"]}))
+    assert (result.outcome, result.culprits) == ("environment", ())
+    assert result.differences[0].dependencies == ("drag absent → 1.0",)
+    assert "+ Requires-Dist: drag" in bisection_markdown(result)
+
+
+def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, suite):
+    suite.write_text(toy.SUITE + "\ndef bench_twin():\n    return toy.work\n")
+    slow = toy.source(work=5)
+    plant(history, {2: {INIT: slow}, 4: {INIT: slow.replace("spin(0.0005)", "spin(0.0015)")}}, length=5)
+    result = finish(incident([0, 5], [signal("rest"), signal("work", ratio=5), signal("twin", ratio=4.9)]))
+    assert blamed(result) == [(history.commits[2],), (history.commits[4],)]
+    assert [[case.case for case in each.cases] for each in result.culprits] == [["work", "twin"], ["rest"]]
+    assert result.unexplained == ()
+
+
+def test_memory_growth(history, incident):
+    plant(history, {2: {INIT: toy.source() + "HELD = b'x' * (64 << 20)\n"}}, length=3)
+    result = finish(incident([0, 3], [signal(metric="host_memory")]))
+    assert blamed(result) == [(history.commits[2],)]
+
+
+def test_a_crash_is_named_with_its_error(history, incident):
+    plant(history, {2: {INIT: toy.source(body="os.abort()")}}, length=3)
+    result = finish(incident([0, 3], [signal(word="broken", ratio=None)]))
+    assert blamed(result) == [(history.commits[2],)]
+    assert "SIGABRT" in result.culprits[0].error
+    assert result.culprits[0].ratio is None
+
+
+def test_a_wrong_output(history, incident, suite):
+    suite.write_text(
+        "import toy\n"
+        "class Tensor:\n"
+        "    shape, dtype = (1,), 'float64'\n"
+        "    reshape = __getitem__ = lambda self, _: self\n"
+        "    tolist = lambda self: [getattr(toy, 'ANSWER', 1.0)]\n"
+        "def bench_work():\n"
+        "    return Tensor\n"
+    )
+    plant(history, {2: {INIT: toy.source() + "ANSWER = 3.0\n"}}, length=3)
+    result = finish(incident([0, 3], [signal(metric="output", word="broken", ratio=None)]))
+    assert blamed(result) == [(history.commits[2],)]
+
+
+def test_a_commit_whose_case_fails_widens_the_range(history, incident):
+    plant(history, {2: {INIT: "raise ImportError"}, 3: {INIT: toy.source(work=3)}}, length=4)
+    assert blamed(finish(incident([0, 4]))) == [tuple(history.commits[2:4])]
+
+
+def test_a_gap_between_two_wheels_waits_for_compilations(history, incident, cli, monkeypatch):
+    monkeypatch.setenv("TORCHHOUND_RECIPE__COMMAND", "echo no compiler; false")
+    plant(history, {2: {"kernel.c": "", INIT: toy.source(work=3)}}, length=3)
+    workspace = incident([0, 3])
+    rounds.measure(workspace, ID)
+    (job,) = rounds.next_builds(workspace, ID)
+    assert job.endswith(history.commits[0])
+    with pytest.raises(TorchhoundError, match="still waits"):
+        rounds.measure(workspace, ID)
+
+    assert cli("run-job", job).returncode == 0
+
+    result = finish(workspace)
+    assert (result.outcome, result.culprits) == ("inconclusive", ())
+    assert result.suspects == ((history.commits[2],),)
+    assert "no compiler" in result.reason
+
+
+def test_a_cancelled_bisection_stops_between_steps(history, incident, monkeypatch):
+    plant(history, {2: {INIT: toy.source(work=3)}})
+    workspace = incident([0, 6])
+    add_batch = Journal.add_batch
+
+    def add_and_cancel(journal, batch):
+        add_batch(journal, batch)
+        state.cancel(workspace.store, ID, "it recovered")
+
+    monkeypatch.setattr(Journal, "add_batch", add_and_cancel)
+    result = finish(workspace)
+    assert (result.outcome, result.reason) == ("inconclusive", "it recovered")
+    assert len(workspace.store.keys(state.key(ID, "batches/"))) == 1
+
+
+def test_a_fault_of_ours_is_no_evidence(history, incident, monkeypatch):
+    plant(history, {2: {INIT: toy.source(work=3)}}, length=2)
+    workspace = incident([0, 2])
+
+    def fail(*_):
+        raise TorchhoundError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SuiteGauge, "case", fail)
+        with pytest.raises(TorchhoundError, match="disk"):
+            rounds.measure(workspace, ID)
+    assert blamed(finish(workspace)) == [(history.commits[2],)]
