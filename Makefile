@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+TOOLS := $(CURDIR)/$(VENV)/tools
 READY := $(VENV)/.ready
 
 .PHONY: demo test test-full lint scorecard lock
@@ -13,6 +14,8 @@ test: $(READY)
 	$(BIN)/pytest -m "not full"
 
 test-full: $(READY)
+	@command -v minio >/dev/null || test -x $(TOOLS)/bin/minio || ! command -v micromamba >/dev/null || \
+		micromamba create --yes --quiet --prefix $(TOOLS) --override-channels --channel conda-forge minio-server
 	$(BIN)/pytest
 
 lint: $(READY)

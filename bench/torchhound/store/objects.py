@@ -14,6 +14,12 @@ class MissingObjectError(TorchhoundError):
         super().__init__(f"The store {location} holds no {key}.")
 
 
+class DamagedObjectError(TorchhoundError):
+    def __init__(self, location: str, key: str, cause: object) -> None:
+        summary = str(cause).partition("\n")[0]
+        super().__init__(f"{key} in the store {location} is damaged: {summary}")
+
+
 class Store(Protocol):
     """Whole objects under keys. A reader never sees part of one."""
 

@@ -3,8 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from torchhound.errors import TorchhoundError
-from torchhound.store.objects import FORMAT, Store, check_format
+from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format
 
 _FORMAT_KEY = b"torchhound.format"
 
@@ -12,15 +11,18 @@ _FORMAT_KEY = b"torchhound.format"
 def encode_table(table: pa.Table) -> bytes:
     metadata = {**(table.schema.metadata or {}), _FORMAT_KEY: str(FORMAT)}
     sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd")
+    pq.write_table(
+        table.replace_schema_metadata(metadata), sink, compression="zstd", write_page_checksum=True
+    )
     return bytes(sink.getvalue())
 
 
 def read_table(store: Store, key: str) -> pa.Table:
     try:
-        table = pq.ParquetFile(pa.BufferReader(store.read(key))).read(use_threads=False)
+        file = pq.ParquetFile(pa.BufferReader(store.read(key)), page_checksum_verification=True)
+        table = file.read(use_threads=False)
         found = int((table.schema.metadata or {})[_FORMAT_KEY])
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise TorchhoundError(f"{key} in the store {store.location} is damaged: {error}") from error
+        raise DamagedObjectError(store.location, key, error) from error
     check_format(key, found)
     return table

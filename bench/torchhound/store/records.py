@@ -5,8 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from torchhound.errors import TorchhoundError
-from torchhound.store.objects import FORMAT, Store, check_format
+from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ def read_record(store: Store, key: str, kind: type[T]) -> T:
         check_format(key, body.pop("format"))
         return TypeAdapter(kind).validate_python(body)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TorchhoundError(f"{key} in the store {store.location} is damaged: {error}") from error
+        raise DamagedObjectError(store.location, key, error) from error
 
 
 def find_record(store: Store, key: str, kind: type[T]) -> T | None:

@@ -22,7 +22,8 @@ class S3Store:
         self.location = location.rstrip("/")
         self._bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
-        self._client = boto3.client("s3", config=Config(retries={"mode": "standard"}))
+        with self._errors(""):  # boto3's default session is not safe across threads
+            self._client = boto3.Session().client("s3", config=Config(retries={"mode": "standard"}))
 
     def create(self, key: str, content: bytes | Path) -> bool:
         with self._errors(key):
@@ -60,7 +61,7 @@ class S3Store:
                 Bucket=self._bucket, Prefix=self._prefix + prefix
             )
             found = [item["Key"] for page in pages for item in page.get("Contents", [])]
-        return sorted(key.removeprefix(self._prefix) for key in found)
+        return sorted(key.removeprefix(self._prefix) for key in found if not key.endswith("/"))
 
     # S3 answers 409 while another conditional write to the key is in flight, and asks for a retry.
     @retry(

@@ -11,7 +11,7 @@ from torchhound.measure.jobs import Job
 from torchhound.measure.machine import Machine
 from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Pair
 from torchhound.models import Model
-from torchhound.store.objects import Store
+from torchhound.store.objects import DamagedObjectError, Store
 from torchhound.store.parquet import encode_table, read_table
 
 ARMS = ("control", "treatment")
@@ -59,6 +59,13 @@ def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditi
 
 def read_result(store: Store, job: Job, case: str) -> tuple[CaseResult, Conditions]:
     table = read_table(store, _key(job, case))
+    try:
+        return _decode(table)
+    except (LookupError, ValueError) as error:
+        raise DamagedObjectError(store.location, _key(job, case), error) from error
+
+
+def _decode(table: pa.Table) -> tuple[CaseResult, Conditions]:
     footer = _Footer.model_validate_json(table.schema.metadata[_FOOTER_KEY])
     rows = defaultdict(list)
     for row in table.select(["pair", "arm", "status", "detail", "metric", "value"]).to_pylist():
