@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchhound.builds.build import Build
+from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.judge.verdicts import Verdict
@@ -44,6 +45,7 @@ def plan_comparison(
     settings = workspace.settings
     check_device(device)
     selection = Selection(suite=suite_reference(suite or settings.suite), keyword=keyword)
+    beside = tuple(map(portable, requirements))
     variant = settings.target_for(device).variant
     under = resolve(base, workspace, variant) if base else None
     job = Job(
@@ -55,7 +57,7 @@ def plan_comparison(
         treatment=resolve(treatment, workspace, variant, under),
         selection=selection,
         device=device,
-        requirements=tuple(requirements),
+        requirements=beside,
         measuring=settings.measuring,
         judging=settings.judging,
     )

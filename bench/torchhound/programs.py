@@ -1,6 +1,7 @@
 """Other programs: running one, and ending one with all its children."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from torchhound.errors import TorchhoundError
+
+# pip gives the reason why it cannot reach an index only in warnings, of which the last is enough.
+_NOISE = re.compile(r"WARNING(?!: Retrying \(Retry\(total=0)")
 
 
 def run(command: Sequence[str | Path], failure: str, variables: Mapping[str, str] | None = None) -> str:
@@ -28,8 +32,13 @@ def run(command: Sequence[str | Path], failure: str, variables: Mapping[str, str
 
 def last_words(output: str, lines: int = 4) -> str:
     """The end of a program's output, on one line."""
-    said = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("WARNING")]
-    return " ".join(said[-lines:])[-800:]
+    said = [line.strip() for line in output.splitlines() if line.strip() and not _NOISE.match(line)]
+    return without_passwords(" ".join(said[-lines:]))[-800:]
+
+
+def without_passwords(text: str) -> str:
+    """The text, less the user and password of any address in it."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def kill_group(process: subprocess.Popen[Any]) -> None:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchhound.store.folder import FolderStore
@@ -19,6 +19,7 @@ _READY = ".ready"
 _EVICTABLE = ("environments", "wheels")
 # A wheel is not locked between being resolved and being installed, so what was just used stays.
 _GRACE_SECONDS = 600
+_IF_IDLE = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
 class Cache:
@@ -43,9 +44,10 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        (self.root / "scratch").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.root / "scratch") as folder:
-            yield Path(folder)
+        with self.lock("scratch", fcntl.LOCK_SH):
+            (self.root / "scratch").mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.root / "scratch") as folder:
+                yield Path(folder)
 
     @contextmanager
     def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
@@ -57,23 +59,33 @@ class Cache:
     def evict(self, limit_bytes: float, before_removing: Callable[[Path], object]) -> None:
         """Remove the entries that were used longest ago, until the rest fit or are in use."""
         with self.lock("evict"):
+            self._sweep(before_removing)
             marks = [mark for kind in _EVICTABLE for mark in self.root.glob(f"{kind}/*/{_READY}")]
             marks.sort(key=lambda mark: mark.stat().st_mtime, reverse=True)
             kept: dict[int, int] = {}
             for mark in marks:
                 with_this = kept | _sizes_by_inode(mark.parent)  # hard links count once
-                if sum(with_this.values()) <= limit_bytes or not self._remove(mark, before_removing):
+                if sum(with_this.values()) <= limit_bytes or not self._remove(mark.parent, before_removing):
                     kept = with_this
 
-    def _remove(self, mark: Path, before_removing: Callable[[Path], object]) -> bool:
-        folder = mark.parent
-        if folder.parent.name == "wheels" and time.time() - mark.stat().st_mtime < _GRACE_SECONDS:
-            return False
+    def _sweep(self, before_removing: Callable[[Path], object]) -> None:
+        """Remove what killed processes left half made."""
+        with suppress(BlockingIOError), self.lock("scratch", _IF_IDLE):
+            shutil.rmtree(self.root / "scratch", ignore_errors=True)
+        for kind in _EVICTABLE:
+            for folder in self.root.glob(f"{kind}/*/"):
+                if not self.holds(kind, folder.name):
+                    self._remove(folder, before_removing)
+
+    def _remove(self, folder: Path, before_removing: Callable[[Path], object]) -> bool:
+        kind, mark = folder.parent.name, folder / _READY
         try:
-            with self.lock(f"{folder.parent.name}-{folder.name}.use", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with self.lock(f"{kind}-{folder.name}.use", _IF_IDLE):
+                if kind == "wheels" and mark.exists() and time.time() - mark.stat().st_mtime < _GRACE_SECONDS:
+                    return False
                 before_removing(folder)
-                mark.unlink()
-                shutil.rmtree(folder)
+                mark.unlink(missing_ok=True)
+                shutil.rmtree(folder, ignore_errors=True)
         except BlockingIOError:
             return False
         return True

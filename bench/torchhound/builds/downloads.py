@@ -1,6 +1,7 @@
 """HTTP, with the user's pip certificate and a few retries."""
 
 import io
+import logging
 import ssl
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +12,8 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 
 from torchhound.builds.pip_settings import pip_settings
 from torchhound.errors import TorchhoundError
+
+logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, password and all
 
 
 def download(url: str, path: Path) -> None:
@@ -41,7 +44,7 @@ def _fetch(url: str, sink: BinaryIO, failure: str) -> str:
     except httpx.HTTPStatusError as error:
         cause = f"HTTP {error.response.status_code} {error.response.reason_phrase}"
         raise TorchhoundError(f"{failure} {without_secrets(url)}: {cause}") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         raise TorchhoundError(f"{failure} {without_secrets(url)}: {error}") from None
 
 

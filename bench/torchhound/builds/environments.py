@@ -7,16 +7,16 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import distributions
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from torchhound.builds.build import Build, Wheel
 from torchhound.builds.cache import Cache, link_tree
 from torchhound.builds.index import variant_url
 from torchhound.builds.overlays import apply_overlay
+from torchhound.builds.requirements import fingerprint
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
@@ -28,9 +28,11 @@ from torchhound.store import Store
 log = logging.getLogger(__name__)
 
 _LIST_PACKAGES = (
-    "import importlib.metadata as m, json, sys;"
+    "import sys;"
     "sys.version_info < (3, 10) and sys.exit('it is older than Python 3.10');"
-    "print(json.dumps({d.name: d.version for d in m.distributions() if d.name}))"
+    "sys.path = list(filter(None, sys.path));"  # the current folder is no part of the environment
+    "import importlib.metadata as m, json;"
+    "print('\\n' + json.dumps([(d.name, d.version) for d in m.distributions() if d.name]))"
 )
 
 
@@ -57,9 +59,10 @@ class Environments:
     def open(self, build: Build, requirements: Sequence[str] = ()) -> Iterator[Environment]:
         """The build's environment, with `requirements` beside it. It is not evicted while it is open."""
         if build.wheel is None:
-            yield _existing(build, requirements)
+            yield _existing(build, requirements, self._settings.package.replace("-", "_"))
             return
-        name = digest(build.id, sorted(requirements), sys.base_prefix, sys.version)
+        beside = {requirement: fingerprint(requirement) for requirement in requirements}
+        name = digest(build.id, beside, sys.base_prefix, sys.version)
         is_new = not self._cache.holds("environments", name)
         wheel = build.wheel
 
@@ -86,9 +89,9 @@ class Environments:
 
     def _release(self, folder: Path) -> None:
         log.info("Evicting %s from the cache", folder.name)
-        others = [_packages(other) for other in folder.parent.iterdir() if other != folder]
-        shared = {item for packages in others for item in packages.items()}
-        if unused := [name for name, version in _packages(folder).items() if (name, version) not in shared]:
+        others = [_installed(other) for other in folder.parent.iterdir() if other != folder]
+        shared = {item for installed in others for item in installed.items()}
+        if unused := [name for name, origin in _installed(folder).items() if (name, origin) not in shared]:
             self._uv.forget(unused)
 
 
@@ -96,28 +99,40 @@ def _site_packages(folder: Path) -> Path:
     return Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
 
 
+def _installed(folder: Path) -> dict[str, tuple[str, str]]:
+    """Each distribution's version, with the record of its file unless it came from an index."""
+    installed: dict[str, tuple[str, str]] = {}
+    for info in sorted(_site_packages(folder).glob("*.dist-info")):  # whose METADATA may be yet to come
+        name, _, version = info.stem.rpartition("-")
+        source = PathDistribution(info).read_text("direct_url.json")
+        installed[canonicalize_name(name)] = version, source or ""
+    return installed
+
+
 def _packages(folder: Path) -> dict[str, str]:
-    found = distributions(path=[str(_site_packages(folder))])
-    return dict(sorted((canonicalize_name(each.name), each.version) for each in found))
+    return {name: version for name, (version, _) in sorted(_installed(folder).items())}
 
 
 def _check_installed(wheel: Wheel, folder: Path) -> None:
     """An override, or a dependency that ships the same files, can put another build in the wheel's place."""
-    installed = _packages(folder).get(wheel.package)
-    if installed is None or Version(installed) != Version(wheel.version):
-        raise TorchhoundError(f"Installing {wheel.filename} gave {wheel.package} {installed} instead.")
+    version, source = _installed(folder).get(wheel.package, ("", ""))
+    if wheel.sha256[:16] not in source:  # the kept wheel's folder is named by its hash
+        raise TorchhoundError(f"Installing {wheel.filename} gave another {wheel.package} {version} instead.")
     if wheel.git_version:
         stamp = _site_packages(folder) / wheel.modules[0] / "version.py"
         if wheel.git_version not in stamp.read_text(encoding="utf-8"):
             raise TorchhoundError(f"Installing {wheel.filename} gave the files of another commit.")
 
 
-def _existing(build: Build, requirements: Sequence[str]) -> Environment:
+def _existing(build: Build, requirements: Sequence[str], module: str) -> Environment:
     python = Path(str(build.interpreter))
     if requirements:
         log.warning("%s is used as it is: install %s in it yourself.", build.name, ", ".join(requirements))
     listing = run([python, "-c", _LIST_PACKAGES], f"Cannot use {build.name}")
-    packages: dict[str, str] = {
-        canonicalize_name(name): version for name, version in json.loads(listing).items()
-    }
-    return Environment(python, dict(sorted(packages.items())), "torch", managed=False)
+    try:
+        found = json.loads(listing.rstrip().rpartition("\n")[2])
+    except ValueError as error:
+        raise TorchhoundError(f"Cannot use {build.name}: it is not a Python interpreter.") from error
+    # Of two copies, the first on the path is imported.
+    packages: dict[str, str] = {canonicalize_name(name): version for name, version in reversed(found)}
+    return Environment(python, dict(sorted(packages.items())), module, managed=False)

@@ -16,6 +16,10 @@ from urllib.request import url2pathname
 
 # Weakest first, as pip ranks them.
 _SECTIONS = ("global", "install", ":env:")
+_SOURCES = (
+    *("index-url", "extra-index-url", "find-links", "no-index"),
+    *("trusted-host", "cert", "client-cert", "proxy"),
+)
 
 
 @functools.cache
@@ -26,9 +30,10 @@ def pip_settings() -> dict[str, str]:
         env={**os.environ, "PIP_QUIET": "0"},
         capture_output=True,
         text=True,
-        check=True,
-    ).stdout
-    entries = [line.partition("=") for line in listing.splitlines()]
+    )
+    if listing.returncode:
+        raise OSError("pip cannot read its settings. `pip config list` says why.")
+    entries = [line.partition("=") for line in listing.stdout.splitlines()]
     return {
         key.removeprefix(f"{section}."): ast.literal_eval(value)
         for section in _SECTIONS
@@ -37,12 +42,18 @@ def pip_settings() -> dict[str, str]:
     }
 
 
+def pip_variables(settings: Mapping[str, str]) -> dict[str, str]:
+    """Variables that make pip's other commands look where `pip install` would."""
+    return {f"PIP_{key.upper().replace('-', '_')}": settings[key] for key in _SOURCES if key in settings}
+
+
 def uv_variables(settings: Mapping[str, str]) -> dict[str, str]:
     """Variables that make uv look where pip would. Unlike arguments, they keep passwords out of `ps`."""
+    links = map(os.path.expanduser, settings.get("find-links", "").split())
     variables = {
         "UV_DEFAULT_INDEX": settings.get("index-url"),
         "UV_INDEX": " ".join(filter(_exists, settings.get("extra-index-url", "").split())),
-        "UV_FIND_LINKS": ",".join(filter(_exists, settings.get("find-links", "").split())),
+        "UV_FIND_LINKS": ",".join(filter(_exists, links)),
         "UV_INSECURE_HOST": " ".join(settings.get("trusted-host", "").split()),
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # pip's rule: the best version on any index
         "SSL_CERT_FILE": settings.get("cert"),

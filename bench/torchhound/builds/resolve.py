@@ -14,10 +14,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from torchhound.builds.build import Build, Wheel
 from torchhound.builds.downloads import without_secrets
-from torchhound.builds.pip_settings import pip_settings
+from torchhound.builds.pip_settings import pip_settings, pip_variables
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.programs import run
+from torchhound.programs import run, without_passwords
 from torchhound.store.records import create_record, find_record
 from torchhound.workspace import Workspace
 
@@ -45,7 +45,7 @@ def resolve(written: str, workspace: Workspace, variant: str = "cpu", base: Buil
         return _of_wheel(
             without_secrets(written), workspace.wheels.add_url(written, sha256[0] if sha256 else None)
         )
-    if written.endswith(".whl"):
+    if written.endswith(".whl") and (kind == "file" or "://" not in written):
         path = Path(url2pathname(urlsplit(written).path) if kind == "file" else written).expanduser()
         if not path.is_file():
             raise TorchhoundError(f"There is no wheel at {path}.")
@@ -87,8 +87,8 @@ def _interpreter(command: str) -> Build:
 def _commit(written: str, workspace: Workspace, base: Build | None) -> Build:
     # Both parts may hold an @: git@host:project@HEAD@{1}
     parts = re.fullmatch(r"(.+)@([^{:][^:]*)", written)
-    if parts is None:
-        raise TorchhoundError(f"git:{written} names no revision. Write git:REPO@REV.")
+    if parts is None or re.fullmatch(r"[\w+]+://[^/]*", parts[1]):  # that @ only ends a password
+        raise TorchhoundError(f"git:{without_passwords(written)} names no revision. Write git:REPO@REV.")
     repo = workspace.repo(parts[1])
     commit = repo.resolve(parts[2])
     if base is None:
@@ -106,10 +106,12 @@ def _release(written: str, workspace: Workspace) -> Wheel:
         requirement = Requirement(written)
     except InvalidRequirement:
         requirement = None
-    if requirement is None or not any(
-        pin.operator in {"==", "==="} and "*" not in pin.version for pin in requirement.specifier
+    if (
+        requirement is None
+        or requirement.marker
+        or not any(pin.operator in {"==", "==="} and "*" not in pin.version for pin in requirement.specifier)
     ):
-        raise TorchhoundError(f"Unknown build {written!r}. Write {SPELLINGS}.")
+        raise TorchhoundError(f"Unknown build {without_passwords(written)!r}. Write {SPELLINGS}.")
     if requirement.extras:
         raise TorchhoundError(
             f"A build has no extras. Leave them out, and add --with '{requirement.name}[...]'."
@@ -118,11 +120,12 @@ def _release(written: str, workspace: Workspace) -> Wheel:
     note = f"releases/{digest(str(requirement), sys.version, pip_settings())}"
     for key in cache.notes.keys(note):
         if (wheel := find_record(cache.notes, key, Wheel)) and workspace.wheels.is_kept(wheel):
+            workspace.wheels.path(wheel)  # counts as a use, or installing the other arm could evict it
             return wheel
     log.info("Fetching %s", written)
     with cache.scratch() as scratch:
         command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(scratch)]
-        run([*command, str(requirement)], f"Cannot find the build {written}")
+        run([*command, str(requirement)], f"Cannot find the build {written}", pip_variables(pip_settings()))
         wheel = workspace.wheels.add(next(scratch.glob("*.whl")))
     create_record(cache.notes, f"{note}-{wheel.sha256}.json", wheel)
     return wheel

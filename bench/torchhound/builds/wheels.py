@@ -16,6 +16,7 @@ from torchhound.builds.cache import Cache
 from torchhound.builds.downloads import download, url_filename, without_secrets
 from torchhound.errors import TorchhoundError
 from torchhound.store import Store
+from torchhound.store.objects import DamagedObjectError
 from torchhound.store.records import create_record, find_record
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Wheels:
         def fetch(folder: Path) -> None:
             self._store.download(wheel.key, folder / wheel.filename)
             if _sha256(folder / wheel.filename) != wheel.sha256:
-                raise TorchhoundError(f"{wheel.key} in the store {self._store.location} is damaged.")
+                raise DamagedObjectError(self._store.location, wheel.key, "its hash is wrong.")
 
         with self._cache.entry("wheels", _entry(wheel), fetch) as folder:
             return folder / wheel.filename
@@ -97,7 +98,7 @@ def _inspect(path: Path, sha256: str) -> Wheel:
             modules = _modules(names, parse_wheel_filename(path.name)[0].replace("-", "_"))
             stamp = f"{modules[0]}/version.py" if modules else ""
             found = _GIT_VERSION.search(archive.read(stamp).decode()) if stamp in names else None
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError) as error:
         raise TorchhoundError(f"The wheel {path.name} is torn or damaged: {error}") from error
     return Wheel(filename=path.name, sha256=sha256, modules=modules, git_version=found[1] if found else None)
 
