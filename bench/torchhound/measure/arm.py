@@ -25,6 +25,8 @@ _STEADY_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESH
 # These would put other code in the build's place, or make every process compile it again.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 _POLL_SECONDS = 0.25
+_MOST_LOG_BYTES = 1 << 24
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 class CaseFailedError(Exception):
@@ -127,6 +129,9 @@ class Arm:
     def close(self) -> None:
         self._kill_child()
         if self._process:
+            self._process.terminate()  # its guard finds even the processes that have left the group
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(self._timeout)
             kill_group(self._process)
             self._socket.close()
         self._process = self._greeting = None
@@ -152,6 +157,8 @@ class Arm:
         deadline = time.monotonic() + timeout
         while b"\n" not in self._unread:
             assert self._process
+            if self._log.stat().st_size > _MOST_LOG_BYTES:
+                os.truncate(self._log, 0)
             try:
                 received = self._socket.recv(1 << 16)
             except TimeoutError:
@@ -159,7 +166,7 @@ class Arm:
             except ConnectionError:
                 received = b""
             self._unread += received or b""
-            # A process that the case forked may hold the socket open after the worker has died.
+            # If the guard was killed, the processes below it may hold the socket open.
             if not received and (status := self._process.poll()) is not None:
                 self.close()
                 raise self._crash(status)
@@ -167,13 +174,18 @@ class Arm:
                 self.close()
                 raise CaseFailedError("timeout", f"no answer in {timeout:.3g} s")
         line, _, self._unread = self._unread.partition(b"\n")
-        return dict(json.loads(line))
+        message: Message = json.loads(line)
+        if "died" in message:
+            self.close()
+            raise self._crash(message["died"])
+        return message
 
     def _crash(self, status: int) -> CaseFailedError:
-        how = (
-            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-        )
-        said = last_words(self._log.read_text(errors="replace"), lines=2)
+        killer = _SIGNAL_NAMES.get(-status, f"signal {-status}")
+        how = f"was killed by {killer}" if status < 0 else f"exited with status {status}"
+        with self._log.open("rb") as log:
+            log.seek(max(self._log.stat().st_size - 4096, 0))
+            said = last_words(log.read(4096).decode(errors="replace"), lines=2)
         detail = f"the process {how}" + (f": {said}" if said else "")
         # SIGKILL is how the kernel ends a process that has run out of memory.
         return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)

@@ -103,7 +103,7 @@ class Bench:
         seconds = self._workload.measuring.seconds
         with self._sides(case, arms) as sides:
             loops = self._calibrate(sides)
-            self._take_turns(sides, loops, seconds * _WARM_UP_SHARE, least=1)
+            self._take_turns(sides, loops, seconds * _WARM_UP_SHARE, least=0)
             for side in sides:
                 side.turns.clear()
             self._take_turns(sides, loops, seconds, least=_LEAST_TURNS)
@@ -116,9 +116,11 @@ class Bench:
     def _calibrate(self, sides: list["_Side"]) -> int:
         """The calls in a turn: the same for both arms, and enough for the slower one to fill it."""
         target = _TURN_SECONDS.get(self._workload.device.partition(":")[0], _TURN_SECONDS["cuda"])
-        loops = 1
-        while (latencies := self._turn(sides, loops)) and max(latencies) * loops < target:
-            loops = max(loops + 1, math.ceil(min(target / max(*latencies, 1e-9), 10 * loops)))
+        loops, filled = 1, 0
+        while filled < 2 and (latencies := self._turn(sides, loops)):  # one full turn may be a hiccup
+            filled = filled + 1 if max(latencies) * loops >= target else 0
+            if not filled:
+                loops = max(loops + 1, math.ceil(min(target / max(*latencies, 1e-9), 10 * loops)))
         return loops
 
     def _take_turns(self, sides: list["_Side"], loops: int, seconds: float, least: int) -> None:

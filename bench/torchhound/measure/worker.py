@@ -3,6 +3,9 @@
 It imports only the standard library and the framework under test, and answers the driver one JSON line at a
 time. Where that is safe it imports once and forks for each case, so that a case has a process of its own for
 the price of a fork. Siblings run different cases, and so never count as two observations of one.
+
+Above it all waits a guard, which runs none of the build's code, and ends every process below it when the
+worker or the driver ends.
 """
 
 from __future__ import annotations
@@ -40,7 +43,7 @@ CHUNK = 1 << 12  # values converted at a time, so that comparing does not raise 
 
 LIBC = ctypes.CDLL(None)
 M_MMAP_THRESHOLD = -3
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 Message = dict[str, Any]
 
@@ -75,11 +78,29 @@ def threads() -> list[int]:
     return [int(task.name) for task in tasks.iterdir()] if tasks.is_dir() else []
 
 
+def children() -> set[int]:
+    found = set()
+    for status in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.add(int(status.name))
+    return found
+
+
+def end_children(spared: set[int]) -> None:
+    """A subreaper inherits the children of each process that it kills, even those in a new session."""
+    while doomed := children() - spared:
+        for child in doomed:
+            os.kill(child, signal.SIGKILL)
+        for child in doomed:
+            os.waitpid(child, 0)
+
+
 def tensors(value: Any) -> Iterator[Any]:
     if isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors(item)
-    elif all(hasattr(type(value), name) for name in ("shape", "dtype", "reshape", "tolist")):
+    elif all(hasattr(value, name) for name in ("shape", "dtype", "reshape", "tolist")):
         yield value
 
 
@@ -131,7 +152,9 @@ class Suite:
     def _preload(self, function: Any) -> None:
         """Import what a case would import for itself: only once, and in time for seeding."""
         named = getattr(getattr(function, "__code__", None), "co_names", ())
-        for module in (*getattr(function, "preload", ()), *({"numpy", "torch"} & set(named))):
+        seeded = {"numpy", "torch"} & {name.partition(".")[0] for name in named}
+        asked = getattr(function, "preload", ())
+        for module in (*([asked] if isinstance(asked, str) else asked), *sorted(seeded)):
             with contextlib.suppress(Exception):  # the case will meet the error, and be blamed alone
                 importlib.import_module(module)
 
@@ -141,7 +164,7 @@ class Run:
 
     def __init__(self, suite: Suite, name: str, config: Message) -> None:
         self.suite, self.name, self.config = suite, name, config
-        self.framework = suite.framework or sys.modules.get("torch")
+        self.framework: Any = suite.framework or sys.modules.get("torch")
         self.call: Callable[[], Any]
         self.cuda: Any = None
         self.calls = self.faults = self.memory_before = self.memory_peak = 0
@@ -264,11 +287,20 @@ class Channel:
         os.set_inheritable(descriptor, False)
         self._socket = socket.socket(fileno=descriptor)
         self._lines = self._socket.makefile("rb")
+        self._speaker = os.getpid()
+
+    def fork(self) -> int:
+        """Fork a process that may answer the driver too."""
+        child = os.fork()
+        self._speaker = os.getpid()
+        return child
 
     def __iter__(self) -> Iterator[Message]:
         return map(json.loads, self._lines)
 
     def send(self, message: Message) -> None:
+        if os.getpid() != self._speaker:  # the suite forked, and its copy has returned or raised
+            os._exit(0)
         self._socket.sendall(json.dumps(message, default=repr).encode() + b"\n")
 
 
@@ -276,7 +308,7 @@ def failure(error: BaseException) -> Message:
     traceback.print_exception(error)
     if isinstance(error, DeviceMissingError):
         return {"fault": str(error)}
-    detail = f"{type(error).__name__}: {error}"[:500]
+    detail = f"{type(error).__name__}: {error}"[:500].encode(errors="replace").decode()
     if isinstance(error, NotImplementedError):
         return {"failed": "unsupported", "detail": detail}
     starved = isinstance(error, MemoryError) or "out of memory" in detail or "allocate memory" in detail
@@ -298,29 +330,55 @@ def serve_case(run: Run, channel: Channel) -> None:
         os._exit(0)
 
 
+def guard(channel: Channel) -> None:
+    """Fork, and return only in the child. The parent clears up after it, or on SIGTERM."""
+    awaited = {signal.SIGTERM, signal.SIGCHLD}
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    libc("prctl", PR_SET_PDEATHSIG, signal.SIGTERM)
+    libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
+    worker = channel.fork()
+    if worker == 0:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, awaited)
+        return
+    try:
+        while signal.sigwait(awaited) == signal.SIGCHLD:
+            ended, status = os.waitpid(worker, os.WNOHANG)
+            if ended:
+                channel.send({"died": os.waitstatus_to_exitcode(status)})
+                break
+    finally:
+        end_children(set())
+        os._exit(0)
+
+
 def main(config: Message) -> None:
-    libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     channel = Channel(config["channel"])
+    guard(channel)
+    libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
     try:
         suite = Suite(config)
     except BaseException as error:
-        channel.send(failure(error))
+        message = failure(error)
+        channel.send(message | {"failed": "error"} if message.get("failed") == "unsupported" else message)
         return
     memory_in_use()
     gc.freeze()
-    forks = len(threads()) == 1  # a thread pool or a CUDA context would not survive a fork
+    # A thread pool or a CUDA context would not survive a fork, and a SIGCHLD handler could reap our child.
+    forks = len(threads()) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
     channel.send({"cases": suite.describe(), "forks": forks})
     for request in channel:
         if "case" not in request:
             continue  # meant for a child that has died
-        child = os.fork() if forks else 0
+        helpers = children()  # what the import started, the cases may need
+        child = channel.fork() if forks else 0
         if child == 0:
             if forks:
                 os.setpgid(0, 0)
-                libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)
             serve_case(Run(suite, request["case"], config), channel)
-        channel.send({"ended": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        end_children(helpers)
+        channel.send({"ended": status})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,170 @@
+import json
+import os
+import random
+import statistics
+import sys
+from pathlib import Path
+
+import pytest
+
+from torchhound.measure.experiment import open_bench
+from torchhound.workspace import Workspace
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
+
+MIB = 1 << 20
+FACTS = """
+    import json, random
+    def bench_case(device):
+        facts = {
+            "pid": os.getpid(), "device": device, "draw": random.random(), "hash": hash("text"),
+            "cores": sorted(os.sched_getaffinity(0)), "variables": dict(os.environ),
+            "modules": list(sys.modules),
+        }
+        with open("facts", "a") as file:
+            print(json.dumps(facts), file=file)
+        return toy.rest
+"""
+TENSOR = """
+class Tensor:
+    def __init__(self, values, dtype="float32"):
+        self.values, self.shape, self.dtype = values, (len(values),), dtype
+    def reshape(self, size):
+        return self
+    def __getitem__(self, part):
+        return Tensor(self.values[part])
+    def tolist(self):
+        return self.values
+"""
+
+
+def facts():
+    return [json.loads(line) for line in Path("facts").read_text().splitlines()]
+
+
+@linux
+def test_both_arms_of_a_pair_get_the_same_conditions_in_fresh_processes(plan, monkeypatch, tmp_path):
+    (tmp_path / "toy.py").write_text("raise SystemExit('a checkout hid the build')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with open_bench(plan(FACTS), Workspace()) as (bench, _):
+        for _ in range(2):
+            bench.pair(bench.cases())
+    first, second, third, fourth = seen = facts()
+    assert len({each["pid"] for each in seen}) == 4
+    assert {(each["device"], each["draw"]) for each in seen} == {("cpu", random.Random(0).random())}
+    assert first["hash"] == second["hash"] != third["hash"] == fourth["hash"]
+    assert first["cores"] == second["cores"]
+    assert len(first["cores"]) == 1
+    assert first["variables"]["OMP_NUM_THREADS"] == "1"
+    assert first["variables"]["MALLOC_MMAP_THRESHOLD_"] == "33554432"
+    assert not {"torchhound", "numpy"} & set(first["modules"])
+
+
+@linux
+def test_pinning_and_the_allocator_can_be_left_alone(one_pair, monkeypatch):
+    for name, value in {"PIN": "false", "STEADY_ALLOCATOR": "false", "THREADS": "3"}.items():
+        monkeypatch.setenv(f"TORCHHOUND_MEASURING__{name}", value)
+    one_pair(FACTS)
+    for seen in facts():
+        assert set(seen["cores"]) == os.sched_getaffinity(0)
+        assert seen["variables"]["OMP_NUM_THREADS"] == "3"
+        assert "MALLOC_MMAP_THRESHOLD_" not in seen["variables"]
+
+
+def test_arms_take_turns_in_random_order_and_never_overlap(one_pair, monkeypatch):
+    monkeypatch.setattr("torchhound.measure.pairs._LEAST_TURNS", 60)
+    pair = one_pair("""
+        def bench_case():
+            trace = os.open("trace", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            mark = b"t" if toy.NEW else b"c"
+            return lambda: (os.write(trace, mark), time.sleep(0.001), os.write(trace, mark))
+    """)["case"]
+    turns = len(pair.control.samples["latency"])
+    assert turns == len(pair.treatment.samples["latency"]) == len(pair.treatment.samples["cpu_time"]) >= 60
+    trace = Path("trace").read_text()[-4 * turns :]
+    assert {trace[start : start + 4] for start in range(0, len(trace), 4)} == {"cctt", "ttcc"}
+    assert min(pair.control.samples["latency"]) >= 0.001 > statistics.median(pair.control.samples["cpu_time"])
+
+
+def test_a_short_call_gets_an_inner_loop_even_after_a_hiccup(plan, monkeypatch):
+    monkeypatch.setattr("torchhound.measure.pairs._TURN_SECONDS", {"cpu": 0.05, "cuda": 0.05})
+    job = plan("""
+        def bench_case():
+            naps, calls = {3: 0.1}, iter(range(1, 1 << 60))
+            def call():
+                if (number := next(calls)) in naps:
+                    time.sleep(naps[number])
+                if number == 5000:
+                    open("looped", "w").close()
+            return call
+    """)
+    with open_bench(job, Workspace()) as (bench, _):
+        pair = bench.pair(bench.cases())["case"]
+    assert Path("looped").exists()
+    assert statistics.median(pair.control.samples["latency"]) < 1e-4
+
+
+@linux
+def test_memory_shows_a_peak_and_a_leak_and_stays_with_its_case(one_pair):
+    measured = one_pair("""
+        def bench_peak():
+            return lambda: len(b"x" * (toy.NEW * 60 << 20))
+        def bench_leak():
+            kept = []
+            def call():
+                toy.spin(0.001)
+                if toy.NEW and len(kept) < 7:
+                    kept.append(b"x" * (10 << 20))
+            return call
+        def bench_quiet():
+            return toy.rest
+    """)
+    grown = {
+        name: (pair.treatment.samples["host_memory"][0] - pair.control.samples["host_memory"][0]) / MIB
+        for name, pair in measured.items()
+    }
+    assert grown == pytest.approx({"peak": 60, "leak": 70, "quiet": 0}, abs=5)
+
+
+def test_outputs_are_compared(plan):
+    job = plan(
+        """
+        import random
+        from toy import NEW, Tensor
+        def returning(make):
+            return lambda: make
+        bench_seeded = returning(lambda: Tensor([random.random(), float("nan")]))
+        bench_rounded = returning(lambda: Tensor([1 + NEW * 1e-6]))
+        bench_wrong = returning(lambda: {"a": [Tensor([1.0]), Tensor([1.0, 2.0 + NEW])]})
+        bench_off_by_one = returning(lambda: Tensor([10_000 + NEW], "int64"))
+        bench_retyped = returning(lambda: Tensor([1.0], "float16" if NEW else "float32"))
+        bench_lost = returning(lambda: None if NEW else Tensor([1.0]))
+        bench_unstable = returning(lambda: Tensor([float(byte) for byte in os.urandom(16)]))
+        bench_plain = returning(lambda: NEW)
+        bench_opted_out = returning(lambda: Tensor([float(NEW)]))
+        bench_opted_out.compare_output = False
+        """,
+        TENSOR,
+        TENSOR,
+    )
+    with open_bench(job, Workspace()) as (bench, _):
+        bench.pair(cases := bench.cases())
+        outputs = {name: (pair.output, pair.output_detail) for name, pair in bench.pair(cases).items()}
+    assert outputs.pop("unstable")[0] == "unstable"
+    assert outputs == {
+        "seeded": ("same", ""),
+        "rounded": ("same", ""),
+        "wrong": ("different", "tensor 1: 1 of 2 values differ; 2 became 3"),
+        "off_by_one": ("different", "tensor 0: 1 of 1 values differ; 10000 became 10001"),
+        "retyped": ("different", "tensor 0: float32[1] became float16[1]"),
+        "lost": ("different", "1 tensors became 0"),
+        "plain": (None, ""),
+        "opted_out": (None, ""),
+    }
+
+
+def test_a_case_that_asks_for_torch_gets_the_builds_own_module_seeded(one_pair):
+    seeding = "seeds = []\nmanual_seed = seeds.append"
+    suite = "def bench_case(torch):\n    assert torch is toy and toy.seeds == [0]\n    return toy.rest"
+    pair = one_pair(suite, seeding, seeding)["case"]
+    assert pair.control.status == pair.treatment.status == "ok"
