@@ -1,7 +1,7 @@
 """Suite files: found, checked and described without being run."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ from torchhound.judge.metrics import Limit
 from torchhound.measure.results import Case
 
 _BUILTIN = {path.stem: path for path in Path(__file__).with_name("builtin").glob("[a-z]*.py")}
+# These change how a case is judged or started, and not what it measures.
+_INERT_OPTIONS = {"floor", "tolerance", "timeout", "compare_output", "preload"}
+_EVERY_CASE = "*"
 
 
 def find_suite(suite: str) -> Path:
@@ -31,7 +34,7 @@ def suite_reference(suite: str) -> str:
 
 def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case]:
     """Cases from the names and options that a worker found."""
-    statements = _parse(suite).body
+    statements = list(_statements(_parse(suite)))
     return [
         replace(_case(each), definition=_definition(statements, f"bench_{each['name']}"))
         for each in described
@@ -70,26 +73,58 @@ def _case(described: Mapping[str, Any]) -> Case:
     return case
 
 
+def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
+    """The file's top level, without docstrings, and with each imported name on its own."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            del node.body[0]
+    for statement in tree.body:
+        match statement:
+            case ast.Import(aliases):
+                yield from (ast.Import([alias]) for alias in aliases)
+            case ast.ImportFrom(module, aliases, level):
+                yield from (ast.ImportFrom(module, [alias], level) for alias in aliases)
+            case ast.Assign([ast.Attribute(ast.Name(name), option)]) if (
+                name.startswith("bench_") and option in _INERT_OPTIONS
+            ):
+                pass
+            case _:
+                yield statement
+
+
 def _definition(statements: list[ast.stmt], function: str) -> str:
     """A digest of the function and of all that it reaches in its file, without comments."""
-    wanted = {function}
+    if not any(function in _defines(each) for each in statements):  # a loop or a factory made it
+        return digest([ast.unparse(each) for each in statements])
+    wanted = {function, _EVERY_CASE}
     reached: list[ast.stmt] = []
     while more := [each for each in statements if each not in reached and _defines(each) & wanted]:
         reached += more
         wanted |= {node.id for each in more for node in ast.walk(each) if isinstance(node, ast.Name)}
-    # A case that a loop or a factory made depends on who knows what.
-    return digest([ast.unparse(each) for each in statements if each in reached or not reached])
+    return digest([ast.unparse(each) for each in statements if each in reached])
 
 
 def _defines(statement: ast.stmt) -> set[str]:
+    """The names whose values a statement sets or changes."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
+    if isinstance(statement, ast.Expr):  # a bare call is there for its effect
+        return {_EVERY_CASE}
     names = set()
     for node in ast.walk(statement):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            names.add(_root(node))
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            names.add(_root(node.value.func))
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             names.add(node.name)
     return names
+
+
+def _root(node: ast.expr) -> str:
+    """`a`, of `a.b[c].d`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return ast.unparse(node)
