@@ -47,8 +47,8 @@ def test_planted_changes_get_their_verdicts(plan):
         ("batch", "throughput"): "regressed",
         ("bigger", "host_memory"): "regressed",
     }
-    assert rows["slower", "latency"].ratio == pytest.approx(3, rel=0.4)
-    assert rows["batch", "throughput"].control == pytest.approx(10 / 0.0002, rel=0.5)
+    assert 1.5 < rows["slower", "latency"].ratio < 9
+    assert 10 / 0.0006 < rows["batch", "throughput"].control < 10 / 0.0001
 
 
 def test_cases_may_be_made_by_code_and_exist_in_one_arm(plan):

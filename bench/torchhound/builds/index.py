@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from packaging.tags import Tag, sys_tags
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion
-from pypi_simple import ProjectPage
 
 from torchhound.builds.downloads import get_page, url_filename
 
@@ -29,6 +28,8 @@ def read_index(index_url: str, variant: str, package: str) -> dict[str, Link]:
 
 
 def parse_index(html: bytes, address: str, package: str) -> dict[str, Link]:
+    from pypi_simple import ProjectPage  # slow to import, and only nightlies need it
+
     # The link's text may be a path, so the name comes from its address.
     return {
         url_filename(file.url): Link(file.url, file.digests.get("sha256"))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -20,15 +21,23 @@ CANNOT = 2
 _UNWRAPPED = 400  # a pipe has no width
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on unheard, as after `| head`. rich would exit with 1, which means a signal."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def show(format: Format, text: RenderableType, markdown: str, document: Any) -> None:
     if format is Format.text:
         show_text(text)
     else:
-        print(markdown if format is Format.markdown else json.dumps(document, indent=2, allow_nan=False))
+        result = markdown if format is Format.markdown else json.dumps(document, indent=2, allow_nan=False)
+        _Console().out(result, highlight=False)
 
 
 def show_text(text: RenderableType) -> None:
-    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text)
+    _Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text)
 
 
 class _Progress(logging.Handler):
@@ -53,7 +62,7 @@ class _Progress(logging.Handler):
 @contextmanager
 def progress() -> Iterator[None]:
     """Show the engine's log while long work goes on."""
-    console = Console(stderr=True)
+    console = _Console(stderr=True)
     status = Status("", console=console)
     logger, handler = logging.getLogger("torchhound"), _Progress(console, status)
     logger.setLevel(logging.INFO)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 def code(value: object) -> str:
     """A code span, inside which GitHub renders no markup, links no address and mentions nobody."""
-    text = " ".join(str(value).split())
+    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""

@@ -1,12 +1,14 @@
 """A table of verdicts: the worst on top, and the unchanged folded into the headline."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.text import Text
 
 from torchhound.judge.verdicts import Verdict
 from torchhound.report import markdown, text
-from torchhound.report.phrases import change, note, quantity
+from torchhound.report.phrases import change, counted, note, quantity
 
 _HEADER = ("verdict", "case", "metric", "change", "control", "treatment", "pairs")
 _STYLES = {"broken": "bold red", "regressed": "red", "improved": "green", "fixed": "green"}
@@ -14,12 +16,8 @@ _STYLES = {"broken": "bold red", "regressed": "red", "improved": "green", "fixed
 
 def verdicts_text(verdicts: Sequence[Verdict]) -> RenderableType:
     shown = _worth_showing(verdicts)
-    rows = [
-        (text.plain(row.verdict, _STYLES.get(row.verdict, "yellow")), row.case, *_numbers(row))
-        for row in shown
-    ]
     notes = [text.plain(f"{row.case}, {row.metric}: {note(row)}") for row in shown if note(row)]
-    return Group("", text.table(_HEADER, rows, right=_HEADER[-3:]), *notes, "") if shown else Group()
+    return Group("", _Table(shown), *notes, "") if shown else Group()
 
 
 def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
@@ -28,6 +26,38 @@ def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
         for row in _worth_showing(verdicts)
     ]
     return markdown.table((*_HEADER, "note"), rows) if rows else ""
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Where a row does not fit on one line, its values go under its change, so that names stay whole."""
+
+    rows: Sequence[Verdict]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        wide = text.table(
+            _HEADER, [(_word(row), row.case, *_numbers(row)) for row in self.rows], _HEADER[-3:]
+        )
+        if (
+            console.measure(wide, options=options.update_width(options.max_width + 1)).maximum
+            <= options.max_width
+        ):
+            yield wide
+        else:
+            yield text.table(
+                _HEADER[:4], [(_word(row), row.case, row.metric, _stacked(row)) for row in self.rows]
+            )
+
+
+def _word(row: Verdict) -> Text:
+    return text.plain(row.verdict, _STYLES.get(row.verdict, "yellow"))
+
+
+def _stacked(row: Verdict) -> Text:
+    _, moved, control, treatment, _ = _numbers(row)
+    values = f"{control} → {treatment}, " if control else ""
+    lines = (text.plain(moved), text.plain(values + counted(row.pairs, "pair"), "dim"))
+    return Text("\n").join(filter(None, lines))
 
 
 def _worth_showing(verdicts: Sequence[Verdict]) -> list[Verdict]:
