@@ -47,14 +47,14 @@ def plan_comparison(
     selection = Selection(suite=suite_reference(suite or settings.suite), keyword=keyword)
     beside = tuple(map(portable, requirements))
     variant = settings.target_for(device).variant
-    under = resolve(base, workspace, variant) if base else None
+    under = resolve(base, workspace, variant, None, requirements) if base else None
     job = Job(
         run=run,
         role="compare",
         target="on-demand",
         date=dt.datetime.now(dt.UTC).date(),
-        control=resolve(control, workspace, variant, under),
-        treatment=resolve(treatment, workspace, variant, under),
+        control=resolve(control, workspace, variant, under, requirements),
+        treatment=resolve(treatment, workspace, variant, under, requirements),
         selection=selection,
         device=device,
         requirements=beside,

@@ -82,6 +82,10 @@ class Recipe(Model):
 
     command: str | None = Field(None, description="Runs in a checkout, and leaves a wheel in `$WHEEL_DIR`.")
     variables: dict[str, str] = Field({}, description="Environment variables for the command.")
+    libraries: dict[str, str] = Field(
+        {},
+        description="Repositories by package name, of requirements that must be built against each commit.",
+    )
 
 
 class Settings(BaseSettings):

@@ -40,6 +40,8 @@ class Build(Model):
     """How it is written on the command line."""
     wheel: Wheel | None = None
     overlay: Overlay | None = None
+    libraries: tuple[Wheel, ...] = ()
+    """Built against `wheel`, and installed in place of the requirements that name them."""
     interpreter: str | None = None
     """In place of a wheel, for an environment that is used as it is."""
     commit: str | None = None
@@ -49,7 +51,8 @@ class Build(Model):
     @property
     def id(self) -> str:
         """The same for builds with the same content."""
-        return digest(self.wheel and self.wheel.sha256, self.overlay and dict(self.overlay), self.interpreter)
+        own = self.wheel and self.wheel.sha256, self.overlay and dict(self.overlay), self.interpreter
+        return digest(*own, *(library.sha256 for library in self.libraries))
 
     @property
     def version(self) -> str | None:

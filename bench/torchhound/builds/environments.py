@@ -16,6 +16,7 @@ from torchhound.builds.build import Build, Wheel
 from torchhound.builds.cache import Cache, link_tree
 from torchhound.builds.index import variant_url
 from torchhound.builds.overlays import apply_overlay
+from torchhound.builds.recipes import package_of
 from torchhound.builds.requirements import fingerprint
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
@@ -82,9 +83,13 @@ class Environments:
     def _install(self, build: Build, wheel: Wheel, requirements: Sequence[str], folder: Path) -> None:
         log.info("Installing %s", build.name)
         index = variant_url(self._settings.index_url, build.variant) if build.variant else None
-        source = self._wheels.path(wheel).as_uri()
+        own = {each.package: self._wheels.path(each).as_uri() for each in (wheel, *build.libraries)}
+        built = {library.package for library in build.libraries}
+        others = [requirement for requirement in requirements if package_of(requirement) not in built]
         python = self._uv.create_environment(folder)
-        self._uv.install(python, [f"{wheel.package} @ {source}", *requirements], build.name, index)
+        self._uv.install(
+            python, [*(f"{name} @ {url}" for name, url in own.items()), *others], build.name, index
+        )
         _check_installed(wheel, folder)
 
     def _release(self, folder: Path) -> None:

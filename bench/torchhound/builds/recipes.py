@@ -1,12 +1,18 @@
 """Source builds: a commit becomes a wheel, kept in the store by commit and recipe with its log."""
 
+import datetime as dt
 import logging
 import os
+import re
+import shlex
 import subprocess
+import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.tags import sys_tags
+from packaging.utils import canonicalize_name
 
 from torchhound.builds.build import Build, Wheel
 from torchhound.builds.cache import Cache
@@ -16,7 +22,7 @@ from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.programs import kill_group, last_words
+from torchhound.programs import kill_group, last_words, without_passwords
 from torchhound.settings import Recipe
 from torchhound.store import Store
 from torchhound.store.records import agree_on, find_record
@@ -31,15 +37,52 @@ if command -v ccache >/dev/null; then
   for language in C CXX CUDA; do export "CMAKE_${language}_COMPILER_LAUNCHER=ccache"; done
   export CCACHE_BASEDIR="$PWD" CCACHE_NOHASHDIR=1
 fi
-uv pip install $UV_FLAGS --exclude-newer "$COMMIT_DATE" --requirement requirements.txt
+if grep -q '^\\[dependency-groups\\]' pyproject.toml; then
+  uv pip install $UV_FLAGS --group dev
+else
+  uv pip install $UV_FLAGS --requirement requirements.txt setuptools wheel cmake ninja
+fi
+if [ "$(uname -sm)" = "Linux x86_64" ] && [ -f cmake/Modules/FindMKL.cmake ]; then
+  uv pip install $UV_FLAGS mkl-static mkl-include
+fi
+export CMAKE_PREFIX_PATH="$VIRTUAL_ENV${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
 uv build --wheel --no-build-isolation --out-dir "$WHEEL_DIR"
 """,
     variables={"BUILD_TEST": "0"},
+    libraries={
+        "torchvision": "https://github.com/pytorch/vision",
+        "torchaudio": "https://github.com/pytorch/audio",
+    },
 )
+# With no isolation, or the library would be compiled against a release in place of the commit's wheel.
+_LIBRARY = """\
+set -e
+uv pip install $UV_FLAGS "$AGAINST" {requirements}
+uv build --wheel --no-build-isolation --out-dir "$WHEEL_DIR"
+"""
 
 
 class BuildFailedError(TorchhoundError):
     """The commit itself does not build."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    repo: Repo
+    commit: str
+    recipe: Recipe
+    against: Wheel | None = None
+
+    @property
+    def prefix(self) -> str:
+        how = self.recipe.command, self.recipe.variables, self.against and self.against.sha256
+        return f"compiled/{self.commit}/{digest(how, next(iter(sys_tags())))}"
+
+
+def package_of(requirement: str) -> str:
+    """The name that a requirement starts with, or nothing for a path or a URL."""
+    name = re.match(r"\s*([\w.-]+)\s*(?:$|[\[<>=!~;@(])", requirement)
+    return canonicalize_name(name[1]) if name else ""
 
 
 class Compiler:
@@ -50,13 +93,16 @@ class Compiler:
         self._wheels = wheels
 
     def build(self, repo: Repo, commit: str, requirements: Sequence[str] = ()) -> Build:
-        """The commit's wheel, compiled now unless the store has it."""
+        """The commit's wheel, with the recipe's libraries that `requirements` name. Each is compiled once."""
         recipe = self._recipe_for(repo, commit)
-        prefix = f"compiled/{commit}/{digest(dict(recipe), next(iter(sys_tags())))}"
-        wheel = find_record(self._store, f"{prefix}.json", Wheel) or self._compile(
-            repo, commit, recipe, prefix
+        wheel = self._wheel(_Order(repo, commit, recipe))
+        named = set(map(package_of, requirements))
+        libraries = tuple(
+            self._library(Repo(location, self._cache), repo.describe(commit).date, wheel, recipe)
+            for name, location in sorted(recipe.libraries.items())
+            if canonicalize_name(name) in named
         )
-        return Build(name=f"git:{repo.location}@{commit}", wheel=wheel, commit=commit)
+        return Build(name=f"git:{repo.location}@{commit}", wheel=wheel, libraries=libraries, commit=commit)
 
     def _recipe_for(self, repo: Repo, commit: str) -> Recipe:
         is_pytorch = repo.read(commit, "aten/src/ATen/native/native_functions.yaml") is not None
@@ -64,29 +110,38 @@ class Compiler:
         return Recipe(
             command=self._recipe.command or default.command,
             variables=default.variables | self._recipe.variables,
+            libraries=default.libraries | self._recipe.libraries,
         )
 
-    def _compile(self, repo: Repo, commit: str, recipe: Recipe, prefix: str) -> Wheel:
-        log.info("Building %s", commit[:12])
+    def _library(self, repo: Repo, moment: dt.datetime, against: Wheel, recipe: Recipe) -> Wheel:
+        commit = repo.last_before(moment)
+        needs = [each for each in _build_requirements(repo, commit) if package_of(each) != against.package]
+        command = _LIBRARY.format(requirements=shlex.join(needs))
+        return self._wheel(_Order(repo, commit, Recipe(command=command, variables=recipe.variables), against))
+
+    def _wheel(self, order: _Order) -> Wheel:
+        return find_record(self._store, f"{order.prefix}.json", Wheel) or self._compile(order)
+
+    def _compile(self, order: _Order) -> Wheel:
+        log.info("Building %s", order.commit[:12])
         with self._cache.scratch() as scratch:
-            repo.checkout(commit, scratch / "source")
-            status = self._run(recipe, scratch, repo.describe(commit).date.isoformat())
-            output = (scratch / "log").read_bytes()
-            log_key = f"{prefix}-{digest(output.hex())}.log"
-            self._store.create(log_key, output)
+            order.repo.checkout(order.commit, scratch / "source")
+            status = self._run(order, scratch)
+            output = without_passwords((scratch / "log").read_text(encoding="utf-8", errors="replace"))
+            log_key = f"{order.prefix}-{digest(output)}.log"
+            self._store.create(log_key, output.encode())
             built = sorted((scratch / "wheels").glob("*.whl"))
             if status or len(built) != 1:
-                cause = (
-                    last_words(output.decode(errors="replace")) if status else f"it left {len(built)} wheels."
-                )
+                cause = last_words(output) if status else f"it left {len(built)} wheels"
+                what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
                 raise BuildFailedError(
-                    f"Commit {commit[:12]} does not build: {cause} Log: {self._store.location}/{log_key}"
+                    f"{what} does not build: {cause} (log: {self._store.location}/{log_key})"
                 )
             wheel = self._wheels.add(built[0])
         self._wheels.mirror(wheel)
-        return agree_on(self._store, f"{prefix}.json", wheel)
+        return agree_on(self._store, f"{order.prefix}.json", wheel)
 
-    def _run(self, recipe: Recipe, scratch: Path, commit_date: str) -> int:
+    def _run(self, order: _Order, scratch: Path) -> int:
         uv = Uv(self._cache)
         python = uv.create_environment(scratch / "environment")
         (python.parent / "uv").symlink_to(uv.program)
@@ -94,17 +149,19 @@ class Compiler:
         variables = {
             "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
             "VIRTUAL_ENV": str(scratch / "environment"),
+            "UV_PYTHON": str(python),  # over a .python-version in the checkout
             "UV_FLAGS": " ".join(uv_flags(pip_settings())),
             "WHEEL_DIR": str(scratch / "wheels"),
-            "COMMIT_DATE": commit_date,
+            "AGAINST": str(self._wheels.path(order.against)) if order.against else "",
+            "COMMIT_DATE": order.repo.describe(order.commit).date.isoformat(),
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(self._cache.root / "ccache")),
         }
         with (scratch / "log").open("wb") as output:
             process = subprocess.Popen(
-                str(recipe.command),
+                str(order.recipe.command),
                 shell=True,
                 cwd=scratch / "source",
-                env={**os.environ, **uv.variables(), **variables, **recipe.variables},
+                env={**os.environ, **uv.variables(), **variables, **order.recipe.variables},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -114,3 +171,11 @@ class Compiler:
                 return process.wait()
             finally:
                 kill_group(process)
+
+
+def _build_requirements(repo: Repo, commit: str) -> list[str]:
+    try:
+        project = tomllib.loads((repo.read(commit, "pyproject.toml") or b"").decode(errors="replace"))
+    except tomllib.TOMLDecodeError:  # the build will say so
+        project = {}
+    return list(project.get("build-system", {}).get("requires", ["setuptools", "wheel"]))

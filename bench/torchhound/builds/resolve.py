@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
@@ -29,7 +30,13 @@ SPELLINGS = (
 )
 
 
-def resolve(written: str, workspace: Workspace, variant: str = "cpu", base: Build | None = None) -> Build:
+def resolve(
+    written: str,
+    workspace: Workspace,
+    variant: str = "cpu",
+    base: Build | None = None,
+    requirements: Sequence[str] = (),
+) -> Build:
     """Fetch or compile what `written` names. With a `base`, a commit is laid over that wheel instead."""
     written = written.strip()
     kind, _, rest = written.partition(":")
@@ -39,7 +46,7 @@ def resolve(written: str, workspace: Workspace, variant: str = "cpu", base: Buil
     if kind == "python":
         return _interpreter(rest)
     if kind == "git":
-        return _commit(rest, workspace, base)
+        return _commit(rest, workspace, base, requirements)
     if kind in {"http", "https"}:
         sha256 = parse_qs(urlsplit(written).fragment).get("sha256")
         return _of_wheel(
@@ -84,7 +91,7 @@ def _interpreter(command: str) -> Build:
     return Build(name=f"python:{python}", interpreter=str(python))
 
 
-def _commit(written: str, workspace: Workspace, base: Build | None) -> Build:
+def _commit(written: str, workspace: Workspace, base: Build | None, requirements: Sequence[str]) -> Build:
     # Both parts may hold an @: git@host:project@HEAD@{1}
     parts = re.fullmatch(r"(.+)@([^{:][^:]*)", written)
     if parts is None or re.fullmatch(r"[\w+]+://[^/]*", parts[1]):  # that @ only ends a password
@@ -92,7 +99,7 @@ def _commit(written: str, workspace: Workspace, base: Build | None) -> Build:
     repo = workspace.repo(parts[1])
     commit = repo.resolve(parts[2])
     if base is None:
-        return workspace.compiler.build(repo, commit)
+        return workspace.compiler.build(repo, commit, requirements)
     if overlaid := workspace.layout(repo, base).overlay(base, commit, workspace.store):
         return overlaid
     raise TorchhoundError(
