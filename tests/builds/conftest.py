@@ -10,7 +10,9 @@ def pip(monkeypatch):
     """Replace all of the user's pip settings with those given."""
 
     def configure(**settings):
-        for name in [name for name in os.environ if name.startswith(("PIP_", "UV_", "REQUESTS_CA", "CURL_CA"))]:
+        for name in [
+            name for name in os.environ if name.startswith(("PIP_", "UV_", "REQUESTS_CA", "CURL_CA"))
+        ]:
             monkeypatch.delenv(name)
         quiet = {"config_file": os.devnull, "disable_pip_version_check": 1, "no_cache_dir": 1, "retries": 0}
         for key, value in (quiet | settings).items():
