@@ -6,7 +6,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from tests import toy
+from tests import projects, toy
 from torchhound.bisection import rounds, state
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
@@ -204,3 +204,31 @@ def test_a_fault_of_ours_is_no_evidence(history, incident, monkeypatch):
         with pytest.raises(TorchhoundError, match="disk"):
             rounds.measure(workspace, ID)
     assert blamed(finish(workspace)) == [(history.commits[2],)]
+
+
+def test_a_flaky_crash(history, incident, tmp_path):
+    count = f"with open({str(tmp_path / 'imports')!r}, 'a') as file: file.write('x'); TURN = file.tell()\n"
+    plant(history, {2: {INIT: count + toy.source(body="if TURN % 2: os.abort()")}}, length=2)
+    (culprit,) = finish(incident([0, 2], [signal(word="broken", ratio=None)])).culprits
+    assert culprit.commits == (history.commits[2],)
+    assert 0.3 < culprit.cases[0].failure_rate < 0.7
+
+
+def test_native_code_that_fails_to_compile_twice_is_given_up(history, incident):
+    history.commit(projects.buildable())
+    history.commit({"generate.py": "raise SystemExit(1)"})
+    for _ in range(8):
+        history.commit()
+    history.commit({"generate.py": "", INIT: toy.source(work=3)})
+    result = finish(incident([1, -1]))
+    assert (blamed(result), result.compilations) == ([tuple(history.commits[2:])], 4)
+
+
+def test_a_change_that_only_the_published_wheel_has_is_the_environment(history, incident, monkeypatch):
+    history.commit(projects.buildable())
+    history.commit({"flags.cfg": ""})
+    published = iter([toy.source(), toy.source(work=3)])
+    monkeypatch.setattr(history, "files", lambda _: {INIT: next(published)})
+    result = finish(incident([1, 2]))
+    assert (result.outcome, result.compilations) == ("environment", 2)
+    assert INIT in result.differences[0].packaging[0]

@@ -48,6 +48,7 @@ class CaseWork:
         self._gauge = SuiteGauge(job, journal, workspace)
         self._stages = Stages(request, self._gauge, journal, workspace)
         self._findings: list[Finding] = []
+        self._gone: list[Signal] = []
         self._blames: dict[tuple[str, ...], _Blame] = {}
 
     def result(self) -> Result:
@@ -60,7 +61,8 @@ class CaseWork:
         self._search(sorted(signals, key=lambda signal: -signal.harm))
         culprits = [self._culprit(blame) for blame in self._blames.values()]
         wheels = dict.fromkeys(builds_of(each) for each in self._findings if each.outcome == "environment")
-        left = dict.fromkeys(signal.case for signal in signals if culprits and not self._shares(signal))
+        real = [signal for signal in signals if signal not in self._gone]
+        left = dict.fromkeys(signal.case for signal in real if culprits and not self._shares(signal))
         extras = {
             "differences": tuple(
                 difference(*each, self._job.requirements, self._workspace) for each in wheels
@@ -78,6 +80,8 @@ class CaseWork:
             self._findings += findings
             found = [finding for finding in findings if finding.outcome == "found"]
             fruitless += not found
+            if findings[0].outcome == "not_reproduced":
+                self._gone.append(signal)
             for finding in found:
                 self._blame(finding, signal, pending)
             pending = [other for other in pending if sum(self._shares(other)) < _ENOUGH_SHARE]

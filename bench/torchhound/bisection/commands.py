@@ -18,6 +18,8 @@ from torchhound.workspace import Workspace
 _GOOD_RUNS = 5
 # Runs in which the bad end may show a failure: before its value is looked at, and once that shows nothing.
 _FIRST_RUNS, _MORE_RUNS = 2, 16
+# From this many floors, a change shows between two commits alone. A smaller one needs others beside them.
+_PLAIN_FLOORS = 8
 
 
 class _Runs(Model):
@@ -93,15 +95,17 @@ class CommandWork:
         return self._journal.once(f"runs/{name}", _Runs, work).runs[-1]
 
     def _culprit(self, finding: Finding, signal: Signal) -> Culprit:
-        good, bad = builds_of(finding)
+        good, bad = (build.name for build in builds_of(finding))
+        if not signal.failures and finding.gap and (finding.gap.harm or 0) < _PLAIN_FLOORS * signal.floor:
+            good, bad = self._line.names[0], self._line.names[-1]
         command = self._command
         words = [
             "--repo",
             self._repo.location,
             "--good",
-            good.name,
+            good,
             "--bad",
-            bad.name,
+            bad,
             "--command",
             command.run,
         ]

@@ -7,6 +7,7 @@ from itertools import count
 
 from torchhound.bisection.state import Command, Request, is_finished, key, save_request
 from torchhound.builds.build import Build
+from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
@@ -34,7 +35,7 @@ def suite_workload(
         treatment=Build(name="bad"),
         selection=Selection(suite=suite_reference(suite or settings.suite), keyword=keyword),
         device=device,
-        requirements=tuple(requirements),
+        requirements=tuple(map(portable, requirements)),
         measuring=settings.measuring,
         judging=settings.judging,
     )

@@ -76,7 +76,7 @@ class Result(Model):
     """Ranges of commits that probably hold a change, but are not blamed."""
     differences: tuple[Difference, ...] = ()
     unexplained: tuple[str, ...] = ()
-    """Cases that no culprit accounts for, where there is one."""
+    """Cases that no culprit accounts for, where there is one, and that were not seen to be false alarms."""
     blocked: bool = False
     """An end could not be tested, so nothing was learnt."""
     builds: int = 0

@@ -1,0 +1,215 @@
+import hashlib
+import json
+import math
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests import projects, toy
+from torchhound.cli.main import main
+
+INIT = "toy/__init__.py"
+RUN = ("--command", "sh run.sh")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """In this process: importing scipy and pyarrow again would take longer than most of these tests."""
+
+    def run(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["torchhound", *map(str, arguments)])
+            patch.setattr(signal, "signal", lambda *_: None)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def bisect(history, cli, monkeypatch):
+    monkeypatch.setenv("TORCHHOUND_JUDGING__LIMITS", json.dumps([{"floor": 0.25, "tolerance": 1.0}]))
+
+    def run(*options, repo=None, good=1, bad=-1):
+        good, bad = (history.commits[end] if isinstance(end, int) else end for end in (good, bad))
+        ends = ("--repo", repo or history.path, "--good", good, "--bad", bad)
+        done = cli("bisect", *ends, "--format", "json", *options)
+        assert "Internal error" not in done.stderr
+        done.result = json.loads(done.stdout) if done.returncode < 2 else None
+        done.blamed = done.result and [culprit["commits"] for culprit in done.result["culprits"]]
+        return done
+
+    return run
+
+
+def scripts(history, changes, length=8, name="run.sh"):
+    """Commits 1 to `length`, of which those in `changes` give the script a new text."""
+    for number in range(1, length + 1):
+        history.commit({name: changes[number]} if number in changes else None)
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (hashlib.sha256(path.read_bytes()).digest(), path.stat().st_mtime_ns) for path in files}
+
+
+def test_a_command_names_the_commit_and_leaves_a_dirty_checkout_alone(history, bisect, cli, tmp_path):
+    scripts(history, {1: "echo warming up; echo 10", 21: "echo 30; echo"}, length=32)
+    (history.path / "run.sh").write_text("echo 1000")
+    (history.path / "untracked").write_text("")
+    before = contents(history.path)
+
+    done = bisect(*RUN)
+
+    assert (done.returncode, done.result["outcome"], done.blamed) == (1, "found", [[history.commits[21]]])
+    (culprit,) = done.result["culprits"]
+    assert culprit["ratio"] == pytest.approx(3)
+    assert done.result["builds"] <= 9
+    assert f"[{'#' * 31}] 31 commits" in done.stderr
+    assert f"[{'.' * 19}#{'.' * 11}] 1 commit" in done.stderr
+    assert contents(history.path) == before
+    assert not list(tmp_path.glob("home/cache/checkouts/*"))
+    again = cli(*shlex.split(culprit["reproduce"])[1:])
+    assert (again.returncode, "Change 21" in again.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "options", "ratio"),
+    [(30, 10, ["--higher-is-better"], pytest.approx(1 / 3)), (0, 5, [], None), (-9, -3, [], None)],
+)
+def test_values_of_any_sign(history, bisect, good, bad, options, ratio):
+    scripts(history, {1: f"echo {good}", 5: f"echo {bad}"})
+    done = bisect(*RUN, *options)
+    assert (done.blamed, done.result["culprits"][0]["ratio"]) == ([[history.commits[5]]], ratio)
+
+
+def test_an_improvement_has_no_culprit_and_is_measured_anew_each_time(history, bisect, tmp_path):
+    scripts(history, {1: "echo 30", 5: "echo 10"})
+    command = ("--command", f"echo >> {tmp_path}/runs; sh run.sh")
+    first, second = bisect(*command), bisect(*command)
+    assert (first.returncode, first.result["outcome"], first.result["builds"]) == (0, "not_reproduced", 2)
+    assert (
+        len((tmp_path / "runs").read_text()) == first.result["measurements"] + second.result["measurements"]
+    )
+
+
+def test_commits_that_cannot_be_tested_widen_the_range(history, bisect):
+    steps = {1: "echo echo 1", 3: "false", 4: "echo exit 125", 5: "echo exit 1", 6: "echo echo 3"}
+    scripts(history, steps, name="make.sh")
+    assert bisect(*RUN, "--build-command", "sh make.sh > run.sh").blamed == [history.commits[3:7]]
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ("echo oops >&2; exit 3", "status 3: oops"),
+        ("sleep 60", "did not end"),
+        ("echo >> runs; [ $(($(wc -l < runs) % 3)) != 0 ]", "status 1"),
+    ],
+    ids=["crash", "hang", "flaky"],
+)
+def test_a_failure_is_bisected_for(history, bisect, monkeypatch, fault, error):
+    hangs = "sleep" in fault
+    monkeypatch.setenv("TORCHHOUND_BISECTING__COMMAND_TIMEOUT", "0.5" if hangs else "60")
+    scripts(history, {1: "true", 2 if hangs else 5: fault}, length=2 if hangs else 8)
+    done = bisect(*RUN)
+    assert done.blamed == [[history.commits[2 if hangs else 5]]]
+    assert error in done.result["culprits"][0]["error"]
+
+
+def test_the_budget_of_builds_ends_with_a_range_that_holds_the_culprit(history, bisect):
+    scripts(history, {1: "echo 1", 6: "echo 30"}, length=17)
+    done = bisect(*RUN, "--max-builds", 3)
+    assert (done.blamed, done.result["builds"]) == ([history.commits[2:10]], 3)
+    assert "budget" in done.result["reason"]
+
+
+def test_the_budget_of_time_blames_nobody_unconfirmed(history, bisect):
+    scripts(history, {1: "echo 1", 6: "echo 3"})
+    done = bisect(*RUN, "--max-hours", 1e-9)
+    assert (done.returncode, done.result["outcome"], done.blamed) == (0, "inconclusive", [])
+
+
+def test_a_killed_bisection_resumes(history, bisect, tmp_path):
+    scripts(history, {1: "echo 1", 11: "echo 3"}, length=16)
+    builds, pause = tmp_path / "builds", tmp_path / "pause"
+    wait = f"while [ -e {pause} ] && [ $(wc -l < {builds}) = 4 ]; do sleep 0.05; done"
+    options = (*RUN, "--build-command", f"git rev-parse HEAD >> {builds}; {wait}")
+    ends = ("--repo", history.path, "--good", history.commits[1], "--bad", "HEAD")
+    pause.touch()
+    builds.touch()
+    with subprocess.Popen([sys.executable, "-m", "torchhound", "bisect", *ends, *options]) as process:
+        while len(builds.read_text().split()) < 4 and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+    pause.unlink()
+
+    done = bisect(*options)
+
+    assert (done.blamed, "Resuming" in done.stderr) == ([[history.commits[11]]], True)
+    assert len(builds.read_text().split()) == done.result["builds"] + 1  # only the one that was cut short
+
+
+def test_a_shallow_clone_works_if_it_holds_the_range(history, bisect, tmp_path):
+    scripts(history, {1: "echo 1", 7: "echo 3"})
+    history.git("clone", "--quiet", "--depth=4", history.path.as_uri(), tmp_path / "shallow")
+    assert bisect(*RUN, repo=tmp_path / "shallow", good=5).blamed == [[history.commits[7]]]
+    refused = bisect(*RUN, repo=tmp_path / "shallow")
+    assert (refused.returncode, "--unshallow" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "ends", "message"),
+    [
+        (RUN, {"good": 3, "bad": 1}, "Swap them"),
+        (RUN, {"good": "orphan"}, "not an ancestor"),
+        (RUN, {"good": 3}, "same commit"),
+        (RUN, {}, "bad end cannot be tested: the command prints no number: its last line is 'done'"),
+        (RUN, {"good": 0}, "good end cannot be tested: the command exited"),
+        ((*RUN, "--build-command", "grep -q 1 run.sh"), {}, "bad end cannot be tested: Commit"),
+        ((*RUN, "-k", "work"), {}, "does not go with --command"),
+        ((), {}, "good end cannot be tested: Commit"),
+    ],
+)
+def test_a_job_that_cannot_be_done_names_the_cause(history, bisect, options, ends, message):
+    scripts(history, {1: "echo 1", 3: "echo done"}, length=3)
+    history.git("tag", "orphan", history.git("commit-tree", "HEAD^{tree}", "-m", "Start again"))
+    done = bisect(*options, **ends)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_native_and_a_python_culprit(history, bisect, suite, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPILATIONS", str(tmp_path / "compilations"))
+    suite.write_text(
+        "import toy.kernel\ndef bench_work(): return toy.work\ndef bench_run(): return toy.kernel.run"
+    )
+    history.commit(projects.buildable() | projects.kernel())
+    native = range(3, 34, 2)
+    for number in range(2, 35):
+        if number in native:
+            history.commit(projects.kernel(work=10 if number >= 19 else 1, note=number))
+        else:
+            history.commit({INIT: toy.source(work=8)} if number == 24 else None)
+
+    done = bisect("--suite", suite)
+
+    assert sorted(done.blamed) == sorted([[history.commits[19]], [history.commits[24]]])
+    compilations = len((tmp_path / "compilations").read_text().split())
+    assert compilations == done.result["compilations"] <= 2 + 2 * math.ceil(math.log2(len(native)))
+
+
+def test_python_commits_are_laid_over_a_base_and_nothing_is_compiled(history, bisect, suite, tmp_path):
+    for number in range(1, 5):
+        history.commit({INIT: toy.source(work=10)} if number == 3 else None)
+    wheel = toy.make_wheel(tmp_path, commit=history.commits[0])
+    done = bisect("--suite", suite, "-k", "work", "--base", wheel)
+    assert (done.blamed, done.result["compilations"]) == ([[history.commits[3]]], 0)
+    assert f"--base {wheel}" in done.result["culprits"][0]["reproduce"]
