@@ -1,7 +1,6 @@
 """The demo: plant a slowdown, let the ordinary DAGs loose on it, and see what they name."""
 
 import datetime as dt
-import json
 import logging
 import os
 import random
@@ -27,6 +26,13 @@ from torchhound.workspace import Workspace
 log = logging.getLogger(__name__)
 
 COMMITS = 36
+_SETTINGS = """\
+index_url = "{index_url}"
+repo = "pytorch"
+
+[nightly]
+budget_minutes = 3  # on a busy machine, a noisy case ends as inconclusive rather than keep you waiting
+"""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ def run_demo(users: Settings) -> Demo:
     today = dt.datetime.now(dt.UTC).date()
     planted = _publish(workspace.wheels.path(wheel), home, today)
     with serve(home / "index") as index_url:
-        (home / FILE_NAME).write_text(f'index_url = {json.dumps(index_url)}\nrepo = "pytorch"\n')
+        (home / FILE_NAME).write_text(_SETTINGS.format(index_url=index_url))
         os.environ[FILE_VARIABLE] = str(home / FILE_NAME)
         settings = load_settings()
         _run_night(settings, today)

@@ -25,5 +25,6 @@ class Watch:
                 if task["state"] == "running" and key not in self._told:
                     self._told.add(key)
                     which = f"{run.dag} {run.logical_date:%Y-%m-%d}" if run.logical_date else run.dag
-                    log.info("%s: %s %s", which, task["task_id"], task["rendered_map_index"] or "")
+                    part = f", job {task['map_index'] + 1}" if task["map_index"] >= 0 else ""
+                    log.info("%s: %s%s", which, task["task_id"], part, extra={"keep": True})
         return bool(self.runs) and not any(run.state in LIVE for run in self.runs)

@@ -68,7 +68,7 @@ def last_good(past: Sequence[Row], incidents: Sequence[Incident]) -> dict[str, d
 
 
 def _suspects(past: Sequence[Row], incidents: Sequence[Incident]) -> Iterator[tuple[str, dt.date]]:
-    """Cases whose history steps the wrong way with no signal, each with the night before the step."""
+    """Cases whose history steps the wrong way with no signal, each with the last night before that."""
     series: dict[tuple[str, ...], dict[dt.date, Row]] = defaultdict(dict)
     checks = defaultdict(list)
     for row in past:
@@ -79,17 +79,24 @@ def _suspects(past: Sequence[Row], incidents: Sequence[Incident]) -> Iterator[tu
             checks[verdict.case, verdict.metric].append(row)
     for (case, metric, *_), by_night in series.items():
         rows = [by_night[night] for night in sorted(by_night)]
-        for position, ratio in change_points([row.verdict.treatment or math.nan for row in rows]):
-            before, after = rows[position - 1], rows[position]
-            worse = ratio and (1 / ratio if METRICS[metric].higher_is_better else ratio) - 1
-            checked = any(check.control < after.night <= check.night for check in checks[case, metric])
-            if (
-                worse
-                and worse > (after.verdict.floor or 0)
-                and not checked
-                and not _is_known(after, incidents)
-            ):
-                yield case, before.night
+        if span := _unexplained_rise(rows, incidents):
+            before, after = span
+            if not any(check.control < after <= check.night for check in checks[case, metric]):
+                yield case, before
+
+
+def _unexplained_rise(rows: Sequence[Row], incidents: Sequence[Incident]) -> tuple[dt.date, dt.date] | None:
+    """Where the steps that together passed the floor began, and where they ended."""
+    steps = change_points([row.verdict.treatment or math.nan for row in rows])
+    direction = -1 if METRICS[rows[-1].verdict.metric].higher_is_better else 1
+    total, worst, start = 0.0, math.log1p(rows[-1].verdict.floor or 0), None
+    for position, ratio in reversed(steps):
+        if not ratio or _is_known(rows[position], incidents):
+            break
+        total += direction * math.log(ratio)
+        if total > worst:
+            worst, start = total, rows[position - 1].night
+    return (start, rows[steps[-1][0]].night) if start else None
 
 
 def _is_known(step: Row, incidents: Sequence[Incident]) -> bool:

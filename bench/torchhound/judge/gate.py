@@ -1,10 +1,15 @@
 """The release gate: a candidate passes on evidence, not on the absence of a signal."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from torchhound.judge.metrics import matches
-from torchhound.judge.verdicts import Verdict
+
+if TYPE_CHECKING:  # the settings import this module, and need no scipy
+    from torchhound.judge.verdicts import Verdict
 
 _NO_EVIDENCE = ("inconclusive", "removed", "failing")
 

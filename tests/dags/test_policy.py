@@ -1,0 +1,68 @@
+"""Rules that hold for every DAG. They need no database and no scheduler."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import isolate
+from torchhound.embedded import names
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        isolate(monkeypatch, tmp_path_factory.mktemp("dags"))
+        monkeypatch.setenv(
+            "TORCHHOUND_TARGETS", '{"cpu": {}, "h100": {"variant": "cu130", "device": "cuda"}}'
+        )
+        from airflow.dag_processing.dagbag import DagBag
+
+        from torchhound_airflow.bundle import dags_folder
+
+        assert dags_folder() == ROOT / "dags"
+        return DagBag(dags_folder(), known_pools={"default_pool", names.DEVICE_POOL, names.BUILD_POOL})
+
+
+def test_exactly_our_dags_load_and_name_only_pools_that_are_created(bag):
+    assert bag.import_errors == {}
+    assert set(bag.dags) == set(names.DAGS)
+    assert not bag.dag_warnings
+
+
+def test_every_dag_has_a_manual_and_starts_unpaused(bag):
+    for dag in bag.dags.values():
+        assert dag.doc_md.startswith("### ")
+        assert dag.is_paused_upon_creation is False
+
+
+def test_measuring_takes_the_device_and_is_retried(bag):
+    measuring = [task for dag in bag.dags.values() for task in dag.tasks if task.task_id.endswith("measure")]
+    assert len(measuring) == 4
+    assert {(task.pool, task.retries) for task in measuring} == {(names.DEVICE_POOL, 2)}
+
+
+def test_waiting_holds_no_slot_and_targets_do_not_wait_for_each_other(bag):
+    nightly = bag.dags[names.NIGHTLY]
+    assert nightly.get_task("cpu.wait_for_wheel").reschedule
+    upstream = nightly.get_task("h100.judge").get_flat_relative_ids(upstream=True)
+    assert upstream == {"h100.wait_for_wheel", "h100.plan", "h100.measure"}
+
+
+def test_the_wheel_ships_the_dags_where_the_bundle_looks(tmp_path):
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, ROOT]
+    subprocess.run(build, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("torchhound-*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    script = "from torchhound_airflow.bundle import dags_folder; print(dags_folder())"
+    said = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True
+    )
+
+    folder = Path(said.stdout.splitlines()[-1])
+    assert folder == tmp_path / "site" / "torchhound_airflow" / "dags"
+    assert {path.stem for path in folder.glob("*.py")} == set(names.DAGS)

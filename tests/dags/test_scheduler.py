@@ -1,0 +1,171 @@
+"""The DAGs under a real scheduler. The tests share one Airflow, so each publishes nights in a month of its own."""
+
+import datetime as dt
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests import toy
+from tests.conftest import isolate
+from torchhound.bisection.state import read_result
+from torchhound.demo.index_server import serve
+from torchhound.embedded.names import BISECTION, COMPARE, NIGHTLY
+from torchhound.embedded.server import Server, running
+from torchhound.embedded.watch import Watch
+from torchhound.store.incidents import read_incidents
+from torchhound.workspace import Workspace
+
+pytestmark = pytest.mark.scheduler
+
+# While this file exists, the machine is unfit: it slows whichever worker logs to the treatment's folder.
+SUITE = f"""{toy.SUITE}
+import os, pathlib
+
+def bench_rest():
+    unfit = pathlib.Path(__file__).with_name("unfit").exists()
+    slowed = unfit and os.readlink("/proc/self/fd/1").endswith("/1/log")
+    return lambda: toy.spin(0.005 if slowed else 0.0005)
+"""
+
+
+@dataclass
+class Site:
+    folder: Path
+    server: Server
+    index: toy.Index
+    history: toy.History
+    workspace: Workspace
+
+    def settle(self, earlier=()):
+        """Wait until no run is live, and return the new ones."""
+        known = {run.id for run in earlier}
+        watch = Watch(self.server.api, lambda run: run.id not in known)
+        self.server.wait_until(watch)
+        return watch.runs
+
+    def run(self, dag, **conf):
+        earlier = self.server.api.runs()
+        self.server.api.trigger(dag, **conf)
+        return self.settle(earlier)
+
+    def task(self, run, task_id):
+        return next(task for task in self.server.api.tasks(run) if task["task_id"] == task_id)
+
+    def log(self, run, task_id):
+        return str(self.server.api.log(run, self.task(run, task_id)))
+
+    def incidents(self, month):
+        return [each for each in read_incidents(self.workspace.store) if each.night.month == month]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "suite.py").write_text(SUITE)
+    history = toy.History(folder / "repo")
+    with serve(folder / "index") as url, pytest.MonkeyPatch.context() as monkeypatch:
+        isolate(monkeypatch, folder)
+        monkeypatch.setenv("TORCHHOUND_INDEX_URL", url)
+        monkeypatch.setenv("TORCHHOUND_SUITE", str(folder / "suite.py"))
+        monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
+        monkeypatch.setenv("TORCHHOUND_TARGETS", '{"cpu": {"shards": 2}}')
+        workspace = Workspace()
+        with running(workspace.settings, scheduled=False) as server:
+            yield Site(folder, server, toy.Index(folder / "index", url), history, workspace)
+
+
+def states(runs):
+    return [(run.dag, run.state) for run in runs]
+
+
+def publish(site, month, *commits):
+    for day, commit in enumerate(commits, start=1):
+        site.history.publish(site.index, dt.date(2025, month, day), commit)
+    return f"2025-{month:02}-{len(commits):02}"
+
+
+def test_one_build_under_two_dates_raises_nothing_and_triggers_nothing(site):
+    head = site.history.commit({"toy/__init__.py": toy.source()})
+
+    runs = site.run(NIGHTLY, night=publish(site, 1, head, head))
+
+    assert states(runs) == [(NIGHTLY, "success")]
+    assert "No signal" in site.log(runs[0], "cpu.judge")
+    assert site.incidents(month=1) == []
+
+
+def test_a_slowdown_is_bisected_once_however_often_the_night_is_cleared(site):
+    good = site.history.commit({"toy/__init__.py": toy.source()})
+    for number in range(7):
+        commit = site.history.commit({"toy/__init__.py": toy.source(work=5)} if number == 4 else None)
+    planted = site.history.commits[-3]
+
+    runs = site.run(NIGHTLY, night=publish(site, 2, good, commit))
+
+    assert states(runs) == [(NIGHTLY, "success"), (BISECTION, "success")]
+    (incident,) = site.incidents(month=2)
+    assert incident.cases == ["work"]
+    result = read_result(site.workspace.store, incident.id)
+    assert [list(culprit.commits) for culprit in result.culprits] == [[planted]]
+    assert planted[:12] in site.log(runs[1], "report")
+    samples = pd.read_parquet(site.workspace.store.root / "samples")
+    assert set(samples.query("role == 'night' and date == '2025-02-02'")["commit"]) == {good, commit}
+
+    stored, every_run = site.workspace.store.keys(""), site.server.api.runs()
+    site.server.api.call("POST", f"{runs[0].path}/clear", json={"dry_run": False})
+
+    assert site.settle() == every_run
+    assert site.task(runs[0], "cpu.measure")["try_number"] == 2
+    assert site.workspace.store.keys("") == stored
+
+
+def test_a_night_without_a_wheel_is_skipped_with_the_reason(site):
+    (run,) = site.run(NIGHTLY, night="2025-11-20")
+
+    assert run.state == "success"
+    assert site.task(run, "cpu.measure")["state"] == "skipped"
+    assert "No wheel for 2025-11-20 appeared" in site.log(run, "cpu.wait_for_wheel")
+
+
+def test_a_wheel_that_may_still_come_is_waited_for_without_a_slot(site):
+    api = site.server.api
+    run = api.trigger(NIGHTLY, night="2999-01-01")
+
+    site.server.wait_until(lambda: site.task(run, "cpu.wait_for_wheel")["state"] == "up_for_reschedule")
+
+    assert api.call("GET", "/pools/default_pool")["occupied_slots"] == 0
+    api.call("PATCH", run.path, json={"state": "failed"})
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="the suite tells the arms apart through /proc")
+def test_a_failed_self_check_has_the_night_measured_again_and_blames_nobody(site):
+    head = site.history.commit({"toy/__init__.py": toy.source()})
+    (site.folder / "unfit").touch()
+    try:
+        runs = site.run(NIGHTLY, night=publish(site, 3, head, head), retake=1, as_backfill=True)
+    finally:
+        (site.folder / "unfit").unlink()
+
+    assert states(runs) == [(NIGHTLY, "success"), (NIGHTLY, "failed")]
+    assert "The self-check failed" in site.log(runs[0], "cpu.judge")
+    assert "failed its self-check 3 times" in site.server.api.failure(runs[1])
+    assert site.incidents(month=3) == []
+
+
+def test_compare_reports_on_the_builds_of_its_form(site):
+    control = toy.make_wheel(site.folder, "1.0")
+    treatment = toy.make_wheel(site.folder, "2.0", toy.source(work=5))
+
+    (run,) = site.run(COMPARE, control=str(control), treatment=str(treatment), keyword="work")
+
+    assert run.state == "success"
+    assert "1 signal: 1 regressed" in site.log(run, "report")
+
+
+def test_compare_names_a_build_that_is_not_there(site):
+    (run,) = site.run(COMPARE, control="nightly:1999-01-01")
+
+    assert run.state == "failed"
+    assert "1999-01-01" in site.server.api.failure(run)
