@@ -39,6 +39,12 @@ def test_a_failure_names_its_cause_and_its_log(history, tmp_path, command, cause
     assert str(log) in str(failure.value)
 
 
+def test_a_backends_failure_is_told_in_its_own_words(history):
+    commit = history.commit(projects.buildable() | {"generate.py": "raise SystemExit('no Cython here')"})
+    with pytest.raises(BuildFailedError, match="no Cython here"):
+        build(history, commit)
+
+
 def test_a_library_is_built_as_of_the_commits_time_and_against_its_wheel(history, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
     library = toy.History(tmp_path / "library")

@@ -29,6 +29,9 @@ from torchhound.store.records import agree_on, find_record
 
 log = logging.getLogger(__name__)
 
+# What uv prints after a backend's own error. It names no cause, and would crowd out the lines that do.
+_UV_TRAILER = re.compile(r"^error: Failed to build .*\n.*The build backend returned an error[\s\S]*", re.M)
+
 ANY_PACKAGE = Recipe(command='uv build --wheel --no-sources $UV_FLAGS --out-dir "$WHEEL_DIR"')
 PYTORCH = Recipe(
     command="""\
@@ -132,7 +135,8 @@ class Compiler:
             self._store.create(log_key, output.encode())
             built = sorted((scratch / "wheels").glob("*.whl"))
             if status or len(built) != 1:
-                cause = last_words(output) if status else f"it left {len(built)} wheels"
+                said = last_words(_UV_TRAILER.sub("", output)) or last_words(output)
+                cause = said if status else f"it left {len(built)} wheels"
                 what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
                 raise BuildFailedError(
                     f"{what} does not build: {cause} (log: {self._store.location}/{log_key})"
