@@ -24,6 +24,13 @@ def test_a_merge_stands_for_its_branch(history, repo):
     assert (repo.describe(merge).pull_request, repo.describe(merge).files) == (7, ("side.txt",))
 
 
+def test_a_good_end_on_a_release_branch_is_pointed_to_the_fork(history, repo):
+    fork = history.commits[1]
+    release = history.git("commit-tree", f"{fork}^{{tree}}", "-p", fork, "-m", "Release")
+    with pytest.raises(HistoryError, match=f"not an ancestor.*They part at {fork[:12]}"):
+        repo.first_parents(release, history.commits[-1])
+
+
 def test_reverts_are_read_from_their_trailers(history, repo):
     revert = history.commit(subject=f"Undo it\n\nThis reverts commit {history.commits[2][:10]}.")
     history.commit(subject=f"Undo an older one\n\nThis reverts commit {history.commits[0]}.")

@@ -91,7 +91,10 @@ class Repo:
             raise HistoryError(f"The good commit {good[:12]} comes after the bad one, {bad[:12]}. Swap them.")
         if self.is_shallow():
             raise HistoryError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
-        raise HistoryError(f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}.")
+        problem = f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}."
+        if fork := self._try("merge-base", good, bad):  # as with a release that was tagged on its own branch
+            problem += f" They part at {fork.decode()[:12]}: try that as the good end."
+        raise HistoryError(problem)
 
     def reverts(self, commits: Sequence[str]) -> dict[str, str]:
         """For each of a run of first parents that a later one says it reverts, that later one."""
