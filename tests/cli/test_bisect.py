@@ -213,3 +213,10 @@ def test_python_commits_are_laid_over_a_base_and_nothing_is_compiled(history, bi
     done = bisect("--suite", suite, "-k", "work", "--base", wheel)
     assert (done.blamed, done.result["compilations"]) == ([[history.commits[3]]], 0)
     assert f"--base {wheel}" in done.result["culprits"][0]["reproduce"]
+
+
+def test_progress_counts_ranges_that_are_too_many_to_name(history, bisect):
+    scripts(history, {1: "echo 10", 5: "echo 30", 10: "echo 90", 15: "echo 270"}, length=18)
+    done = bisect(*RUN)
+    assert len(done.blamed) == 3
+    assert "3 commits: 3 ranges" in done.stderr

@@ -24,6 +24,7 @@ BATCH_SECONDS = 5
 # Pairs in a row with no observation that make a build untestable: if it never gave one, and if it did.
 _PATIENCE, _PATIENCE_ONCE_PROVEN = 3, 12
 _BAR_CELLS = 48
+_NAMED_RANGES = 2
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,8 @@ class Loop:
         if ranges and ranges != self._drawn:
             left = counted(sum(bad - good for good, bad in ranges), self._line.noun)
             ends = ", ".join(f"{self._name(good)}..{self._name(bad)}" for good, bad in ranges)
+            if len(ranges) > _NAMED_RANGES:
+                ends = f"{len(ranges)} ranges"
             log.info("%s %s: %s", bar(evidence.size - 1, ranges), left, ends, extra={"keep": True})
         self._drawn = ranges
 
