@@ -14,7 +14,7 @@ INTRODUCTION = """\
 # Settings
 
 Every setting has a default. They are read from the file that `TORCHHOUND_SETTINGS` names, or else from
-`torchhound.toml` in the current folder or in `TORCHHOUND_HOME`. Paths in the file start from the file's folder.
+`torchhound.toml` in the current folder or in `TORCHHOUND_HOME`. Paths in the file start from its folder.
 Variables win over it: `TORCHHOUND_STORE`, or `TORCHHOUND_MEASURING__THREADS` for a key in a table.
 
 ```toml

@@ -116,7 +116,6 @@ def _retake(night_run: "NightRun") -> Trigger:
 def due_bisections(ti: Any = None) -> list[Trigger]:
     """A run for each unfinished bisection that has none: the new ones, and those whose run has failed."""
     from torchhound.bisection.state import unfinished
-
     from torchhound.workspace import Workspace
 
     if not _may_alert():

@@ -1,4 +1,4 @@
-"""The DAGs under a real scheduler. The tests share one Airflow, so each publishes nights in a month of its own."""
+"""The DAGs under a real scheduler. The tests share it, so each publishes nights in a month of its own."""
 
 import datetime as dt
 from dataclasses import dataclass

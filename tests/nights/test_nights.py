@@ -214,7 +214,7 @@ def test_a_step_in_history_is_measured_afresh_once_and_is_not_itself_a_signal(ni
 def test_history_finds_steps_that_are_each_under_the_floor(nights, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_NIGHTLY__ANCHOR", str(date(100)))  # no anchor to find it first
     world = nights({"creeping": 0.002}, creeping=lambda night: 1.009 ** min(max(night - 10, 0), 6))
-    world.run(*range(1, 24))
+    world.run(*range(1, 34))
     (incident,) = world.incidents()
     assert (incident.cases, incident.signals[0].role) == (["creeping"], "drift")
 

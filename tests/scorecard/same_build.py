@@ -48,7 +48,8 @@ def summary(runs):
         "Runs": len(runs),
         "With a signal": sum("regressed" in each or "broken" in each for each in verdicts),
         "With a false `improved`": sum("improved" in each for each in verdicts),
-        "Inconclusive rows": f"{sum(each.count('inconclusive') for each in verdicts)} of {sum(map(len, verdicts))}",
+        "Rows": sum(map(len, verdicts)),
+        "Inconclusive rows": sum(each.count("inconclusive") for each in verdicts),
         "Pairs a case": f"{statistics.mean(row['pairs'] for row in times):.1f}",
         "Median seconds a run": f"{statistics.median(seconds for _, seconds in runs):.0f}",
     }

@@ -42,7 +42,9 @@ def list_incidents(
     from torchhound.store.incidents import read_incidents, read_mutes
 
     opened = _open(context, store)
-    ordered = sorted(read_incidents(opened)[::-1], key=lambda incident: incident.state != "open")
+    ordered = sorted(
+        read_incidents(opened), key=lambda each: (each.state == "open", each.night), reverse=True
+    )
     followed = [(incident, read_result(opened, incident.id)) for incident in ordered]
     mutes = [mute for mute in read_mutes(opened) if mute.until >= dt.datetime.now(dt.UTC).date()]
     text, markdown = incidents_text(followed, mutes), incidents_markdown(followed, mutes)

@@ -108,7 +108,7 @@ class Server:
 
 @contextmanager
 def running(settings: Settings, port: int = 0, scheduled: bool = True) -> Iterator[Server]:
-    """Airflow, ready for work, on this port or any free one. Unless `scheduled`, it starts no night itself."""
+    """Airflow, ready for work, on this port or any. Unless `scheduled`, it starts no night itself."""
     installation = Installation(settings)
     with installation.claim() as address:
         port = _free(port)

@@ -3,6 +3,7 @@
 import datetime as dt
 from dataclasses import dataclass
 
+from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
@@ -110,7 +111,7 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
             if is_check
             else Selection(suite=suite, names=each.cases),
             device=target.device,
-            requirements=target.requirements,
+            requirements=tuple(map(portable, target.requirements)),
             shards=shards,
             comparisons=1 if is_check else len(wanted),
             budget_seconds=settings.nightly.budget_minutes
