@@ -72,6 +72,6 @@ def test_the_planted_commit_is_the_one_that_brings_the_fault_and_the_nightly_lea
 
 @pytest.mark.torch
 def test_every_slowdown_has_its_place_in_real_torch(workspace):
-    with zipfile.ZipFile(workspace.wheels.path(cpu_wheel(workspace).wheel)) as archive:
+    with zipfile.ZipFile(workspace.wheels.path(cpu_wheel(workspace, "http://127.0.0.1:1").wheel)) as archive:
         counts = [archive.read(fault.path).decode().count(f"\n{fault.before}") for fault in SLOWDOWNS]
     assert counts == [1] * len(SLOWDOWNS)

@@ -135,3 +135,12 @@ def test_no_process_outlives_the_driver(plan, tmp_path, number, stuck):
         assert "Traceback" not in driver.stderr.read()
     assert driver.returncode == (-number if number == signal.SIGKILL else 130)
     eventually(lambda: not workers(tmp_path))
+
+
+def test_a_crash_names_the_function_of_the_build_that_it_arose_in(one_pair):
+    suite = (
+        "class Fatal:\n    def __radd__(self, other):\n        os.kill(os.getpid(), 11)\n"
+        "def bench_crashes():\n    return lambda: toy.spin(Fatal())\n"
+    )
+    detail = one_pair(suite)["crashes"].treatment.detail
+    assert detail == "the process was killed by SIGSEGV, in spin (toy/__init__.py:4)"

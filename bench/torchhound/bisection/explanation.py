@@ -34,7 +34,7 @@ def operators(
     log.info("Profiling %s", signal.case)
     with open_bench(job, workspace) as (bench, _), workspace.cache.scratch() as scratch:
         paths = scratch / "control.json", scratch / "treatment.json"
-        profiles = bench.profile(gauge.case(bench, signal.case), paths)
+        profiles = bench.profile(gauge.case(bench, signal.case), paths, of_set_up=signal.kind == "memory")
         if profiles is None:
             return (), ()
         keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]

@@ -1,5 +1,6 @@
 """From a bisection's evidence to its next step. docs/planner.md explains the model and the rules."""
 
+import math
 from dataclasses import replace
 
 from torchhound.bisection import positions
@@ -73,7 +74,8 @@ def _why_not_reproduced(evidence: Evidence, ends: Contrast) -> str:
         return "the bad end is better than the good end"
     if evidence.failures:
         return "the bad end fails no more often than the good end"
-    return f"the bad end is not worse than the good end by the floor of {100 * evidence.floor:g}%"
+    measured = "" if ends.harm is None else f": the estimate is {math.expm1(ends.harm):+.1%}"
+    return f"the bad end is not worse than the good end by the floor of {100 * evidence.floor:g}%{measured}"
 
 
 def _pairs_left(evidence: Evidence, budget: Budget) -> int:

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,8 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 _STEADY_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 # These would put other code in the build's place, or make every process compile it again.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+_FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')  # as faulthandler writes one
+_TAIL_BYTES = 1 << 15
 _POLL_SECONDS = 0.25
 _MOST_LOG_BYTES = 1 << 24
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
@@ -147,7 +151,7 @@ class Arm:
         if "fault" in message:
             raise TorchhoundError(f"Cannot measure: {message['fault']}.")
         if "failed" in message:
-            raise CaseFailedError(message["failed"], message["detail"])
+            raise CaseFailedError(message["failed"], message["detail"] + _place(message.get("frames", ())))
         if "ended" in message:
             self._kill_child()
             raise self._crash(message["ended"])
@@ -184,11 +188,22 @@ class Arm:
         killer = _SIGNAL_NAMES.get(-status, f"signal {-status}")
         how = f"was killed by {killer}" if status < 0 else f"exited with status {status}"
         with self._log.open("rb") as log:
-            log.seek(max(self._log.stat().st_size - 4096, 0))
-            said = last_words(log.read(4096).decode(errors="replace"), lines=2)
-        detail = f"the process {how}" + (f": {said}" if said else "")
+            log.seek(max(self._log.stat().st_size - _TAIL_BYTES, 0))
+            output, _, stack = (
+                log.read(_TAIL_BYTES).decode(errors="replace").partition("Fatal Python error: ")
+            )
+        said = last_words(output, lines=2)
+        detail = f"the process {how}" + (f": {said}" if said else "") + _place(_FRAME.findall(stack))
         # SIGKILL is how the kernel ends a process that has run out of memory.
         return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)
+
+
+def _place(frames: Iterable[Sequence[Any]]) -> str:
+    """Where in the installed packages a failure arose, from frames with the innermost first."""
+    for path, line, function in frames:
+        if Path(path) != _WORKER and (inside := re.search(r"(?:site|dist)-packages/(.+)", path)):
+            return f", in {function} ({inside[1]}:{line})"
+    return ""
 
 
 def _variables(environment: Environment, measuring: Measuring) -> dict[str, str]:

@@ -56,10 +56,15 @@ class Bench:
         with self._arms([case.name for case in cases]) as arms:
             return {case.name: self._measure(case, arms) for case in self._random.sample(cases, len(cases))}
 
-    def profile(self, case: Case, traces: tuple[Path, Path]) -> list[dict[str, dict[str, float]]] | None:
-        """Each arm's operators, with `seconds`, `count` and `bytes` a call. None where they cannot be had."""
-        with self._arms([case.name]) as arms, self._sides(case, arms) as sides:
-            calls = min(20, math.ceil(1 / max(self._turn(sides, 1), default=1)))
+    def profile(
+        self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False
+    ) -> list[dict[str, dict[str, float]]] | None:
+        """Each arm's operators, with `seconds`, `count` and `bytes` a call. None where they cannot be had.
+
+        `of_set_up` gives totals for the set-up and the first two calls instead, as peak memory does.
+        """
+        with self._arms([case.name]) as arms, self._sides(case, arms, set_up=not of_set_up) as sides:
+            calls = 0 if of_set_up else min(20, math.ceil(1 / max(self._turn(sides, 1), default=1)))
             replies = [
                 side.ask(do="profile", calls=calls, trace=str(trace))
                 for side, trace in zip(sides, traces, strict=True)
@@ -83,8 +88,8 @@ class Bench:
                     arm.close()
 
     @contextmanager
-    def _sides(self, case: Case, arms: list[Arm]) -> Iterator[list["_Side"]]:
-        """The case, set up in both arms."""
+    def _sides(self, case: Case, arms: list[Arm], set_up: bool = True) -> Iterator[list["_Side"]]:
+        """The case, in a process of its own in both arms."""
         for arm in arms:
             arm.launch()
         for arm in arms:
@@ -94,7 +99,9 @@ class Bench:
         sides[0].other, sides[1].other = sides[1], sides[0]
         cores = self._cores()
         for side in self._random.sample(sides, len(sides)):
-            side.set_up(case.name, cores)
+            side.begin(case.name)
+            if set_up:
+                side.set_up(cores)
         yield sides
         for arm in arms:
             arm.end()
@@ -159,11 +166,13 @@ class _Side:
         self._timeout = timeout
         self._longest: dict[str, float] = {}
 
-    def set_up(self, case: str, cores: list[int]) -> None:
+    def begin(self, case: str) -> None:
         try:
             self._arm.begin(case)
         except CaseFailedError as failure:
             self.failure = failure
+
+    def set_up(self, cores: list[int]) -> None:
         if reply := self.ask(do="set_up", cores=cores, output=str(self._arm.output)):
             self.output = read_output(reply["tensors"], self._arm.output)
 

@@ -18,6 +18,7 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
 import array
 import contextlib
 import ctypes
+import faulthandler
 import gc
 import importlib
 import importlib.util
@@ -206,11 +207,12 @@ class Run:
         return totals | ({"device_memory": self.cuda.max_memory_allocated()} if self.cuda else {})
 
     def profile(self, calls: int, trace: str) -> Message:
-        """Each operator's own time, count and allocations, for one call."""
+        """Each operator's own time, count and allocations: for one call, or with none for the set-up."""
         if not hasattr(self.framework, "profiler"):
             raise NotImplementedError("the build has no profiler")
         with self.framework.profiler.profile(profile_memory=True) as profile:
-            self.turn(calls)
+            self.turn(calls) if calls else self.set_up([], os.devnull)
+        calls = calls or 1
         profile.export_chrome_trace(trace)
         device = "device" if self.cuda else "cpu"
         operators = {
@@ -312,7 +314,10 @@ def failure(error: BaseException) -> Message:
     if isinstance(error, NotImplementedError):
         return {"failed": "unsupported", "detail": detail}
     starved = isinstance(error, MemoryError) or "out of memory" in detail or "allocate memory" in detail
-    return {"failed": "out_of_memory" if starved else "error", "detail": detail}
+    frames = [
+        (frame.filename, frame.lineno, frame.name) for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    return {"failed": "out_of_memory" if starved else "error", "detail": detail, "frames": frames[::-1][:10]}
 
 
 def serve_case(run: Run, channel: Channel) -> None:
@@ -353,6 +358,7 @@ def guard(channel: Channel) -> None:
 
 def main(config: Message) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable(all_threads=False)
     channel = Channel(config["channel"])
     guard(channel)
     libc("prctl", PR_SET_CHILD_SUBREAPER, 1)

@@ -11,8 +11,8 @@ from torchhound.report import markdown, text
 from torchhound.report.markdown import code
 from torchhound.report.phrases import build_label, change, counted, factor, quantity
 
-_CASES = ("case", "metric", "against the parent", "share of the change", "pairs")
-_OPERATORS = ("operator", "time a call", "count", "allocated")
+_CASES = ("case", "metric", "change", "share of the change", "pairs")
+_OPERATORS = ("operator", "time", "count", "allocated")
 _HEADLINES = {
     "not_reproduced": "Not reproduced",
     "environment": "No commit is to blame: the environment changed",

@@ -1,0 +1,53 @@
+"""On real torch, the explanation points at the operator that a fault brought."""
+
+import pytest
+
+from tests.toy import make_wheel
+from torchhound.bisection.explanation import most_changed
+from torchhound.demo.torch_wheel import cpu_wheel
+from torchhound.measure.arm import Workload
+from torchhound.measure.pairs import Bench
+from torchhound.measure.results import Case
+from torchhound.settings import Measuring
+
+# The requirement `toy` is installed in the treatment alone, and stands for the faulty commit.
+SUITE = """
+import importlib.util
+
+FAULTY = importlib.util.find_spec("toy") is not None
+KEPT = []
+
+def bench_slower(torch):
+    x = torch.randn(500, 500)
+    return lambda: (x.sort() if FAULTY else None, x.neg())
+
+def bench_bigger(torch):
+    x = torch.randn(2000, 2000)
+    def call():
+        if FAULTY and not KEPT:
+            KEPT.append(x.clone())
+    return call
+
+def bench_raises(torch):
+    x = torch.randn(4)
+    return lambda: torch.nn.functional.softmax(x, dim=5 if FAULTY else 0)
+"""
+
+
+@pytest.mark.torch
+def test_time_memory_and_failure_are_each_explained(workspace, tmp_path):
+    suite, traces = tmp_path / "faulty.py", (tmp_path / "control.json", tmp_path / "treatment.json")
+    suite.write_text(SUITE)
+    build, marker = cpu_wheel(workspace, "http://127.0.0.1:1"), make_wheel(tmp_path)
+    with (
+        workspace.environments.open(build) as control,
+        workspace.environments.open(build, [str(marker)]) as treatment,
+    ):
+        bench = Bench(control, treatment, Workload(suite, "cpu", Measuring(seconds=0.02)))
+        slower = most_changed(*bench.profile(Case("slower"), traces), by_memory=False)
+        bigger = most_changed(*bench.profile(Case("bigger"), traces, of_set_up=True), by_memory=True)
+        failed = bench.pair([Case("raises")])["raises"].treatment
+
+    assert slower[0].name == "aten::sort"
+    assert (bigger[0].name, bigger[0].treatment.bytes - bigger[0].control.bytes) == ("aten::clone", 16e6)
+    assert ", in softmax (torch/nn/functional.py:" in failed.detail
