@@ -15,7 +15,6 @@ def _bisection() -> str:
 @task
 def plan() -> list[dict[str, str]]:
     from torchhound.bisection.rounds import next_builds
-
     from torchhound.workspace import Workspace
 
     return [
@@ -36,7 +35,6 @@ def report() -> list[Trigger]:
     """Report the result, or return the next round."""
     from torchhound.bisection.state import read_result
     from torchhound.report.bisection import bisection_text
-
     from torchhound.workspace import Workspace
 
     if result := read_result(Workspace().store, _bisection()):

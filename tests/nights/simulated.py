@@ -38,6 +38,8 @@ class Nights:
         self.machine_speed = 1
         self.bias = 1
         """How much slower this machine makes the treatment, whatever it is."""
+        self.uninstallable = set()
+        """The nights whose wheels fail every job that needs them."""
         self._index = index
         self._published = -1
         self._random = random.Random(seed)
@@ -53,8 +55,12 @@ class Nights:
         store = self.workspace.store
         for night in nights:
             night_run, plan = self.plan(night, **how)
-            for job in plan.jobs:
+            possible = [job for job in plan.jobs if self._installs(job)]
+            for job in possible:
                 self._measure(job)
+            if possible != plan.jobs:
+                judged = None
+                continue
             judged = conclude.judge_night(store, night_run)
             if judged.is_sound:
                 touched = conclude.update_incidents(store, judged)
@@ -65,6 +71,9 @@ class Nights:
 
     def incidents(self):
         return read_incidents(self.workspace.store)
+
+    def _installs(self, job):
+        return not {job.control.name, job.treatment.name} & {f"nightly:{date(n)}" for n in self.uninstallable}
 
     def _measure(self, job):
         wanted = job.selection.names

@@ -109,6 +109,67 @@ def test_a_failed_first_night_hides_nothing(nights):
     assert spans(world.incidents()) == [(["hit"], 0, 2, "open")]
 
 
+def test_a_night_on_which_a_case_failed_in_both_arms_hides_nothing(nights):
+    world = nights(hit=step(2))
+    world.run(1)
+    world.cases["hit"] = lambda night: None
+    world.run(2, 3)
+    world.cases["hit"] = step(2)
+    world.run(4)
+    assert spans(world.incidents()) == [(["hit"], 1, 4, "open")]
+
+
+def test_a_case_that_never_ran_is_not_followed_up(nights):
+    world = nights(hit=lambda night: None)
+    world.run(1, 2)
+    assert compared(world.plan(3)[1]) == [("night", f"nightly:{date(2)}", None)]
+
+
+def test_an_open_incident_hides_no_further_slowdown_on_a_failed_night(nights):
+    world = nights(hit=lambda night: step(2)(night) * step(4)(night))
+    world.run(1, 2, 3, 5, 6, 7)
+    assert spans(world.announced) == [(["hit"], 1, 2, "open"), (["hit"], 3, 5, "open")]
+
+
+def test_accepting_takes_in_no_build_that_was_not_judged(nights):
+    world = nights(hit=lambda night: step(2)(night) * step(4)(night))
+    world.run(1, 2, 3)
+    world.bias = 1.2
+    world.run(4)
+    world.bias = 1
+
+    assert accept(world.workspace.store, world.incidents()[0], "Intended.").baseline == date(3)
+    world.run(5)
+    assert spans(world.incidents()) == [(["hit"], 1, 2, "accepted"), (["hit"], 3, 5, "open")]
+
+
+def test_a_later_drift_of_another_case_is_announced(nights):
+    world = nights(
+        {"early": 0.002, "late": 0.002},
+        early=lambda night: 1.008 ** min(night, 6),
+        late=lambda night: 1.008 ** max(night - 7, 0),
+    )
+    world.run(*range(1, 14))
+    assert spans(world.announced) == [(["early"], 0, 6, "open"), (["late"], 0, 13, "open")]
+
+
+def test_an_anchor_with_no_wheel_stops_no_night(nights, monkeypatch, caplog):
+    monkeypatch.setenv("TORCHHOUND_NIGHTLY__ANCHOR", str(date(-30)))
+    world = nights(hit=step(7))
+    world.run(5, 6, 7)
+    assert spans(world.incidents()) == [(["hit"], 6, 7, "open")]
+    assert f"no wheel for nightly:{date(-30)}" in caplog.text
+
+
+def test_an_old_wheel_that_does_not_install_stops_the_nights_only_in_turns(nights):
+    world = nights(hit=step(6))
+    world.run(1, 2, 3, 4, 5)
+    world.uninstallable = {0}
+
+    assert [world.run(night) is not None for night in (6, 7, 8, 9)] == [False, True, False, True]
+    assert spans(world.incidents()) == [(["hit"], 5, 7, "open")]
+
+
 def test_a_quiet_night_compares_with_its_control_alone(nights):
     world = nights()
     world.run(1, 2)

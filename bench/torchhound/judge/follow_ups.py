@@ -56,13 +56,18 @@ def last_good(past: Sequence[Row], incidents: Sequence[Incident]) -> dict[str, d
     for row in past:
         if row.role in ("night", "follow_up"):
             comparisons[row.verdict.case, row.night, row.control].append(row)
+    ran = {
+        (row.verdict.case, row.night) for row in past if row.role != "self_check" and row.verdict.treatment
+    }
     good: dict[str, dt.date] = {}
     for (case, night, control), rows in sorted(comparisons.items()):
         signals = [row for row in rows if row.verdict.is_signal]
         continues = control == good.setdefault(case, control) or (control < good[case] and not signals)
         # A signal that no incident holds was muted, and must come up again when the mute ends.
         reported = all(any(incident.explains(signal) for incident in incidents) for signal in signals)
-        if continues and reported and all(row.verdict.verdict != "inconclusive" for row in rows):
+        # A case that ran with its good build, and now with neither, tells of the machine, not of the builds.
+        doubts = ("inconclusive", "failing") if (case, good[case]) in ran else ("inconclusive",)
+        if continues and reported and all(row.verdict.verdict not in doubts for row in rows):
             good[case] = night
     return good
 

@@ -77,20 +77,25 @@ class Incident:
         return sorted({signal.verdict.case for signal in self.signals})
 
     def holds(self, verdict: Verdict) -> bool:
-        series = verdict.case, verdict.metric
-        return verdict.kind == self.kind and any(
-            (s.verdict.case, s.verdict.metric) == series for s in self.signals
-        )
+        return self._signal_of(verdict) is not None
 
     def explains(self, signal: Row) -> bool:
         """Whether the signal is this incident over again."""
-        if not self.holds(signal.verdict):
+        if (first := self._signal_of(signal.verdict)) is None:
             return False
         if signal.role == "night":  # one step: outside the incident's own range, it is a further one
             return self.control <= signal.control and signal.night <= self.night
+        if first.role in ("night", "follow_up") and first.night <= signal.control:
+            return False  # both builds have this step in them. Only a drift goes on after it was signalled
         if self.recovery:
             return self.control < signal.night < self.recovery.night
         return signal.control < self.acceptance.baseline if self.acceptance else self.control < signal.night
+
+    def _signal_of(self, verdict: Verdict) -> Row | None:
+        series = verdict.case, verdict.metric, verdict.kind
+        return next(
+            (s for s in self.signals if (s.verdict.case, s.verdict.metric, self.kind) == series), None
+        )
 
 
 def triage(
@@ -138,7 +143,8 @@ def _is_muted(row: Row, mutes: Iterable[Mute]) -> bool:
 
 def _home(new: Incident, signal: Row, known: dict[str, Incident]) -> Incident:
     """A case that was confirmed late joins the open incident that starts from the same build."""
-    if new.id in known or signal.role == "night":
+    # The anchor is the control of every week, so sharing it is no sign of a shared cause.
+    if new.id in known or signal.role in ("night", "anchor"):
         return known.get(new.id, new)
     alike = (
         incident

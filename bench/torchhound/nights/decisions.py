@@ -1,11 +1,13 @@
 """What people decide about incidents."""
 
+import datetime as dt
+
 from torchhound.errors import TorchhoundError
 from torchhound.judge.incidents import Acceptance, Incident
 from torchhound.nights.conclude import end_bisection
 from torchhound.store import Store
 from torchhound.store.incidents import read_incidents, record_acceptance
-from torchhound.store.verdicts import summaries
+from torchhound.store.verdicts import read_verdicts
 
 
 def find_incident(store: Store, prefix: str) -> Incident:
@@ -20,7 +22,8 @@ def accept(store: Store, incident: Incident, reason: str) -> Acceptance:
     """Take the change as intended: the newest judged build becomes the baseline and anchor of its series."""
     if not reason.strip():
         raise TorchhoundError("Accepting an incident needs a reason.")
-    newest = max((night for _, _, night in summaries(store, incident.target)), default=incident.night)
+    rows = read_verdicts(store, incident.target, incident.night, dt.date.max)
+    newest = max((row.night for row in rows if row.role == "night"), default=incident.night)
     acceptance = Acceptance(reason.strip(), newest)
     if incident.state != "open" or not record_acceptance(store, incident, acceptance):
         raise TorchhoundError(f"Incident {incident.id} is no longer open.")

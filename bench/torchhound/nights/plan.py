@@ -1,6 +1,7 @@
 """A night's plan: its wheel, its control, and the experiments that compare them."""
 
 import datetime as dt
+import logging
 from dataclasses import dataclass
 
 from torchhound.builds.requirements import portable
@@ -8,7 +9,7 @@ from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.follow_ups import FollowUp, follow_ups
-from torchhound.measure.jobs import Job, Selection, save_job
+from torchhound.measure.jobs import Job, Selection, completion_key, save_job
 from torchhound.models import Model
 from torchhound.nights.history import WINDOW, recent_rows
 from torchhound.store import Store
@@ -16,6 +17,8 @@ from torchhound.store.incidents import read_incidents
 from torchhound.store.records import agree_on, find_record, read_record
 from torchhound.suites.files import suite_reference
 from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 # The budget of a comparison of a few cases, against that of the whole suite.
 _FEW_CASES_WEIGHT = 0.25
@@ -90,10 +93,8 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     )
     if control is None:
         raise NoNightError(f"The wheel of {night} is the first one, so it has no control. It is mirrored.")
-    wanted = [
-        FollowUp("night", control, None),
-        *([] if backfill else _follow_ups(workspace, night_run, control)),
-    ]
+    extra = [] if backfill else _feasible(workspace, night_run, _follow_ups(workspace, night_run, control))
+    wanted = [FollowUp("night", control, None), *extra]
     checks = [FollowUp("self_check", control, ())] if settings.nightly.self_check_cases else []
     weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
 
@@ -144,6 +145,36 @@ def _follow_ups(workspace: Workspace, night_run: NightRun, control: dt.date) -> 
     # No night has been judged yet, so no case has a last good build but the first one that was planned.
     first = _first_control(store, night_run)
     return [*found, FollowUp("follow_up", first, None)] if first and first < control else found
+
+
+def _feasible(workspace: Workspace, night_run: NightRun, wanted: list[FollowUp]) -> list[FollowUp]:
+    """What is left out stays due, so without this one bad old wheel would fail every night from then on."""
+    mirror = workspace.mirror(workspace.settings.targets[night_run.target].variant)
+    left_out = dict.fromkeys(_failed_controls(workspace.store, night_run), "Its job failed last night.")
+    for control in {each.control for each in wanted} - left_out.keys():
+        try:
+            mirror.build(control)
+        except TorchhoundError as error:
+            left_out[control] = str(error)
+    for each in wanted:
+        if reason := left_out.get(each.control):
+            log.warning("Leaving out the %s against nightly:%s. %s", each.role, each.control, reason)
+    return [each for each in wanted if each.control not in left_out]
+
+
+def _failed_controls(store: Store, night_run: NightRun) -> set[dt.date]:
+    """The older builds that the last plan could not measure, though it could measure its own control."""
+    folder = f"nights/{night_run.target}/"
+    keys = [key for key in store.keys(folder) if key < f"{folder}{night_run.night}"]
+    if not keys:
+        return set()
+    plan = read_record(store, keys[-1], Plan)
+    failed = {
+        each.control
+        for each in plan.comparisons
+        if not all(store.exists(completion_key(job)) for job in each.shards)
+    }
+    return set() if plan.control in failed else failed
 
 
 def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, str]]) -> bool:
