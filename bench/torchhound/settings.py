@@ -12,8 +12,10 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError, model
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from torchhound.errors import TorchhoundError
+from torchhound.github.settings import GitHub
 from torchhound.judge.gate import Waiver
 from torchhound.judge.metrics import Limit, Policy
+from torchhound.measure.settings import Measuring as Measuring
 from torchhound.models import Model
 
 FILE_NAME = "torchhound.toml"
@@ -28,18 +30,9 @@ class Target(Model):
 
     variant: str = Field("cpu", description="The folder of the nightly index: `cpu`, `cu130` and so on.")
     device: str = Field("cpu", description="What cases get as `device`.")
+    tags: tuple[str, ...] = Field((), description="Only the cases that have all these tags.")
     shards: int = Field(1, ge=1, description="The number of jobs that a night's cases are split over.")
     requirements: tuple[str, ...] = Field((), description="Packages to install beside each build.")
-
-
-class Measuring(Model):
-    threads: int = Field(1, ge=1, description="Threads for the framework's CPU kernels.")
-    pin: bool = Field(True, description="Keep both arms of a pair on the same cores.")
-    steady_allocator: bool = Field(
-        True, description="Stop glibc from returning memory. Steadier, but hides page faults that users pay."
-    )
-    seconds: float = Field(0.5, gt=0, description="How long a pair measures one case, both arms together.")
-    timeout: float = Field(120, gt=0, description="Seconds that an import, a set-up or a turn may take.")
 
 
 class Judging(Model):
@@ -107,6 +100,7 @@ class Settings(BaseSettings):
     nightly: Nightly = Nightly()
     bisecting: Bisecting = Bisecting()
     recipe: Recipe = Recipe()
+    github: GitHub = GitHub()
 
     @classmethod
     def settings_customise_sources(

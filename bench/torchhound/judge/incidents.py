@@ -27,6 +27,9 @@ class Row:
     role: Role
     verdict: Verdict
     machine_class: str = ""
+    host: str = ""
+    seconds: float = 0.0
+    """The device time that the case took in this comparison. All its metrics' rows repeat it."""
 
 
 @dataclass(frozen=True)

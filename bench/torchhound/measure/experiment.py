@@ -16,10 +16,11 @@ from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import Case, CaseResult
+from torchhound.measure.shards import balance
 from torchhound.store import Store
 from torchhound.store.records import create_record, read_record
 from torchhound.store.samples import Conditions, has_result, read_result, write_result
-from torchhound.suites.files import find_suite
+from torchhound.suites.shipping import unpack_suite
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def check_device(device: str) -> None:
 def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditions]]:
     """The job's two builds, installed."""
     check_device(job.device)
-    workload = Workload(find_suite(job.selection.suite), job.device, job.measuring)
+    workload = Workload(unpack_suite(job.selection, workspace.cache), job.device, job.measuring)
     machine = this_machine(job.device)
     if job.device != "cpu" and machine.gpu is None:
         raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
@@ -58,7 +59,7 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
         selected = _select(bench.cases(), job)
         metrics = 2 if job.device == "cpu" else 3  # time, host memory, device memory
         tests = max(len(selected), 1) * metrics * job.comparisons
-        cases = selected[job.shard :: job.shards]
+        cases = balance(selected, job.durations, job.shards)[job.shard]
         pending = [case for case in cases if not has_result(store, job, case.name)]
         for result in _measure(bench, pending, job.judging.policy(tests), job.budget_seconds):
             write_result(store, job, result, conditions)

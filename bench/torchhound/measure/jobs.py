@@ -17,7 +17,10 @@ class Selection(Model):
     """Which cases of a suite to run."""
 
     suite: str
+    source: str | None = None
+    """The text of a suite file, for a machine that does not have the file."""
     keyword: str = ""
+    tags: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     sample: int | None = None
     """Only this many, drawn by the job's date."""
@@ -35,6 +38,10 @@ class Job(Model):
     requirements: tuple[str, ...] = ()
     shard: int = 0
     shards: int = 1
+    durations: dict[str, float] = {}
+    """The seconds that cases took before, by which the shards are balanced."""
+    avoid: tuple[str, ...] = ()
+    """Nodes that it must not run on."""
     comparisons: int = 1
     """How many comparisons share the run's false discoveries."""
     budget_seconds: float | None = None

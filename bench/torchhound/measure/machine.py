@@ -11,6 +11,9 @@ import pynvml
 
 from torchhound.models import Model
 
+# A pod's own host name says nothing of the machine.
+NODE_VARIABLE = "KUBERNETES_NODE_NAME"
+
 
 class Machine(Model):
     host: str
@@ -34,7 +37,7 @@ def this_machine(device: str) -> Machine:
     processor = re.search(r"^model name\s*: (.+)$", _read("/proc/cpuinfo") or "", re.MULTILINE)
     gpu, gpu_driver = _gpu(device)
     return Machine(
-        host=platform.node(),
+        host=os.environ.get(NODE_VARIABLE) or platform.node(),
         system=platform.platform(),
         python=platform.python_version(),
         processor=processor[1] if processor else platform.processor() or platform.machine(),

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,11 @@ class Bench:
     def pair(self, cases: Sequence[Case]) -> dict[str, Pair]:
         """One more pair for each case, by name."""
         with self._arms([case.name for case in cases]) as arms:
-            return {case.name: self._measure(case, arms) for case in self._random.sample(cases, len(cases))}
+            pairs = {}
+            for case in self._random.sample(cases, len(cases)):
+                start = time.monotonic()
+                pairs[case.name] = replace(self._measure(case, arms), seconds=time.monotonic() - start)
+            return pairs
 
     def profile(
         self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False

@@ -24,6 +24,7 @@ class Case:
     tolerance: Mapping[str, float] = field(default_factory=dict)
     """By metric, where the case overrides the default. Both are fractions: 0.02 is 2%."""
     timeout: float | None = None
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,15 @@ class Pair:
     output: Agreement | None = None
     """None where no tensors were compared."""
     output_detail: str = ""
+    seconds: float = field(default=0.0, compare=False)
+    """How long the pair held the device."""
 
 
 @dataclass(frozen=True)
 class CaseResult:
     case: Case
     pairs: tuple[Pair, ...] = ()
+
+    @property
+    def seconds(self) -> float:
+        return sum(pair.seconds for pair in self.pairs)

@@ -42,7 +42,7 @@ class Conditions(Model):
 class _Footer(Model):
     case: Case
     conditions: Conditions
-    outputs: list[tuple[Agreement | None, str]]
+    outputs: list[tuple[Agreement | None, str, float]]
 
 
 def has_result(store: Store, job: Job, case: str) -> bool:
@@ -50,7 +50,7 @@ def has_result(store: Store, job: Job, case: str) -> bool:
 
 
 def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditions) -> None:
-    outputs = [(pair.output, pair.output_detail) for pair in result.pairs]
+    outputs = [(pair.output, pair.output_detail, pair.seconds) for pair in result.pairs]
     footer = _Footer(case=result.case, conditions=conditions, outputs=outputs)
     schema = SCHEMA.with_metadata({_FOOTER_KEY: footer.model_dump_json()})
     table = pa.Table.from_pylist(list(_rows(job, result, conditions.machine)), schema)

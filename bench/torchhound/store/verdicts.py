@@ -14,13 +14,14 @@ from torchhound.store.parquet import encode_table, read_table
 
 SCHEMA = pa.schema(
     {
-        **dict.fromkeys(("run", "role", "machine_class"), pa.string()),
+        **dict.fromkeys(("run", "role", "machine_class", "host"), pa.string()),
         "control_date": pa.date32(),
         **dict.fromkeys(("case", "definition", "metric", "verdict", "unit", "detail"), pa.string()),
         **dict.fromkeys(
             ("control", "treatment", "ratio", "low", "high", "floor", "detectable"), pa.float64()
         ),
         "pairs": pa.int32(),
+        "seconds": pa.float64(),
     }
 )
 _VERDICT_COLUMNS = [field.name for field in fields(Verdict) if field.name in SCHEMA.names]
@@ -29,6 +30,7 @@ _VERDICT_COLUMNS = [field.name for field in fields(Verdict) if field.name in SCH
 def write_verdicts(store: Store, target: str, night: dt.date, run: str, rows: Sequence[Row]) -> None:
     records = [
         {"run": run, "role": row.role, "machine_class": row.machine_class, "control_date": row.control}
+        | {"host": row.host, "seconds": row.seconds}
         | asdict(row.verdict)
         for row in rows
     ]
@@ -45,6 +47,8 @@ def read_verdicts(store: Store, target: str, first: dt.date, last: dt.date) -> l
             role=record["role"],
             verdict=Verdict(**{name: record[name] for name in _VERDICT_COLUMNS}),
             machine_class=record["machine_class"],
+            host=record["host"],
+            seconds=record["seconds"],
         )
         for key, _, night in summaries(store, target)
         if first <= night <= last

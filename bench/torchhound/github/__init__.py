@@ -1,0 +1,1 @@
+"""Issues for incidents, and comments on pull requests."""
