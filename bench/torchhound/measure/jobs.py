@@ -3,6 +3,8 @@
 import datetime as dt
 from typing import Literal
 
+from pydantic import Field
+
 from torchhound.builds.build import Build
 from torchhound.ids import digest
 from torchhound.models import Model
@@ -38,7 +40,7 @@ class Job(Model):
     requirements: tuple[str, ...] = ()
     shard: int = 0
     shards: int = 1
-    durations: dict[str, float] = {}
+    durations: dict[str, float] = Field({})
     """The seconds that cases took before, by which the shards are balanced."""
     avoid: tuple[str, ...] = ()
     """Nodes that it must not run on."""
