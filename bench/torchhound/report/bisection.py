@@ -26,7 +26,7 @@ Facts = list[tuple[str, str]]
 def bisection_text(result: Result) -> RenderableType:
     parts: list[RenderableType] = [text.plain(_headline(result), "bold")]
     for culprit in result.culprits:
-        parts += ["", text.plain(_title(culprit), "bold red"), *_lines(_about(culprit)), ""]
+        parts += ["", text.plain(culprit_title(culprit), "bold red"), *_lines(_about(culprit)), ""]
         parts += [text.table(_CASES, map(_case_row, culprit.cases), right=_CASES[-2:]), ""]
         if culprit.operators:
             parts += [text.table(_OPERATORS, map(_operator_row, culprit.operators), right=_OPERATORS[1:]), ""]
@@ -39,7 +39,7 @@ def bisection_text(result: Result) -> RenderableType:
 def bisection_markdown(result: Result) -> str:
     parts = [f"**{_headline(result)}**"]
     for culprit in result.culprits:
-        parts += [f"### {code(_title(culprit))}", _items(_about(culprit))]
+        parts += [f"### {code(culprit_title(culprit))}", _items(_about(culprit))]
         parts.append(_table(_CASES, [_case_row(case) for case in culprit.cases]))
         parts.append(_table(_OPERATORS, [_operator_row(operator) for operator in culprit.operators]))
         parts.append(_items(_next_steps(culprit)))
@@ -55,7 +55,7 @@ def _headline(result: Result) -> str:
     return _HEADLINES.get(result.outcome) or f"Found {counted(len(result.culprits), 'culprit')}"
 
 
-def _title(culprit: Culprit) -> str:
+def culprit_title(culprit: Culprit) -> str:
     if len(culprit.commits) == 1:
         return _summary(culprit.details[0]) if culprit.details else culprit.commits[0][:12]
     if culprit.commits:

@@ -1,7 +1,7 @@
 """Incidents, as a list and one by one."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -43,14 +43,14 @@ def incidents_json(followed: Sequence[Followed], mutes: Sequence[Mute]) -> dict[
 
 def incident_text(incident: Incident, result: Result | None = None) -> RenderableType:
     return Group(
-        text.plain(f"{_title(incident)} {_reason(incident)}", "bold"),
+        text.plain(f"{incident_title(incident)} {_reason(incident)}", "bold"),
         verdicts_text([row.verdict for row in incident.signals]),
         *([bisection_text(result)] if result else []),
     )
 
 
 def incident_markdown(incident: Incident, result: Result | None = None) -> str:
-    title = f"**{_title(incident)}** {markdown.code(_reason(incident))}".strip()
+    title = f"**{incident_title(incident, markdown.code)}** {markdown.code(_reason(incident))}".strip()
     table = verdicts_markdown([row.verdict for row in incident.signals])
     return "\n\n".join((title, table, *([bisection_markdown(result)] if result else [])))
 
@@ -74,14 +74,14 @@ def _state(incident: Incident) -> str:
     return f"recovered on {incident.recovery.night}" if incident.recovery else incident.state
 
 
-def _title(incident: Incident) -> str:
+def incident_title(incident: Incident, quote: Callable[[str], str] = str) -> str:
     span = (
         "on"
         if incident.night - incident.control == dt.timedelta(days=1)
         else f"between {incident.control} and"
     )
-    what = f"{counted(len(incident.cases), 'case')} on {incident.target} got worse {span} {incident.night}"
-    return f"Incident {incident.id}, {_state(incident)}: {what}."
+    cases = f"{counted(len(incident.cases), 'case')} on {quote(incident.target)}"
+    return f"Incident {quote(incident.id)}, {_state(incident)}: {cases} got worse {span} {incident.night}."
 
 
 def _reason(incident: Incident) -> str:

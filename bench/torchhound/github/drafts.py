@@ -1,0 +1,110 @@
+"""What the issue of a group of incidents should say, from the store alone."""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from torchhound.bisection.state import Result, read_request, read_result
+from torchhound.builds.build import Build
+from torchhound.comparison import reproduce_command
+from torchhound.ids import digest
+from torchhound.judge.incidents import Incident
+from torchhound.measure.jobs import Job
+from torchhound.report.bisection import bisection_markdown, culprit_title
+from torchhound.report.incidents import incident_title
+from torchhound.report.markdown import code, table
+from torchhound.report.phrases import change
+from torchhound.report.verdicts import verdicts_markdown
+from torchhound.store import Store
+from torchhound.store.verdicts import read_verdicts
+
+# A title is not Markdown, so nothing can be escaped in it.
+_FIT_FOR_A_TITLE = re.compile(r"(?!.*gh-\d)[\w\[\],=-]{1,80}", re.ASCII | re.I)
+_KINDS = {"time": "Slowdown", "memory": "Memory growth", "failure": "Failure", "output": "Wrong output"}
+
+
+@dataclass(frozen=True)
+class Draft:
+    title: str
+    markdown: str
+    comments: dict[str, str]
+    """By name. An edit notifies nobody, so a culprit also gets a comment."""
+    closing: Literal["completed", "not_planned"] | None
+    """GitHub's reason for closing it, once no incident is open."""
+
+
+def draft_issue(store: Store, group: Sequence[Incident]) -> Draft:
+    results = [read_result(store, incident.id) for incident in group]
+    culprits = {
+        culprit.commits: code(culprit_title(culprit))
+        for result in results
+        for culprit in (result.culprits if result else ())
+        if culprit.commits
+    }
+    parts = [f"**{_summary(group)}**", *(f"Culprit: {title}" for title in culprits.values())]
+    for incident, result in zip(group, results, strict=True):
+        parts += _section(store, incident, result)
+    states = {incident.state for incident in group}
+    return Draft(
+        title=_title(group[0]),
+        markdown="\n\n".join(parts),
+        comments={
+            f"culprit {digest(commits)}": f"The bisection found a culprit: {title}. The evidence is above."
+            for commits, title in culprits.items()
+        },
+        closing=None if "open" in states else "completed" if "recovered" in states else "not_planned",
+    )
+
+
+def _title(first: Incident) -> str:
+    worst, more = first.signals[0].verdict, len(first.cases) - 1
+    name = worst.case if _FIT_FOR_A_TITLE.fullmatch(worst.case) else "a case"
+    what = f"{name} {change(worst.ratio, None, None, worst.metric) or worst.verdict}"
+    return f"{_KINDS[first.kind]} in nightly {first.night}: {what}" + (f", and {more} more" if more else "")
+
+
+def _summary(group: Sequence[Incident]) -> str:
+    targets = {
+        state: ", ".join(code(incident.target) for incident in group if incident.state == state)
+        for state in ("open", "recovered", "accepted")
+    }
+    return " ".join(f"{state.capitalize()} on {names}." for state, names in targets.items() if names)
+
+
+def _section(store: Store, incident: Incident, result: Result | None) -> list[str]:
+    job = read_request(store, incident.id).workload
+    assert isinstance(job, Job)
+    worst = incident.signals[0]
+    facts = {
+        "accepted because": incident.acceptance and incident.acceptance.reason,
+        "device": f"{job.device} on {worst.machine_class}",
+        "reproduce": reproduce_command(job, job.control, job.treatment, worst.verdict.case),
+    }
+    builds = [_build_row("control", job.control), _build_row("treatment", job.treatment)]
+    return [
+        f"## {code(incident.target)}",
+        incident_title(incident, code),
+        table(("arm", "build", "version", "commit"), builds),
+        "\n".join(f"- {label}: {code(value)}" for label, value in facts.items() if value),
+        "### Affected cases",
+        verdicts_markdown([row.verdict for row in incident.signals]),
+        *_added_and_dropped(store, incident),
+        "### Bisection",
+        bisection_markdown(result) if result else "No result yet.",
+    ]
+
+
+def _build_row(arm: str, build: Build) -> tuple[str, ...]:
+    return arm, *(code(fact) if fact else "unknown" for fact in (build.name, build.version, build.commit))
+
+
+def _added_and_dropped(store: Store, incident: Incident) -> list[str]:
+    """Over every night of the incident's range, since its own comparison may have run few cases."""
+    rows = read_verdicts(store, incident.target, incident.control + dt.timedelta(days=1), incident.night)
+    parts = []
+    for label, word in (("added", "added"), ("dropped", "removed")):
+        cases = sorted({row.verdict.case for row in rows if row.verdict.verdict == word})
+        parts.append(f"Cases {label}:" + ("".join(f"\n- {code(case)}" for case in cases) or " none."))
+    return parts
