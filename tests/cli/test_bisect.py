@@ -3,33 +3,19 @@ import json
 import math
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from tests import projects, toy
-from torchhound.cli.main import main
+from tests import in_process, projects, toy
 
 INIT = "toy/__init__.py"
 RUN = ("--command", "sh run.sh")
 
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """In this process: importing scipy and pyarrow again would take longer than most of these tests."""
-
-    def run(*arguments):
-        with monkeypatch.context() as patch:
-            patch.setattr(sys, "argv", ["torchhound", *map(str, arguments)])
-            patch.setattr(signal, "signal", lambda *_: None)
-            with pytest.raises(SystemExit) as ended:
-                main()
-        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
-
-    return run
+cli = in_process.cli
 
 
 @pytest.fixture
@@ -220,3 +206,74 @@ def test_progress_counts_ranges_that_are_too_many_to_name(history, bisect):
     done = bisect(*RUN)
     assert len(done.blamed) == 3
     assert "3 commits: 3 ranges" in done.stderr
+
+
+def regression_yaml(good, bad, test="test_eval[work-cuda-eager]_latency"):
+    text = (
+        f"control_env:\n  pytorch_git_version: {good}\n  pytorch_version: 2.0.dev1\n"
+        f"treatment_env:\n  pytorch_git_version: {bad}\n"
+        f"bisection: null\ndetails:\n  {test}:\n    control: 1.0\n    treatment: 3.0\n    delta: 2.0\n"
+    )
+    Path("regression.yaml").write_text(text)
+    return "regression.yaml"
+
+
+def test_torchbenchs_flags_bisect_between_the_main_commits_of_two_nightlies(cli, tmp_path):
+    history = toy.History(tmp_path / "repos" / "pytorch")
+    scripts(history, {1: "echo 10", 5: "echo 30"})
+    ends = [
+        history.git("commit-tree", f"{commit}^{{tree}}", "-m", f"2026-12-24 nightly release ({commit})")
+        for commit in (history.commits[1], history.commits[8])
+    ]
+    flags = ("--torch-repos-path", "repos", "--work-dir", "work", "--skip-update", "torchbench")
+    files = ("--output", "out/result.json", "--gh-issue-path", "issue.md")
+
+    done = cli("bisect", "--config", regression_yaml(*ends), *flags, *files, *RUN)
+
+    assert done.returncode == 1
+    written = json.loads(Path("out/result.json").read_text())
+    (step,) = written["result"]
+    assert (written["start"], written["start_version"]) == (history.commits[1], "2.0.dev1")
+    assert [step["commit1"], step["commit2"]] == history.commits[4:6]
+    assert Path("issue.md").read_text().startswith("**Found 1 culprit**")
+    assert (Path("work/store").is_dir(), Path("home/store").exists()) == (True, False)
+    (row,) = json.loads(cli("compare", "out/result.json", "--format", "json").stdout)["rows"]
+    assert (row["control"], row["treatment"]) == (10, 30)
+    assert json.loads(cli("export", "--format", "bisection", "--store", "work/store").stdout)["result"] == [
+        step
+    ]
+
+
+def test_a_config_chooses_the_cases(history, cli, suite, tmp_path):
+    suite.write_text(
+        "import toy\nglobals()['bench_test_eval[work-eager]'] = lambda: toy.work\n"
+        "def bench_other():\n    assert not hasattr(toy, 'BUG')\n    return toy.rest"
+    )
+    history.commit({INIT: toy.source(work=10) + "BUG = True"})
+    base = toy.make_wheel(tmp_path, commit=history.commits[0])
+    options = ("--repo", history.path, "--suite", suite, "--base", base, "--device", "cpu")
+
+    done = cli("bisect", "--config", regression_yaml(*history.commits), *options, "--output", "result.json")
+
+    assert done.returncode == 1
+    (step,) = json.loads(Path("result.json").read_text())["result"]
+    before, after = (step[side]["metrics"] for side in ("commit1_digest", "commit2_digest"))
+    assert list(before) == ["test_eval[work-eager]_latency"]
+    assert 0.3 < sum(before.values()) < sum(after.values()) / 1.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("start: 0123456\nend: 1e10000\n", "has no commit 0123456"),
+        ("control_env: {}\ntreatment_env: {}\ndetails: {}", "each need a pytorch_git_version"),
+        ("control_env: {git_version: a}\ntreatment_env: {git_version: b}\ndetails: {}", "nothing to bisect"),
+        ("control_env:\n  git_version: a\n", "'treatment_env' is wrong"),
+        ("suite: quick", "not TorchBench's regression YAML"),
+    ],
+)
+def test_a_bad_config_names_the_cause(history, cli, text, message):
+    Path("config.yaml").write_text(text)
+    done = cli("bisect", "--repo", history.path, "--config", "config.yaml")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr

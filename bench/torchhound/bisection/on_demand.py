@@ -23,7 +23,12 @@ log = logging.getLogger(__name__)
 
 
 def suite_workload(
-    settings: Settings, suite: str | None, keyword: str, device: str, requirements: Sequence[str]
+    settings: Settings,
+    suite: str | None,
+    keyword: str,
+    device: str,
+    requirements: Sequence[str],
+    names: tuple[str, ...] | None = None,
 ) -> Job:
     check_device(device)
     return Job(
@@ -33,7 +38,7 @@ def suite_workload(
         date=dt.datetime.now(dt.UTC).date(),
         control=Build(name="good"),
         treatment=Build(name="bad"),
-        selection=Selection(suite=suite_reference(suite or settings.suite), keyword=keyword),
+        selection=Selection(suite=suite_reference(suite or settings.suite), keyword=keyword, names=names),
         device=device,
         requirements=tuple(map(portable, requirements)),
         measuring=settings.measuring,

@@ -1,13 +1,15 @@
 """`torchhound bisect`"""
 
+import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from torchhound.cli.options import (
-    DeviceOption,
     Format,
     FormatOption,
+    IssuePathOption,
     KeywordOption,
     StoreOption,
     SuiteOption,
@@ -18,12 +20,16 @@ from torchhound.errors import TorchhoundError
 
 
 def bisect(
-    repo: Annotated[str, typer.Option(metavar="PATH|URL", help="The git repository. It is only read.")],
-    good: Annotated[str, typer.Option(metavar="REV", help="A commit before the change.")],
-    bad: Annotated[str, typer.Option(metavar="REV", help="A commit after it.")],
+    repo: Annotated[
+        str | None, typer.Option(metavar="PATH|URL", help="The git repository. It is only read.")
+    ] = None,
+    good: Annotated[str | None, typer.Option(metavar="REV", help="A commit before the change.")] = None,
+    bad: Annotated[str | None, typer.Option(metavar="REV", help="A commit after it.")] = None,
     suite: SuiteOption = None,
     keyword: KeywordOption = "",
-    device: DeviceOption = "cpu",
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or cuda:N. By default that of --config, or else cpu.")
+    ] = None,
     requirements: WithOption = None,
     bases: Annotated[
         list[str] | None,
@@ -42,6 +48,26 @@ def bisect(
         int | None, typer.Option(min=2, help="Stop narrowing after so many builds.")
     ] = None,
     max_hours: Annotated[float | None, typer.Option(min=0, help="Stop after so many hours of work.")] = None,
+    config_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--config", metavar="FILE", help="TorchBench's regression YAML: the ends and the cases."
+        ),
+    ] = None,
+    torch_repos_path: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Holds pytorch/ for --repo, and benchmark/ for --suite."),
+    ] = None,
+    work_dir: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="For the caches and the default store.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write TorchBench's bisection JSON.")
+    ] = None,
+    issue_path: IssuePathOption = None,
+    torchbench_repo_path: Annotated[str | None, typer.Option(hidden=True)] = None,
+    skip_update: Annotated[str | None, typer.Option(hidden=True)] = None,
+    skip_install: Annotated[bool, typer.Option("--skip-install-torchbench", "--debug", hidden=True)] = False,
     store: StoreOption = None,
     format: FormatOption = Format.text,
 ) -> None:
@@ -49,9 +75,13 @@ def bisect(
 
     Run the same command again to resume one that was stopped.
     """
+    from torchhound.bisection.from_config import case_names, checkout_in, device_of
     from torchhound.bisection.on_demand import command_workload, open_between, suite_workload
     from torchhound.bisection.rounds import run_to_end
     from torchhound.bisection.state import read_result
+    from torchhound.formats.files import write_text
+    from torchhound.formats.from_bisection import exported_bisection
+    from torchhound.formats.regression import Config, read_config
     from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
     from torchhound.settings import load_settings
     from torchhound.workspace import Workspace
@@ -61,28 +91,54 @@ def bisect(
             "it needs --command", {"--build-command": build_command, "--higher-is-better": higher_is_better}
         )
     else:
-        given = {"--suite": suite, "-k": keyword, "--device": device != "cpu", "--with": requirements}
+        given = {
+            "--suite": suite,
+            "-k": keyword,
+            "--device": device not in (None, "cpu"),
+            "--with": requirements,
+        }
         _refuse("it does not go with --command", {**given, "--base": bases})
     if max_hours == 0:
         raise typer.BadParameter("it must be over 0", param_hint="--max-hours")
     settings = load_settings(store)
+    if config_file:
+        _refuse("it does not go with --config", {"--good": good, "--bad": bad})
+    config = read_config(config_file) if config_file else Config(good or "", bad or "", ())
+    if torch_repos_path:
+        repo = repo or str(checkout_in(torch_repos_path, config.project))
+        if (models := checkout_in(torch_repos_path, "torchbench")).is_dir():
+            torchbench_repo_path = torchbench_repo_path or str(models)
+    repo = repo or (settings.repo if config_file else None)
+    if not (repo and config.good and config.bad):
+        raise TorchhoundError("Give --repo, and either --good and --bad, or --config.")
     limits = {name: value for name, value in (("max_builds", max_builds), ("max_hours", max_hours)) if value}
-    workspace = Workspace(
-        settings.model_copy(update={"bisecting": settings.bisecting.model_copy(update=limits)})
-    )
+    update = {"bisecting": settings.bisecting.model_copy(update=limits), "home": work_dir or settings.home}
+    workspace = Workspace(settings.model_copy(update=update))
+    if command is None:
+        suite, device = suite or torchbench_repo_path, device or device_of(config)
+        names = None if keyword else case_names(config, device)
     workload = (
-        suite_workload(settings, suite, keyword, device, requirements or ())
+        suite_workload(settings, suite, keyword, device or "cpu", requirements or (), names)
         if command is None
         else command_workload(settings, command, build_command, higher_is_better)
     )
     with progress():
-        bisection_id = open_between(workspace, repo, good, bad, workload, bases or ())
+        ends = config.good, config.bad
+        if config_file:  # it names the commits of wheels, which for a nightly are not on main
+            first, last = map(workspace.repo(repo).main_commit, ends)
+            ends = first, last
+        bisection_id = open_between(workspace, repo, *ends, workload, bases or ())
         run_to_end(workspace, bisection_id)
     result = read_result(workspace.store, bisection_id)
     assert result
     if result.blocked:
         raise TorchhoundError(result.reason[:1].upper() + result.reason[1:])
     show(format, bisection_text(result), bisection_markdown(result), bisection_json(result))
+    if output:
+        document = exported_bisection(workspace, bisection_id, config.project, config.versions)
+        write_text(output, json.dumps(document, indent=2) + "\n")
+    if issue_path and result.culprits:
+        write_text(issue_path, bisection_markdown(result) + "\n")
     if result.culprits:
         raise typer.Exit(SIGNAL)
 

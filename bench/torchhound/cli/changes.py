@@ -33,8 +33,11 @@ def changes(
 
 
 def _stored(store: str | None) -> "pd.DataFrame":
-    from torchhound.nights.history import stored_history
+    from torchhound.formats.from_store import stored_series
     from torchhound.settings import load_settings
     from torchhound.store import open_store
 
-    return stored_history(open_store(load_settings(store).store_location))
+    opened = open_store(load_settings(store).store_location)
+    if (series := stored_series(opened)).empty and not opened.keys("verdicts/"):
+        raise TorchhoundError(f"The store {opened.location} holds no night yet, and no imported series.")
+    return series

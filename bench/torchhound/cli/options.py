@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +13,21 @@ class Format(StrEnum):
     json = "json"
 
 
+class ReportFormat(StrEnum):
+    """The report on two builds is also a page."""
+
+    text = "text"
+    markdown = "markdown"
+    json = "json"
+    html = "html"
+
+
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How to print the result.")]
+IssuePathOption = Annotated[
+    Path | None,
+    typer.Option("--gh-issue-path", metavar="FILE", help="Where the status is 1, write the Markdown here."),
+]
 StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="FOLDER|URL", help="A folder, or s3://bucket/prefix.")
 ]
@@ -25,4 +40,7 @@ KeywordOption = Annotated[
 DeviceOption = Annotated[str, typer.Option("--device", help="cpu, cuda or cuda:N.")]
 WithOption = Annotated[
     list[str] | None, typer.Option("--with", metavar="REQUIREMENT", help="Install this beside each build.")
+]
+TagOption = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="Only the cases that have this tag.")
 ]

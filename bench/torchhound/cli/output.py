@@ -7,13 +7,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
 from rich.status import Status
 
-from torchhound.cli.options import Format
+from torchhound.cli.options import Format, ReportFormat
 from torchhound.report.text import plain
+
+if TYPE_CHECKING:
+    from torchhound.report.model import Report
 
 SIGNAL = 1
 CANNOT = 2
@@ -33,7 +36,26 @@ def show(format: Format, text: RenderableType, markdown: str, document: Any) -> 
         show_text(text)
     else:
         result = markdown if format is Format.markdown else json.dumps(document, indent=2, allow_nan=False)
-        _Console().out(result, highlight=False)
+        show_plain(f"{result}\n")
+
+
+def show_report(format: ReportFormat, report: "Report") -> None:
+    from torchhound.report.comparison import report_json, report_markdown, report_text
+
+    if format is ReportFormat.html:
+        from torchhound.pages.standalone import report_html
+
+        show_plain(report_html(report))
+    else:
+        show(Format(format), report_text(report), report_markdown(report), report_json(report))
+
+
+def show_plain(text: str) -> None:
+    """Character for character: rich would expand its tabs."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        _Console().on_broken_pipe()
 
 
 def show_text(text: RenderableType) -> None:

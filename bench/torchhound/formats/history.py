@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from torchhound.errors import TorchhoundError
+from torchhound.formats.files import UnreadableError, quote, read_bytes, reading
 
 COLUMNS = ["series", "index", "value"]
 
@@ -37,28 +38,21 @@ _DAYS += [
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
-class _UnreadableError(Exception):
-    """The cause, without the file's name."""
-
-
 def read_history(path: Path) -> pd.DataFrame:
     """The columns series (text), index (numbers or dates) and value (floats, NaN where missing)."""
     try:
-        content = path.read_bytes()
-        return _parquet(content) if content.startswith(b"PAR1") else _csv(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise TorchhoundError(f"Cannot read {path}: {error.strerror}.") from error
+        with reading(path):
+            content = read_bytes(path)
+            return _parquet(content) if content.startswith(b"PAR1") else _csv(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise TorchhoundError(f"{path} is neither Parquet nor UTF-8 text. Save it as CSV UTF-8.") from error
-    except _UnreadableError as error:
-        raise TorchhoundError(f"{path}: {error}") from error
 
 
 def _parquet(content: bytes) -> pd.DataFrame:
     try:
         table = pd.read_parquet(pa.BufferReader(content))
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise _UnreadableError("this Parquet file is cut off or damaged. Write or copy it again.") from error
+        raise UnreadableError("this Parquet file is cut off or damaged. Write or copy it again.") from error
     table = table.reset_index([name for name in table.index.names if name and name not in table.columns])
     table = table.iloc[:, _places(map(str, table.columns))].set_axis(COLUMNS, axis="columns")
     return _typed(table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row")), grouping_dots=False)
@@ -72,8 +66,8 @@ def _csv(text: str) -> pd.DataFrame:
     places = _places(header)
     for line, cells in rows.items():
         if len(cells) <= max(places) or any(cells[len(header) :]):
-            raise _UnreadableError(
-                f"line {line}: {_quote(lines[line - 1].strip())} does not have the header's "
+            raise UnreadableError(
+                f"line {line}: {quote(lines[line - 1].strip())} does not have the header's "
                 f"{len(header)} cells. Complete or remove the line, "
                 f"and quote any cell that contains {delimiter!r}."
             )
@@ -85,7 +79,7 @@ def _csv(text: str) -> pd.DataFrame:
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """The position and delimiter of the line that names most of our columns. Titles may come before it."""
     if not any(map(str.strip, lines)):
-        raise _UnreadableError("the file is empty. It needs the columns series, index and value.")
+        raise UnreadableError("the file is empty. It needs the columns series, index and value.")
 
     def matches(candidate: tuple[int, str]) -> tuple[int, bool]:
         line, delimiter = lines[candidate[0]], candidate[1]
@@ -94,8 +88,8 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 
     start, delimiter = max(product(range(min(len(lines), _HEADER_WITHIN)), _DELIMITERS), key=matches)
     if not matches((start, delimiter))[0]:
-        raise _UnreadableError(
-            f"line {start + 1}: {_quote(lines[start].strip())} is not a header. "
+        raise UnreadableError(
+            f"line {start + 1}: {quote(lines[start].strip())} is not a header. "
             "Give a Parquet or CSV file with the columns series, index and value."
         )
     return start, delimiter
@@ -114,7 +108,7 @@ def _rows(lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
                 rows[line] = cells
             line = start + reader.line_num + 1
     except csv.Error as error:
-        raise _UnreadableError(f"line {line}: {error}. Check the quotes on that line.") from error
+        raise UnreadableError(f"line {line}: {error}. Check the quotes on that line.") from error
     return rows
 
 
@@ -122,16 +116,16 @@ def _places(header: Iterable[str]) -> list[int]:
     names = [name.strip().lower() for name in header]
     for column in COLUMNS:
         if names.count(column) != 1:
-            raise _UnreadableError(
+            raise UnreadableError(
                 f"there is {'more than one' if column in names else 'no'} column {column!r} "
-                f"in {_quote(', '.join(names))}. Name one column each series, index and value."
+                f"in {quote(', '.join(names))}. Name one column each series, index and value."
             )
     return [names.index(column) for column in COLUMNS]
 
 
 def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
     if table.empty:
-        raise _UnreadableError("there are no rows below the header.")
+        raise UnreadableError("there are no rows below the header.")
     for column in ("series", "index"):
         cells = _text(table[column])
         _refuse(cells, cells == "", "is empty. Fill it in, or remove the row.")
@@ -220,9 +214,5 @@ def _dates(cells: pd.Series) -> pd.Series:
 def _refuse(cells: pd.Series, wrong: "pd.Series[bool]", complaint: str) -> None:
     if wrong.any():
         place, cell = cells[wrong].index[0], str(cells[wrong].iloc[0])
-        subject = f"the {cells.name} {_quote(cell)}" if cell else f"the {cells.name}"
-        raise _UnreadableError(f"{cells.index.name} {place}: {subject} {complaint}")
-
-
-def _quote(text: str) -> str:
-    return repr(text if len(text) <= 80 else f"{text[:77]}...")
+        subject = f"the {cells.name} {quote(cell)}" if cell else f"the {cells.name}"
+        raise UnreadableError(f"{cells.index.name} {place}: {subject} {complaint}")

@@ -30,7 +30,7 @@ def quantity(value: float | None, unit: str) -> str:
     scales = _SCALES.get(unit, ((1, unit),))
     size, name = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
     scaled = value / size
-    return f"{scaled:,.0f} {name}" if abs(scaled) >= 100 else f"{scaled:.3g} {name}"
+    return f"{scaled:{',.0f' if 100 <= abs(scaled) < 1e15 else '.3g'}} {name}".rstrip()
 
 
 def factor(ratio: float) -> str:
@@ -68,9 +68,12 @@ def counted(number: int, noun: str) -> str:
 
 
 def build_label(build: Build) -> str:
-    facts = (build.version, build.commit and build.commit[:12])
-    extra = ", ".join(fact for fact in facts if fact and fact not in build.name)
-    return f"{build.name} ({extra})" if extra else build.name
+    return label(build.name, build.version, build.commit)
+
+
+def label(name: str, version: str | None, commit: str | None) -> str:
+    extra = ", ".join(fact for fact in (version, commit and commit[:12]) if fact and fact not in name)
+    return f"{name} ({extra})" if extra else name
 
 
 def package_changes(control: dict[str, str], treatment: dict[str, str]) -> list[str]:

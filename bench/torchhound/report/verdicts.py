@@ -1,5 +1,6 @@
 """A table of verdicts: the worst on top, and the unchanged folded into the headline."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,7 +23,7 @@ def verdicts_text(verdicts: Sequence[Verdict]) -> RenderableType:
 
 def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
     rows = [
-        (row.verdict, markdown.code(row.case), *_numbers(row), markdown.code(note(row)))
+        (row.verdict, markdown.code(row.case), _metric(row), *_numbers(row)[1:], markdown.code(note(row)))
         for row in _worth_showing(verdicts)
     ]
     return markdown.table((*_HEADER, "note"), rows) if rows else ""
@@ -47,6 +48,11 @@ class _Table:
             yield text.table(
                 _HEADER[:4], [(_word(row), row.case, row.metric, _stacked(row)) for row in self.rows]
             )
+
+
+def _metric(row: Verdict) -> str:
+    """Another tool's file can call a metric anything."""
+    return row.metric if re.fullmatch("[a-z]+(_[a-z]+)*", row.metric) else markdown.code(row.metric)
 
 
 def _word(row: Verdict) -> Text:

@@ -1,0 +1,115 @@
+"""`torchhound compare`"""
+
+import math
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchhound.cli.options import IssuePathOption, ReportFormat, ReportFormatOption
+from torchhound.cli.output import SIGNAL, show_report
+from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    from torchhound.formats.runs import Run
+
+
+class Rule(StrEnum):
+    floor = "floor"
+    torchbench = "torchbench"
+    performance_bot = "performance-bot"
+
+
+def compare(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="CONTROL_FILE TREATMENT_FILE", help="The older run, and the one in question."),
+    ] = None,
+    control: Annotated[
+        str | None, typer.Option("--control", "--old", metavar="FILE", help="In place of CONTROL_FILE.")
+    ] = None,
+    treatment: Annotated[
+        str | None, typer.Option("--treatment", "--new", metavar="FILE", help="In place of TREATMENT_FILE.")
+    ] = None,
+    rule: Annotated[Rule, typer.Option(help="Judge as the tool of this name does.")] = Rule.floor,
+    deviations: Annotated[
+        float,
+        typer.Option("--deviations", "--compare_tolerance", help="Standard deviations that noise explains."),
+    ] = 3.0,
+    higher_is_better: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A case or metric, or a pattern, whose name does not say so."),
+    ] = None,
+    any_machine: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-machine-mismatch",
+            "--ignore_machine_mismatch",
+            help="With --rule performance-bot, compare runs of different machines.",
+        ),
+    ] = False,
+    assert_on_regression: Annotated[
+        bool, typer.Option("--assert_on_regression", help="Has no effect: a signal always exits with 1.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write TorchBench's regression YAML.")
+    ] = None,
+    issue_path: IssuePathOption = None,
+    format: ReportFormatOption = ReportFormat.text,
+) -> None:
+    """Compare two runs that another tool measured. Exits with 1 on a signal.
+
+    It reads TorchBench's metrics, pytest-benchmark's JSON and PyTorch's benchmark database v3. A file that
+    holds both runs, such as TorchBench's regression YAML, is given alone.
+    """
+    if not 0 <= deviations < math.inf:
+        raise TorchhoundError(f"The number of standard deviations must be 0 or more, not {deviations}.")
+    names = [name for name in (control, *(files or ()), treatment) if name is not None]
+    before, after = _read(names)
+
+    from torchhound.formats.files import write_text
+    from torchhound.formats.regression import regression_yaml
+    from torchhound.judge.single_runs import Criteria, judge_runs
+    from torchhound.report.comparison import report_markdown
+    from torchhound.report.single_runs import runs_report
+    from torchhound.settings import load_settings
+
+    policy = load_settings().judging.policy(1)
+    criteria = Criteria(policy, rule.value, deviations, tuple(higher_is_better or ()), any_machine)
+    verdicts = judge_runs(before, after, criteria)
+    by_default = (
+        verdicts if rule is Rule.floor else judge_runs(before, after, replace(criteria, rule="floor"))
+    )
+    report = runs_report((before, after), names, criteria, verdicts, by_default)
+    signals = [row for row in verdicts if row.is_signal]
+    if output:
+        either_way = [row for row in verdicts if row.is_signal or row.verdict in ("improved", "fixed")]
+        flagged = {(row.case, row.metric) for row in (either_way if rule is Rule.torchbench else signals)}
+        write_text(output, regression_yaml(before, after, flagged))
+    if issue_path and signals:
+        write_text(issue_path, report_markdown(report) + "\n")
+    show_report(format, report)
+    if signals:
+        raise typer.Exit(SIGNAL)
+
+
+def _read(names: list[str]) -> tuple["Run", "Run"]:
+    from torchhound.formats.recognize import read_runs
+
+    if len(names) not in (1, 2):
+        raise TorchhoundError(f"Give two files, the control's and the treatment's, not {len(names)}.")
+    runs = []
+    for name in names:
+        held = read_runs(Path(name))
+        if len(held) > 2:
+            raise TorchhoundError(f"{name} holds {len(held)} runs. Use `import`, and then `changes`.")
+        if len(held) == len(names):
+            raise TorchhoundError(
+                f"{name} holds one run. Give two files, the control's and the treatment's."
+                if len(held) == 1
+                else f"{name} holds two runs, so either could be meant. Give it alone to compare them."
+            )
+        runs += held
+    return runs[0], runs[1]

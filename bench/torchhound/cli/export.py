@@ -1,0 +1,97 @@
+"""`torchhound export`"""
+
+import json
+from dataclasses import asdict, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchhound.cli.options import StoreOption
+from torchhound.cli.output import show_plain
+from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    from torchhound.formats.from_store import Source
+    from torchhound.workspace import Workspace
+
+
+class Kind(StrEnum):
+    csv = "csv"
+    metrics = "metrics"
+    regression = "regression"
+    bisection = "bisection"
+    v3 = "v3"
+
+
+def export(
+    source: Annotated[
+        str | None,
+        typer.Argument(help="A night's date, or the id of an experiment, an imported run or a bisection."),
+    ] = None,
+    format: Annotated[
+        Kind,
+        typer.Option(help="CSV; TorchBench's metrics, regression YAML or bisection JSON; or v3 records."),
+    ] = Kind.csv,
+    target: Annotated[str | None, typer.Option(help="Whose night, where there are several.")] = None,
+    control: Annotated[
+        bool, typer.Option("--control", help="For metrics and v3: the control's run, not the treatment's.")
+    ] = False,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and do not print.")] = None,
+    store: StoreOption = None,
+) -> None:
+    """Write stored results as other tools' files.
+
+    With no SOURCE, CSV holds every series, and the other formats hold the last night.
+    """
+    from torchhound.formats.files import write_text
+    from torchhound.settings import load_settings
+    from torchhound.workspace import Workspace
+
+    if control and format not in (Kind.metrics, Kind.v3):
+        raise TorchhoundError("--control needs --format metrics or --format v3.")
+    text = _exported(Workspace(load_settings(store)), format, source, target, control)
+    if output:
+        write_text(output, text)
+    else:
+        show_plain(text)
+
+
+def _exported(workspace: "Workspace", kind: Kind, name: str | None, target: str | None, control: bool) -> str:
+    from torchhound.formats.from_bisection import exported_bisection, only_bisection
+    from torchhound.formats.from_store import find_source, stored_series
+    from torchhound.formats.regression import regression_yaml
+    from torchhound.formats.spreadsheet import series_csv
+    from torchhound.formats.torchbench import metrics_document
+    from torchhound.formats.v3 import v3_document
+
+    store = workspace.store
+    if kind is Kind.bisection:
+        return _json(exported_bisection(workspace, name or only_bisection(store)))
+    if kind is Kind.csv and not (name or target) and not (series := stored_series(store)).empty:
+        return series_csv(series)
+    source = find_source(store, name, target)
+    if kind is Kind.csv:
+        return _csv(source)
+    run = source.control if control or kind is Kind.regression else source.treatment
+    if run is None:
+        raise TorchhoundError("An imported run has no control. Use `compare` on two files, with --output.")
+    if kind is Kind.regression:
+        signals = {(row.case, row.metric) for row in source.verdicts if row.is_signal}
+        return regression_yaml(run, source.treatment, signals)
+    return _json(metrics_document(run) if kind is Kind.metrics else v3_document(run))
+
+
+def _csv(source: "Source") -> str:
+    from torchhound.formats.spreadsheet import to_csv
+    from torchhound.judge.verdicts import Verdict
+
+    if source.verdicts:
+        return to_csv([field.name for field in fields(Verdict)], map(asdict, source.verdicts))
+    rows = (asdict(each) | asdict(each.quantity) for each in source.treatment.measurements)
+    return to_csv(("case", "metric", "value", "unit", "deviation", "failure"), rows)
+
+
+def _json(document: object) -> str:
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"

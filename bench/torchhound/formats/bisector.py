@@ -1,0 +1,67 @@
+"""The JSON that TorchBench's bisector writes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from torchhound.formats.runs import Run, moment
+from torchhound.formats.torchbench import is_metrics, metrics_document, read_metrics
+from torchhound.models import Model
+
+
+class _Step(Model):
+    commit1: str
+    commit1_time: str | None = None
+    commit1_digest: dict[str, Any]
+    commit2: str
+    commit2_time: str | None = None
+    commit2_digest: dict[str, Any]
+
+
+class _File(Model):
+    result: list[_Step]
+
+
+def is_bisection(document: Any) -> bool:
+    """The whole file, or only its `result`, as its issues quote it."""
+    if isinstance(document, dict):
+        return {"start", "end", "result"} <= document.keys()
+    return bool(document) and isinstance(document[0], dict) and "commit1" in document[0]
+
+
+def read_bisection(document: Any) -> list[Run]:
+    """The run before each suspect, and the suspect's."""
+    file = _File.model_validate(document if isinstance(document, dict) else {"result": document})
+    return [
+        run
+        for step in file.result
+        for run in (
+            _run(step.commit1, step.commit1_time, step.commit1_digest),
+            _run(step.commit2, step.commit2_time, step.commit2_digest),
+        )
+    ]
+
+
+def bisection_document(
+    project: str, start: Run, end: Run, steps: Sequence[tuple[Run, Run]]
+) -> dict[str, Any]:
+    return {
+        "target_repo": project,
+        "start": start.commit,
+        "start_version": start.version or "unknown",
+        "end": end.commit,
+        "end_version": end.version or "unknown",
+        "result": [_side("commit1", before) | _side("commit2", suspect) for before, suspect in steps],
+    }
+
+
+def _run(commit: str, time: str | None, digest: dict[str, Any]) -> Run:
+    run = read_metrics(digest if is_metrics(digest) else {"metrics": digest})
+    return replace(
+        run, commit=run.commit or commit, time=moment(time and time.replace(" +", "+").replace(" -", "-"))
+    )
+
+
+def _side(name: str, run: Run) -> dict[str, Any]:
+    time = run.time and f"{run.time:%Y-%m-%d %H:%M:%S %z}"
+    return {name: run.commit, f"{name}_time": time, f"{name}_digest": metrics_document(run)}

@@ -1,0 +1,96 @@
+"""A bisection of ours, as TorchBench's bisector would have written it."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+from torchhound.bisection.results import Explained
+from torchhound.bisection.stages import open_repo
+from torchhound.bisection.state import Request, read_request, read_result
+from torchhound.builds.build import Build
+from torchhound.errors import TorchhoundError
+from torchhound.formats.bisector import bisection_document
+from torchhound.formats.from_store import own_measurement, run_of
+from torchhound.formats.runs import Measurement, Run
+from torchhound.measure.jobs import Job
+from torchhound.store import Store
+from torchhound.store.parquet import read_table
+from torchhound.store.samples import UNITS
+from torchhound.workspace import Workspace
+
+# By the control's build, the treatment's, the case and the metric: each arm's values.
+_Samples = dict[tuple[str, str, str, str], dict[str, list[float]]]
+
+
+def only_bisection(store: Store) -> str:
+    finished = [key.split("/")[1] for key in store.keys("bisections/") if key.endswith("/result.json")]
+    if len(finished) != 1:
+        held = f"the bisections {', '.join(finished)}. Name one" if finished else "no finished bisection"
+        raise TorchhoundError(f"The store {store.location} holds {held}.")
+    return finished[0]
+
+
+def exported_bisection(
+    workspace: Workspace,
+    bisection_id: str,
+    project: str = "pytorch",
+    versions: tuple[str | None, str | None] = (None, None),
+) -> dict[str, Any]:
+    """`versions` are those of the two ends, where they are commits."""
+    request, result = read_request(workspace.store, bisection_id), read_result(workspace.store, bisection_id)
+    if result is None:
+        raise TorchhoundError(f"The bisection {bisection_id} has not ended yet.")
+    ends = request.wheels or [Build(name=commit, commit=commit) for commit in request.commits]
+    start, end = (
+        replace(run_of(build, (), "", None), version=build.version or version)
+        for build, version in zip((ends[0], ends[-1]), versions, strict=True)
+    )
+    job = request.workload if isinstance(request.workload, Job) else None
+    samples = _samples(workspace.store, job, bisection_id) if job and result.culprits else {}
+    steps = []
+    for culprit in result.culprits:
+        builds = culprit.control, culprit.treatment
+        arms = zip(
+            *(_measurements(case, builds, culprit.error, samples) for case in culprit.cases), strict=True
+        )
+        before, suspect = (run_of(build, each, "", None) for build, each in zip(builds, arms, strict=True))
+        if culprit.commits:
+            before, suspect = (_on_main(run, workspace, request) for run in (before, suspect))
+        steps.append((before, suspect))
+    return bisection_document(project, start, end, steps)
+
+
+def _on_main(run: Run, workspace: Workspace, request: Request) -> Run:
+    repo = open_repo(request, workspace)
+    commit = repo.describe(repo.main_commit(str(run.commit)))
+    return replace(run, commit=commit.hash, time=commit.date)
+
+
+def _measurements(
+    case: Explained, builds: tuple[Build, Build], error: str, samples: _Samples
+) -> tuple[Measurement, Measurement]:
+    if case.failure_rate is not None:
+        metric = "output" if case.metric == "output" else "latency"
+        passed = own_measurement(case.case, metric, UNITS.get(metric, ""), None)
+        return passed, replace(passed, failure=error or "failed")
+    metric = "latency" if case.metric == "throughput" else case.metric
+    arms = samples.get((builds[0].name, builds[1].name, case.case, metric), {})
+    values = case.values or [median(arms[arm]) if arms.get(arm) else None for arm in ("control", "treatment")]
+    before, after = (own_measurement(case.case, metric, UNITS.get(metric, ""), value) for value in values)
+    return before, after
+
+
+def _samples(store: Store, job: Job, bisection_id: str) -> _Samples:
+    """A result keeps only ratios, and TorchBench's file holds the values."""
+    found: _Samples = defaultdict(lambda: defaultdict(list))
+    for key in store.keys(f"samples/target={job.target}/date={job.date}/"):
+        table = read_table(store, key).select(["run", "arm", "build", "case", "metric", "value"])
+        if table.num_rows and table["run"][0].as_py().startswith(f"{bisection_id}-"):
+            rows = table.to_pylist()
+            builds = {row["arm"]: row["build"] for row in rows}
+            for row in rows:
+                found[builds["control"], builds["treatment"], row["case"], row["metric"]][row["arm"]].append(
+                    row["value"]
+                )
+    return found

@@ -1,0 +1,34 @@
+"""OneFlow's "Speed stats" comment."""
+
+import re
+
+from torchhound.formats.files import UnreadableError, quote
+from torchhound.formats.quantities import quantity_of
+from torchhound.formats.runs import Measurement, Run, measurement
+
+# The time of a step is printed with few digits, so it is worked out again from the total.
+_TIME = re.compile(
+    r"(OneFlow|PyTorch) (.{1,200}?) time: *[\d.]+m?s \(= *(\d+\.?\d*)(m?s) */ *([1-9]\d{0,9}), *(.{1,200})\)"
+)
+_GPU = re.compile(r"GPU Name:(.*)")
+
+
+def is_speed_stats(text: str) -> bool:
+    return "Relative speed" in text and bool(_TIME.search(text))
+
+
+def read_speed_stats(text: str) -> list[Run]:
+    """PyTorch's run, then OneFlow's."""
+    found: dict[str, dict[str, Measurement]] = {"PyTorch": {}, "OneFlow": {}}
+    for framework, model, total, unit, steps, options in _TIME.findall(text):
+        case = f"{model} ({options})"
+        if case in found[framework]:
+            raise UnreadableError(f"{quote(case)} is there twice. Keep one comment in a file.")
+        found[framework][case] = measurement(
+            case, case, quantity_of("latency", unit), float(total) / int(steps)
+        )
+    device = gpu[1].strip() if (gpu := _GPU.search(text)) else ""
+    return [
+        Run("oneflow", "Speed stats", tuple(cases.values()), framework, device=device, subject=framework)
+        for framework, cases in found.items()
+    ]

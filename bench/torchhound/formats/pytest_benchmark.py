@@ -1,0 +1,79 @@
+"""pytest-benchmark's saved runs."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from torchhound.formats.files import UnreadableError, quote
+from torchhound.formats.quantities import Quantity
+from torchhound.formats.runs import Measurement, Run, facts, measurement, moment, number, text
+from torchhound.models import Model
+
+_MACHINE = (
+    *("node", "processor", "machine", "system", "release", "gpu"),
+    *("python_implementation", "python_implementation_version", "python_version"),
+)
+_DEVIATIONS_IN_IQR = 1.349
+
+
+class _Stats(Model):
+    mean: Any
+    stddev: Any = None
+    median: Any = None
+    iqr: Any = None
+
+
+class _Benchmark(Model):
+    name: str
+    fullname: str | None = None
+    stats: _Stats
+
+
+class _File(Model):
+    benchmarks: list[_Benchmark]
+    machine_info: dict[str, Any] | None = None
+    commit_info: dict[str, Any] | None = None
+    datetime: str | None = None
+
+
+def is_pytest_benchmark(document: Any) -> bool:
+    return isinstance(document, dict) and "benchmarks" in document and "context" not in document
+
+
+def read_pytest_benchmark(document: Any) -> Run:
+    file = _File.model_validate(document)
+    info, commit = file.machine_info or {}, facts(file.commit_info or {})
+    cpu = info["cpu"] if isinstance(info.get("cpu"), dict) else {}
+    machine = facts(
+        {key: info.get(key) for key in _MACHINE} | {"cpu": cpu.get("brand_raw", cpu.get("brand"))}
+    )
+    for name, count in Counter(each.fullname or each.name for each in file.benchmarks).most_common(1):
+        if count > 1:
+            raise UnreadableError(f"the benchmark {quote(name)} is there {count} times. Keep one.")
+    uses = Counter(each.name for each in file.benchmarks)
+    # TorchBench's own runs name the build of PyTorch. Their commit is that of the benchmarks.
+    build = facts({"commit": info.get("pytorch_git_version"), "version": info.get("pytorch_version")})
+    own = None if commit.get("id") in ("unknown", "unversioned") else commit.get("id")
+    return Run(
+        tool="pytest-benchmark",
+        name=commit.get("project", ""),
+        measurements=tuple(_measurement(each, is_shared=uses[each.name] > 1) for each in file.benchmarks),
+        version=build.get("version"),
+        commit=build.get("commit", own),
+        device=machine.get("cpu") or machine.get("processor", ""),
+        time=moment(file.datetime),
+        machine=machine,
+        setup=facts({key: value for key, value in info.items() if key.startswith("torch")}),
+    )
+
+
+def _measurement(benchmark: _Benchmark, is_shared: bool) -> Measurement:
+    name, stats = text(benchmark.fullname or benchmark.name), benchmark.stats
+    found = measurement(name, name if is_shared else benchmark.name, Quantity("latency", "s"), stats.mean)
+    spread = deviation = number(stats.stddev)
+    median, iqr = number(stats.median), number(stats.iqr)
+    if found.value and median and iqr is not None:
+        # A few slow rounds can make the deviation larger than the mean, and would hide any change.
+        spread = math.hypot(iqr / _DEVIATIONS_IN_IQR, (found.value - median) / 3)
+    return replace(found, deviation=deviation, spread=spread)

@@ -1,0 +1,122 @@
+"""The YAML that TorchBench's detector writes and its bisector starts from."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import AliasChoices, Field
+
+from torchhound.formats.files import UnreadableError, read_text, reading, yaml_document
+from torchhound.formats.runs import Run, match
+from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics, split_name
+from torchhound.models import Model
+
+
+class _Change(Model):
+    control: Any
+    treatment: Any
+
+
+class _Regression(Model):
+    name: str | None = None
+    control_env: dict[str, Any]
+    treatment_env: dict[str, Any]
+    details: dict[str, _Change] | None
+    dropped: dict[str, Any] | None = Field(
+        None, validation_alias=AliasChoices("control_only_metrics", "no_longer_run_in_treatment")
+    )
+    added: dict[str, Any] | None = Field(
+        None, validation_alias=AliasChoices("treatment_only_metrics", "newly_run_in_treatment")
+    )
+    bisection: str | None = None
+
+
+class _OldConfig(Model):
+    start: str
+    end: str
+    tests: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    """What a bisection is asked to do."""
+
+    good: str
+    bad: str
+    cases: tuple[str, ...]
+    project: str = "pytorch"
+    versions: tuple[str | None, str | None] = (None, None)
+
+
+def is_regression(text: str) -> bool:
+    return _has_key(text, "control_env")
+
+
+def read_regression(document: Any) -> list[Run]:
+    """The control's run and the treatment's, of the metrics that the detector flagged."""
+    file = _Regression.model_validate(document)
+    details = (file.details or {}).items()
+    control = {name: change.control for name, change in details} | (file.dropped or {})
+    treatment = {name: change.treatment for name, change in details} | (file.added or {})
+    return [
+        read_metrics({"name": file.name, "environ": file.control_env, "metrics": control}),
+        read_metrics({"name": file.name, "environ": file.treatment_env, "metrics": treatment}),
+    ]
+
+
+def read_config(path: Path) -> Config:
+    with reading(path):
+        text = read_text(path)
+        if is_regression(text):
+            document = yaml_document(text)
+            control, treatment = read_regression(document)
+            if not (control.commit and treatment.commit):
+                raise UnreadableError("control_env and treatment_env each need a pytorch_git_version.")
+            if not control.measurements:
+                raise UnreadableError("it names no test that changed, so there is nothing to bisect.")
+            cases = tuple(dict.fromkeys(each.case for each in control.measurements))
+            project, versions = document.get("bisection") or "pytorch", (control.version, treatment.version)
+            return Config(control.commit, treatment.commit, cases, project, versions)
+        if not (_has_key(text, "start") and _has_key(text, "end")):
+            raise UnreadableError("this is not TorchBench's regression YAML: it has no control_env.")
+        old = _OldConfig.model_validate(yaml_document(text))
+        return Config(old.start, old.end, tuple(split_name(test)[0] for test in old.tests or ()))
+
+
+def regression_yaml(control: Run, treatment: Run, flagged: Collection[tuple[str, str]]) -> str:
+    """`flagged` holds the case and metric of each row that belongs under `details`."""
+    details, dropped, added = {}, {}, {}
+    for before, after in match(control, treatment):
+        if before and after:
+            if (after.case, after.metric) in flagged:
+                name, new = metric_entry(treatment, after)
+                details[name] = _change(metric_entry(control, before)[1], new)
+        elif before:
+            dropped.update([metric_entry(control, before)])
+        elif after:
+            added.update([metric_entry(treatment, after)])
+    document = {
+        "name": benchmark_name(treatment),
+        "control_env": environ(control),
+        "treatment_env": environ(treatment),
+        "details": details,
+        "control_only_metrics": dropped,
+        "treatment_only_metrics": added,
+        "bisection": "pytorch",
+        "bisection_mode": "bisect",
+        "bisection_config_file_path": None,
+    }
+    return yaml.safe_dump(document, sort_keys=False)
+
+
+def _change(old: float | str, new: float | str) -> dict[str, float | str]:
+    if isinstance(old, str) or isinstance(new, str) or not old:
+        return {"control": old, "treatment": new, "delta": f"{old} -> {new}"}
+    return {"control": old, "treatment": new, "delta": (new - old) / old}
+
+
+def _has_key(text: str, key: str) -> bool:
+    return key in text and bool(re.search(rf"(?<![\w-]){key}[\"']?[ \t]*:", text))

@@ -1,0 +1,35 @@
+"""CSV in which users' text stays text."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+
+def series_csv(series: pd.DataFrame) -> str:
+    """As `changes` reads it."""
+    ordered = series.sort_values(["series", "index"])[["series", "index", "value"]].itertuples(index=False)
+    rows = (
+        {"series": name, "index": time.isoformat(), "value": None if pd.isna(value) else value}
+        for name, time, value in ordered
+    )
+    return to_csv(("series", "index", "value"), rows)
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return out.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs a cell that starts as a formula does, even a quoted one."""
+    if isinstance(value, str) and (
+        value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r"))
+    ):
+        return f"'{value}"
+    return value

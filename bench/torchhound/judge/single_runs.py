@@ -1,0 +1,132 @@
+"""Verdicts on two single runs: by the floor and their spread, or by the rule of a tool that we replace."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from torchhound.errors import TorchhoundError
+from torchhound.formats.files import quote
+from torchhound.formats.runs import Measurement, Run, match
+from torchhound.judge.metrics import METRICS, Policy, matches
+from torchhound.judge.verdicts import Verdict, Word
+from torchhound.measure.results import Case
+
+TORCHBENCH_THRESHOLD = 0.07
+# The Performance Bot refuses runs that differ in these.
+_BOT_MACHINE = ("processor", "system", "release", "python_implementation_version", "python_version")
+
+
+@dataclass(frozen=True)
+class Criteria:
+    policy: Policy
+    rule: str = "floor"
+    deviations: float = 3.0
+    """How many standard deviations noise can explain."""
+    higher_is_better: tuple[str, ...] = ()
+    """Patterns of cases and metrics whose names do not say so."""
+    any_machine: bool = False
+
+    def direction(self, each: Measurement) -> bool | None:
+        names = (each.name, each.case, each.metric)
+        named = any(matches(name, pattern) for name in names for pattern in self.higher_is_better)
+        return named or each.quantity.higher_is_better
+
+
+def judge_runs(control: Run, treatment: Run, criteria: Criteria) -> list[Verdict]:
+    """Broken rows first, then by harm."""
+    matched = match(control, treatment)
+    if not any(before and after for before, after in matched):
+        held = (
+            quote(run.measurements[0].case) if run.measurements else "none" for run in (control, treatment)
+        )
+        raise TorchhoundError(
+            "The runs share no metric of any case. Their first cases are {} and {}.".format(*held)
+        )
+    if criteria.rule == "performance-bot" and not criteria.any_machine:
+        _check_machines(control, treatment)
+    rows = [_row(before, after, criteria) for before, after in matched]
+    rows.sort(key=lambda each: (each[0].verdict != "broken", -each[1], each[0].case, each[0].metric))
+    return [row for row, _ in rows]
+
+
+def _check_machines(control: Run, treatment: Run) -> None:
+    for fact in _BOT_MACHINE:
+        if (old := control.machine.get(fact)) != (new := treatment.machine.get(fact)):
+            raise TorchhoundError(
+                f"The machines differ in {fact}: {old!r} and {new!r}. Give --ignore_machine_mismatch."
+            )
+
+
+def _row(before: Measurement | None, after: Measurement | None, criteria: Criteria) -> tuple[Verdict, float]:
+    """The verdict, and its harm."""
+    either = after or before
+    assert either
+    old, new = before and before.value, after and after.value
+    pairs = int(bool(before and after))
+    row = Verdict(
+        either.case, either.metric, "unchanged", old, new, either.quantity.unit, None, None, None, pairs
+    )
+    if not (before and after):
+        return replace(row, verdict="added" if after else "removed", detail=either.failure), 0
+    if before.failure or after.failure:
+        word: Word = "failing" if before.failure and after.failure else "broken" if after.failure else "fixed"
+        return replace(row, verdict=word, detail=after.failure or before.failure), 0
+    if old is None or new is None:
+        return (row if old == new else replace(row, verdict="inconclusive", detail="one run has no value")), 0
+    if before.quantity.unit != after.quantity.unit:
+        return replace(row, verdict="inconclusive", control=None, detail="the runs have different units"), 0
+    is_worse = new < old if criteria.direction(after) else new > old
+    size = _size(old, new)
+    ratio = new / old if old > 0 and new >= 0 and (size < 700 or not new) else None
+    row = replace(row, verdict="regressed" if is_worse else "improved", ratio=ratio)
+    judged = _RULES[criteria.rule](row, before, after, criteria)
+    if (
+        criteria.rule != "floor"
+        and (ours := _by_floor(row, before, after, criteria).verdict) != judged.verdict
+    ):
+        judged = replace(judged, detail=f"{ours} by the default rule")
+    return judged, size if is_worse else -size
+
+
+def _size(old: float, new: float) -> float:
+    """The log ratio without its sign. A change from, to or through zero is larger than any other."""
+    if old == new:
+        return 0
+    if not (old and new) or (old > 0) != (new > 0):
+        return math.inf
+    return abs(math.log(abs(new)) - math.log(abs(old)))
+
+
+def _by_floor(row: Verdict, before: Measurement, after: Measurement, criteria: Criteria) -> Verdict:
+    old, new = before.value or 0, after.value or 0
+    metric = METRICS.get(row.metric, METRICS["host_memory" if row.unit == "B" else "latency"])
+    floor, _ = criteria.policy.floor_and_tolerance(Case(row.case), replace(metric, name=row.metric))
+    noises = [each.spread / each.value for each in (before, after) if each.spread and each.value]
+    margin = min(criteria.deviations * math.hypot(*noises) / math.sqrt(len(noises) or 1), 50)
+    row = replace(row, floor=floor)
+    if margin and row.ratio and 1e-200 < row.ratio < 1e200:
+        row = replace(row, low=row.ratio * math.exp(-margin), high=row.ratio * math.exp(margin))
+    if abs(new - old) <= max(floor * abs(old), metric.least if row.unit == "B" else 0):
+        return replace(row, verdict="unchanged")
+    return row if _size(old, new) > margin else replace(row, verdict="inconclusive")
+
+
+def _by_torchbench(row: Verdict, before: Measurement, after: Measurement, criteria: Criteria) -> Verdict:
+    old, new = before.value or 0, after.value or 0
+    return row if abs(new - old) > TORCHBENCH_THRESHOLD * abs(old) else replace(row, verdict="unchanged")
+
+
+def _by_bot(row: Verdict, before: Measurement, after: Measurement, criteria: Criteria) -> Verdict:
+    if before.deviation is None:
+        raise TorchhoundError(
+            f"The Performance Bot's rule needs the control's standard deviation, and {row.case} has none."
+        )
+    is_far = abs((after.value or 0) - (before.value or 0)) > criteria.deviations * before.deviation
+    return row if is_far else replace(row, verdict="unchanged")
+
+
+_RULES: dict[str, Callable[[Verdict, Measurement, Measurement, Criteria], Verdict]] = {
+    "floor": _by_floor,
+    "torchbench": _by_torchbench,
+    "performance-bot": _by_bot,
+}
