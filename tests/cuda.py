@@ -41,6 +41,16 @@ def bench_wrong(torch, device):
     return lambda: call() * scale
 """
 PLANTED = {("slower", "latency"), ("bigger", "device_memory"), ("wrong", "output")}
+SLEEP = """
+def bench_sleep(torch, device):
+    held = torch.zeros(1 << 20, device=device)
+    return lambda: torch.cuda._sleep(100_000_000) or held
+"""
+MOST_OF_THE_DEVICE = """
+def bench_large(torch, device):
+    held = torch.empty(int(0.6 * torch.cuda.mem_get_info()[1]), dtype=torch.uint8, device=device)
+    return lambda: held[:1024].zero_()
+"""
 
 
 def has_cuda():

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 DAGS = {"dags", *(path.stem for path in ROOT.glob("dags/*.py"))}
+BUILTIN = ROOT / "bench/torchhound/suites/builtin"
 
 
 def imports(path):
@@ -16,7 +17,7 @@ def imports(path):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            found.add("." * node.level + (node.module or ""))
+            found.add(node.module if node.level == 0 else "" if node.level == 1 else "torchhound")
     return {name.partition(".")[0] for name in found}
 
 
@@ -28,16 +29,22 @@ def imports(path):
     ],
 )
 def test_imports_point_one_way(folder, forbidden):
-    files = [path for path in (ROOT / folder).rglob("*.py") if path.parent.name != "builtin"]
+    files = [path for path in (ROOT / folder).rglob("*.py") if not path.is_relative_to(BUILTIN)]
     assert files
     assert {path: wrong for path in files if (wrong := imports(path) & forbidden)} == {}
 
 
-@pytest.mark.parametrize("name", ["measure/worker.py", "builds/pip_settings.py"])
+@pytest.mark.parametrize("name", ["suites/torchbench_cases.py", "builds/pip_settings.py"])
 def test_a_script_that_runs_without_us_needs_only_the_standard_library(name):
     assert imports(ROOT / "bench/torchhound" / name) <= sys.stdlib_module_names
 
 
+def test_the_worker_needs_only_the_standard_library_and_its_own_folder():
+    files = list(ROOT.glob("bench/torchhound/measure/worker/*.py"))
+    assert files
+    assert set().union(*map(imports, files)) <= {"", *sys.stdlib_module_names}
+
+
 def test_built_in_suites_need_nothing_of_ours():
-    for path in ROOT.glob("bench/torchhound/suites/builtin/*.py"):
-        assert not imports(path) & {"", "torchhound", "torchhound_airflow", "airflow"}
+    for path in BUILTIN.rglob("*.py"):
+        assert not imports(path) & {"torchhound", "torchhound_airflow", "airflow"}

@@ -3,18 +3,20 @@
 import datetime as dt
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchhound.builds.build import Build
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
+from torchhound.judge.speeds import Speed, speed
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.experiment import check_device, judge_experiments
-from torchhound.measure.jobs import Job, Selection, save_job
+from torchhound.measure.experiment import check_device, judge_experiments, read_results
+from torchhound.measure.jobs import Job, save_job
+from torchhound.measure.results import Frameworks, are_different
 from torchhound.store import Store
 from torchhound.store.samples import Conditions
-from torchhound.suites.files import suite_reference
+from torchhound.suites.shipping import pack_suite, suite_requirements
 from torchhound.workspace import Workspace
 
 
@@ -23,10 +25,39 @@ class Comparison:
     job: Job
     verdicts: list[Verdict]
     conditions: Conditions
+    speeds: tuple[Speed, ...] = ()
+    """Of the cases that have a gate, and across frameworks of all."""
+
+    @property
+    def is_across_frameworks(self) -> bool:
+        return are_different(self.conditions.frameworks)
+
+    @property
+    def binding(self) -> list[Verdict]:
+        """Another framework is expected to differ in time and memory, so there only failures count."""
+        return [row for row in self.verdicts if row.kind == "failure" or not self.is_across_frameworks]
 
     @property
     def signals(self) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts if verdict.is_signal]
+        return [verdict for verdict in self.binding if verdict.is_signal]
+
+    @property
+    def evidence(self) -> list[Verdict]:
+        """The rows for the release gate, in which a case with an undecided gate is inconclusive."""
+        undecided = {each.case for each in self.speeds if each.is_undecided}
+        doubts = [
+            row
+            for row in self.verdicts
+            if row.case in undecided and row.kind == "time" and row not in self.signals
+        ]
+        sure = [row for row in self.binding if row not in doubts]
+        return [*sure, *(replace(row, verdict="inconclusive") for row in doubts)]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.signals) or any(
+            check.result == "failed" for each in self.speeds for check in each.checks
+        )
 
 
 def plan_comparison(
@@ -37,15 +68,23 @@ def plan_comparison(
     *,
     suite: str | None = None,
     keyword: str = "",
+    tags: Sequence[str] = (),
     device: str = "cpu",
     requirements: Sequence[str] = (),
     base: str | None = None,
+    frameworks: Frameworks = (None, None),
 ) -> Job:
     """Resolve two builds as they are written, and store the job that compares them."""
     settings = workspace.settings
     check_device(device)
-    selection = Selection(suite=suite_reference(suite or settings.suite), keyword=keyword)
+    for name in frameworks:
+        if name is not None and not name.isidentifier():
+            raise TorchhoundError(f"A framework is a top-level module, such as oneflow, not {name!r}.")
+    selection = pack_suite(suite or settings.suite).model_copy(
+        update={"keyword": keyword, "tags": tuple(tags)}
+    )
     beside = tuple(map(portable, requirements))
+    requirements = [*requirements, *suite_requirements(selection)]  # a commit's libraries are built with it
     variant = settings.target_for(device).variant
     under = resolve(base, workspace, variant, None, requirements) if base else None
     job = Job(
@@ -58,6 +97,7 @@ def plan_comparison(
         selection=selection,
         device=device,
         requirements=beside,
+        frameworks=frameworks,
         measuring=settings.measuring,
         judging=settings.judging,
     )
@@ -69,7 +109,10 @@ def judge_comparison(store: Store, job: Job) -> Comparison:
     verdicts = [verdict for verdict, _ in judged]
     if all(verdict.verdict == "failing" for verdict in verdicts):
         raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
-    return Comparison(job, verdicts, judged[0][1])
+    conditions, policy = judged[0][1], job.judging.policy(tests=1)
+    speeds = (speed(result, policy) for result, _ in read_results(store, job))
+    shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
+    return Comparison(job, verdicts, conditions, shown)
 
 
 def reproduce_command(
@@ -81,7 +124,10 @@ def reproduce_command(
         "-k": keyword,
         "--device": job.device,
         "--base": base and base.name,
+        "--control-framework": job.frameworks[0],
+        "--framework": job.frameworks[1],
     }
     words = [word for flag, value in options.items() if value for word in (flag, value)]
-    extras = [word for requirement in job.requirements for word in ("--with", requirement)]
+    repeated = {"--tag": job.selection.tags, "--with": job.requirements}
+    extras = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
     return shlex.join(["torchhound", "ab", control.name, treatment.name, *words, *extras])

@@ -72,7 +72,7 @@ def test_pinning_and_the_allocator_can_be_left_alone(one_pair, monkeypatch):
 
 
 def test_arms_take_turns_in_random_order_and_never_overlap(one_pair, monkeypatch):
-    monkeypatch.setattr("torchhound.measure.pairs._LEAST_TURNS", 60)
+    monkeypatch.setattr("torchhound.measure.turns._LEAST_TURNS", 60)
     pair = one_pair("""
         def bench_case():
             trace = os.open("trace", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -87,7 +87,7 @@ def test_arms_take_turns_in_random_order_and_never_overlap(one_pair, monkeypatch
 
 
 def test_a_short_call_gets_an_inner_loop_even_after_a_hiccup(plan, monkeypatch):
-    monkeypatch.setattr("torchhound.measure.pairs._TURN_SECONDS", {"cpu": 0.05, "cuda": 0.05})
+    monkeypatch.setattr("torchhound.measure.turns._TURN_SECONDS", {"cpu": 0.05, "cuda": 0.05})
     job = plan("""
         def bench_case():
             naps, calls = {3: 0.1}, iter(range(1, 1 << 60))

@@ -1,19 +1,102 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
+from tests import cuda
 from torchhound.demo.torch_wheel import cpu_wheel
+from torchhound.judge.score import AXES
 from torchhound.measure.arm import Workload
 from torchhound.measure.pairs import Bench
 from torchhound.suites.files import find_suite
 
+BUILTIN = find_suite("full").parent
+RUNNER = Path(__file__).with_name("run_cases.py")
+DESCRIBE = """
+import full, json
+print(json.dumps({name[6:]: vars(case) for name, case in vars(full).items() if name.startswith("bench_")}))
+"""
+
+
+def described(folder=BUILTIN):
+    """Each case's options, from a Python that has only the standard library."""
+    command = [sys.executable, "-S", "-B", "-c", DESCRIBE]
+    return json.loads(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def run_cases(python, device, pattern, folder):
+    variables = os.environ | {"TMPDIR": str(folder), "OMP_NUM_THREADS": "1"}
+    done = subprocess.run([python, RUNNER, device, pattern], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+    return {row["case"]: row for row in map(json.loads, done.stdout.splitlines())}
+
+
+def test_each_case_has_one_tag_of_each_axis_and_each_tag_has_a_case():
+    tags = [set(case["tags"]) for case in described().values()]
+    for axis in (AXES["domain"], AXES["mode"], AXES["backend"], ("float32", "bfloat16")):
+        assert {len(each & set(axis)) for each in tags} == {1}
+        assert set(axis) <= set().union(*tags)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "restarted"),
+    [
+        ("torchhound_cases/language.py", "width * 11 // 4", "width * 3", "llama"),
+        ("torchhound_cases/vision.py", "(3, 4, 6, 3)", "(3, 4, 6, 4)", "resnet50|retinanet"),
+        ("torchhound_cases/steps.py", "lr=1e-6", "lr=1e-7", "test_train|ddp"),
+        ("torchhound_cases/steps.py", "# So slow", "# Slow", "^$"),
+        ("torchhound_cases/steps.py", '"""Returns the loss', '"""Gives the loss', "^$"),
+        ("quick.py", "nn.MaxPool2d(2)", "nn.AvgPool2d(2)", "convnet"),
+    ],
+)
+def test_an_edit_restarts_only_the_series_that_it_reaches(tmp_path, file, old, new, restarted):
+    copy = shutil.copytree(BUILTIN, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    source = (copy / file).read_text()
+    assert old in source
+    (copy / file).write_text(source.replace(old, new))
+
+    before, after = described(), described(copy)
+
+    assert len({case["definition"] for case in before.values()}) >= len(before) - 1  # a cold case has a twin
+    changed = {name for name in before if before[name]["definition"] != after[name]["definition"]}
+    assert changed == {name for name in before if re.search(restarted, name)}
+
 
 @pytest.mark.torch
-def test_every_case_runs_on_real_torch_and_agrees_with_itself(workspace):
+def test_the_cases_run_on_real_torch(workspace, tmp_path_factory):
+    """One test, because each would install torch again. Compiling takes too long for more than one case."""
+    cases = described()
+    compiled = {name for name, case in cases.items() if "compile" in case["tags"]}
     build = cpu_wheel(workspace, "http://127.0.0.1:1")  # so it comes from pip's own sources
     with workspace.environments.open(build) as torch:
-        bench = Bench(torch, torch, Workload(find_suite("quick"), "cpu", workspace.settings.measuring))
-        pairs = bench.pair(bench.cases())
-    assert len(pairs) >= 10
+        pattern = r"^cold_compile| (eager|script) "
+        ran = run_cases(torch.python, "cpu", pattern, tmp_path_factory.mktemp("t"))
+        bench = Bench(torch, torch, Workload(find_suite("full"), "cpu", workspace.settings.measuring))
+        pairs = bench.pair(
+            [case for case in bench.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
+        )
+
+    assert ran.keys() == cases.keys() - compiled | {"cold_compile[bert]"}
+    assert {row["status"] for row in ran.values()} == {"ok"}
+    assert [name for name, row in ran.items() if not row["outputs"]] == ["import"]
     outcomes = {
         name: (pair.control.detail, pair.treatment.detail, pair.output) for name, pair in pairs.items()
     }
-    assert outcomes == dict.fromkeys(pairs, ("", "", "same"))
+    assert len(outcomes) >= 14
+    assert outcomes == dict.fromkeys(pairs, ("", "", "same")) | {"import": ("", "", None)}
+
+
+@pytest.mark.cuda
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not cuda.has_cuda(), reason="this Python has no torch that can use a GPU")
+@pytest.mark.parametrize("backend", AXES["backend"])
+def test_the_cases_run_on_a_gpu(backend, tmp_path_factory):
+    ran = run_cases(sys.executable, "cuda", f" {backend} ", tmp_path_factory.mktemp("t"))
+
+    assert ran
+    assert {name for name, row in ran.items() if row["status"] != "ok"} <= {"ddp[resnet50]"}  # with one GPU

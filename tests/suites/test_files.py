@@ -66,13 +66,21 @@ def test_a_case_that_code_made_depends_on_the_whole_file(case):
     assert case(name="made").definition != case(SUITE.replace("OTHER = 5", "OTHER = 6"), "made").definition
 
 
+def test_a_case_may_give_its_own_definition(case):
+    assert case(definition="mine").definition == "mine"
+
+
 def test_a_bare_limit_is_about_time(case):
     found = case(floor=0.1, tolerance={"host_memory": 0.3})
     assert (found.floor, found.tolerance) == ({"latency": 0.1, "throughput": 0.1}, {"host_memory": 0.3})
 
 
 @pytest.mark.parametrize(
-    "options", [{"items": 0}, {"items": "many"}, {"timeout": -1}, {"floor": -1}, {"floor": {"speed": 0.1}}]
+    "options",
+    [
+        *({"items": 0}, {"items": "many"}, {"timeout": -1}, {"floor": -1}, {"floor": {"speed": 0.1}}),
+        *({"cores": 0}, {"cores": 1.5}, {"tags": [1]}, {"cold": "very"}, {"least_ratio": -1}),
+    ],
 )
 def test_a_bad_option_names_its_case(case, options):
     with pytest.raises(TorchhoundError, match="bench_case has a bad option"):

@@ -8,13 +8,16 @@ import typer
 from torchhound.cli.options import (
     DeviceOption,
     Format,
-    FormatOption,
+    IssuePathOption,
     KeywordOption,
+    ReportFormat,
+    ReportFormatOption,
     StoreOption,
     SuiteOption,
+    TagOption,
     WithOption,
 )
-from torchhound.cli.output import SIGNAL, progress, show
+from torchhound.cli.output import SIGNAL, progress, show, show_report
 
 
 def ab(
@@ -22,11 +25,18 @@ def ab(
     treatment: Annotated[str, typer.Argument(help="The build in question.")],
     suite: SuiteOption = None,
     keyword: KeywordOption = "",
+    tags: TagOption = None,
     device: DeviceOption = "cpu",
     requirements: WithOption = None,
     base: Annotated[
         str | None,
         typer.Option(metavar="BUILD", help="Lay git: builds over this wheel, and compile nothing."),
+    ] = None,
+    framework: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="What the treatment's cases get as `torch`.")
+    ] = None,
+    control_framework: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="The same for the control.")
     ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Also fail on a case that is inconclusive, removed or failing.")
@@ -35,17 +45,19 @@ def ab(
         list[str] | None, typer.Option(metavar="CASE=REASON", help="With --strict, let this case pass.")
     ] = None,
     store: StoreOption = None,
-    format: FormatOption = Format.text,
+    issue_path: IssuePathOption = None,
+    format: ReportFormatOption = ReportFormat.text,
 ) -> None:
-    """Measure two builds against each other. Exits with 1 on a signal.
+    """Measure two builds against each other. Exits with 1 on a signal or a failed gate.
 
     A build is nightly:YYYY-MM-DD, nightly:latest, a pinned requirement (torch==2.13.0), a wheel's path or
     URL, git:REPO@REV, or python:INTERPRETER.
     """
     from torchhound.comparison import judge_comparison, plan_comparison
+    from torchhound.formats.files import write_text
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
-    from torchhound.report.comparison import comparison_json, comparison_markdown, comparison_text
+    from torchhound.report.speed_stats import stats_json, stats_markdown, stats_report, stats_text
     from torchhound.settings import load_settings
     from torchhound.workspace import Workspace
 
@@ -64,14 +76,22 @@ def ab(
             treatment,
             suite=suite,
             keyword=keyword,
+            tags=tags or (),
             device=device,
             requirements=requirements or (),
             base=base,
+            frameworks=(control_framework, framework),
         )
         run_experiment(job, workspace)
     comparison = judge_comparison(workspace.store, job)
-    result = gate(comparison.verdicts, waivers) if strict else None
-    text, markdown = comparison_text(comparison, result), comparison_markdown(comparison, result)
-    show(format, text, markdown, comparison_json(comparison, result))
-    if comparison.signals or (result and not result.passed):
+    result = gate(comparison.evidence, waivers) if strict else None
+    failed = comparison.failed or (result is not None and not result.passed)
+    markdown = stats_markdown(comparison, result)
+    if issue_path and failed:
+        write_text(issue_path, markdown + "\n")
+    if format is ReportFormat.html:
+        show_report(format, stats_report(comparison, result))
+    else:
+        show(Format(format), stats_text(comparison, result), markdown, stats_json(comparison, result))
+    if failed:
         raise typer.Exit(SIGNAL)

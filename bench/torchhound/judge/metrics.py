@@ -44,18 +44,21 @@ def time_metric(case: Case) -> Metric:
 
 
 def matches(name: str, pattern: str) -> bool:
-    # A name such as `matmul[64]` does not match itself as a pattern.
-    return name == pattern or fnmatchcase(name, pattern)
+    """`*` and `?` are wild. Brackets are text, as in `test_eval[resnet50-*]`."""
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 @dataclass(frozen=True)
 class Limit:
-    """Overrides the floor or the tolerance of the cases and metrics that match, by name or by pattern."""
+    """Overrides the floor, tolerance or gates of the cases and metrics that match, by name or by pattern."""
 
     case: str = "*"
     metric: str = "*"
     floor: float | None = None
     tolerance: float | None = None
+    least_ratio: float | None = None
+    greatest_seconds: float | None = None
+    """0 takes a gate away."""
 
     def __post_init__(self) -> None:
         if not any(matches(name, self.metric) for name in METRICS):
@@ -64,6 +67,9 @@ class Limit:
             raise ValueError(f"a floor is a fraction of 0 or more, such as 0.02, not {self.floor}")
         if self.tolerance is not None and not 0 < self.tolerance < math.inf:
             raise ValueError(f"a tolerance is a fraction over 0, such as 0.05, not {self.tolerance}")
+        for gate in (self.least_ratio, self.greatest_seconds):
+            if gate is not None and not 0 <= gate < math.inf:
+                raise ValueError(f"a gate is a number over 0, or 0 for none, not {gate}")
 
 
 @dataclass(frozen=True)
@@ -92,3 +98,12 @@ class Policy:
                 floor = floor if limit.floor is None else limit.floor
                 tolerance = tolerance if limit.tolerance is None else limit.tolerance
         return floor, max(floor, tolerance)
+
+    def gates(self, case: Case) -> tuple[float | None, float | None]:
+        """The least ratio and the greatest seconds: of the last matching limit, or else the case's own."""
+        ratio, seconds = case.least_ratio, case.greatest_seconds
+        for limit in self.limits:
+            if matches(case.name, limit.case) and matches(time_metric(case).name, limit.metric):
+                ratio = ratio if limit.least_ratio is None else limit.least_ratio
+                seconds = seconds if limit.greatest_seconds is None else limit.greatest_seconds
+        return ratio or None, seconds or None

@@ -1,5 +1,6 @@
 """The driver's end of one worker process."""
 
+import getpass
 import json
 import os
 import re
@@ -21,7 +22,7 @@ from torchhound.settings import Measuring
 
 Message = dict[str, Any]
 
-_WORKER = Path(__file__).with_name("worker.py")
+_WORKER = Path(__file__).with_name("worker") / "__main__.py"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _STEADY_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 # These would put other code in the build's place, or make every process compile it again.
@@ -51,28 +52,46 @@ class Workload:
     measuring: Measuring
 
 
+@dataclass(frozen=True)
+class Launch:
+    """How one build's worker starts."""
+
+    environment: Environment
+    framework: str | None = None
+    """The module that cases get as `torch`. By default torch, or where there is none the build's own."""
+    compile_cache: Path | None = None
+    """By default an empty one."""
+    only_listing: bool = False
+    """The framework is not imported, and no case can run."""
+
+
 class Arm:
     """A worker for one build, started again whenever a case has used it up."""
 
     def __init__(
-        self, environment: Environment, workload: Workload, cases: list[str], hash_seed: int, folder: Path
+        self, launch: Launch, workload: Workload, cases: list[str], hash_seed: int, folder: Path
     ) -> None:
         self.output = folder / "output"
+        self.framework: str | None = None
+        self.child: int | None = None
+        """The case's process, which leads a group."""
         self._log = folder / "log"
-        self._environment = environment
+        self._environment = environment = launch.environment
         self._variables = _variables(environment, workload.measuring) | {"PYTHONHASHSEED": str(hash_seed)}
+        self._variables |= _make_folders(folder, launch.compile_cache or folder)
         self._config = {
             "suite": str(workload.suite),
             "device": workload.device,
             "module": environment.module,
+            "framework": launch.framework,
+            "python": str(environment.python),
             "cases": cases,
+            "only_listing": launch.only_listing,
         }
         self._timeout = workload.measuring.timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._greeting: Message | None = None
         self._import_failure: CaseFailedError | None = None
-        self._child: int | None = None
-        folder.mkdir()
 
     def launch(self) -> None:
         """Start the worker without waiting for it, so that both arms import at once."""
@@ -108,26 +127,33 @@ class Arm:
             self._import_failure = CaseFailedError(failure.status, f"on import: {failure.detail}")
             self.close()
             raise self._import_failure from None
+        self.framework = self._greeting["framework"]
         return list(self._greeting["cases"])
 
     def begin(self, case: str) -> None:
         self.cases()
         os.truncate(self._log, 0)
-        self._child = self.ask(self._timeout, case=case)["pid"]
+        self.child = self.ask(self._timeout, case=case)["pid"]
 
     def ask(self, timeout: float, **request: Any) -> Message:
         with suppress(ConnectionError):  # a dead worker is reported as such below
             self._socket.sendall(json.dumps(request).encode() + b"\n")
         return self._receive(timeout)
 
+    def pause(self) -> None:
+        self._signal_child(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal_child(signal.SIGCONT)
+
     def end(self) -> None:
         """End the case's process and all that it started. The worker stays if it can fork again."""
-        if self._child and self._greeting and self._greeting["forks"]:
+        if self.child and self._greeting and self._greeting["forks"]:
             self._kill_child()
             with suppress(CaseFailedError):
                 while "ended" not in self._read(self._timeout):
                     pass
-        elif self._child:
+        elif self.child:
             self.close()
 
     def close(self) -> None:
@@ -141,10 +167,13 @@ class Arm:
         self._process = self._greeting = None
 
     def _kill_child(self) -> None:
-        if self._child:
+        self._signal_child(signal.SIGKILL)
+        self.child = None
+
+    def _signal_child(self, number: int) -> None:
+        if self.child:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child, signal.SIGKILL)
-        self._child = None
+                os.killpg(self.child, number)
 
     def _receive(self, timeout: float) -> Message:
         message = self._read(timeout)
@@ -201,13 +230,31 @@ class Arm:
 def _place(frames: Iterable[Sequence[Any]]) -> str:
     """Where in the installed packages a failure arose, from frames with the innermost first."""
     for path, line, function in frames:
-        if Path(path) != _WORKER and (inside := re.search(r"(?:site|dist)-packages/(.+)", path)):
+        if Path(path).parent != _WORKER.parent and (
+            inside := re.search(r"(?:site|dist)-packages/(.+)", path)
+        ):
             return f", in {function} ({inside[1]}:{line})"
     return ""
 
 
+def _make_folders(own: Path, compile_cache: Path) -> dict[str, str]:
+    """The variables that name them. A case is killed, so its temporary files must go with the arm's."""
+    inductor = compile_cache / "inductor"
+    own.mkdir()
+    inductor.mkdir(exist_ok=True)
+    with suppress(KeyError, OSError):  # Inductor keeps precompiled headers here, whatever its cache folder
+        (own / f"torchinductor_{getpass.getuser()}").symlink_to(inductor)
+    folders = {
+        "TMPDIR": own,
+        "TORCHINDUCTOR_CACHE_DIR": inductor,
+        "TRITON_CACHE_DIR": compile_cache / "triton",
+    }
+    return {name: str(folder) for name, folder in folders.items()}
+
+
 def _variables(environment: Environment, measuring: Measuring) -> dict[str, str]:
     variables = dict(os.environ) | dict.fromkeys(_THREAD_VARIABLES, str(measuring.threads))
+    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML counts
     if environment.managed:
         variables = {name: value for name, value in variables.items() if name not in _NOT_INHERITED}
         variables["PATH"] = f"{environment.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"

@@ -4,23 +4,28 @@ import logging
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from torchhound.builds.build import Build
+from torchhound.builds.companions import matched
+from torchhound.builds.environments import Environment
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.metrics import Policy
+from torchhound.judge.speeds import gate_in_doubt
 from torchhound.judge.verdicts import Verdict, in_doubt, judge, promise
 from torchhound.measure.arm import Workload
 from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
-from torchhound.measure.results import Case, CaseResult
+from torchhound.measure.results import Case, CaseResult, Frameworks, are_different
 from torchhound.measure.shards import balance
 from torchhound.store import Store
 from torchhound.store.records import create_record, read_record
 from torchhound.store.samples import Conditions, has_result, read_result, write_result
-from torchhound.suites.shipping import unpack_suite
+from torchhound.suites.selecting import select
+from torchhound.suites.shipping import suite_requirements, unpack_suite
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -42,12 +47,38 @@ def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditio
     machine = this_machine(job.device)
     if job.device != "cpu" and machine.gpu is None:
         raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
+    needed = suite_requirements(job.selection)
     with (
-        workspace.environments.open(job.control, job.requirements) as control,
-        workspace.environments.open(job.treatment, job.requirements) as treatment,
+        workspace.environments.open(job.control, matched(job.control, job.requirements, needed)) as control,
+        workspace.environments.open(
+            job.treatment, matched(job.treatment, job.requirements, needed)
+        ) as treatment,
+        _compile_cache(control, workspace) as control_cache,
+        _compile_cache(treatment, workspace) as treatment_cache,
     ):
         conditions = Conditions(machine=machine, control=control.packages, treatment=treatment.packages)
-        yield Bench(control, treatment, workload), conditions
+        yield (
+            Bench(control, treatment, workload, _frameworks(job), (control_cache, treatment_cache)),
+            conditions,
+        )
+
+
+def _compile_cache(environment: Environment, workspace: Workspace) -> AbstractContextManager[Path]:
+    """It ages with the environment. One that is used as it is may change unseen, so keeps none."""
+    if not environment.managed:
+        return workspace.cache.scratch()
+    name = f"compiled-{digest(environment.python, environment.packages)}"
+    return workspace.cache.entry("environments", name, lambda folder: None)
+
+
+def _frameworks(job: Job) -> Frameworks:
+    """Wheels of two packages each bring their own, even where a requirement has put torch beside them."""
+    own = [
+        next(iter(build.wheel.modules), None) if build.wheel else None
+        for build in (job.control, job.treatment)
+    ]
+    control, treatment = own if are_different((own[0], own[1])) else (None, None)
+    return job.frameworks[0] or control, job.frameworks[1] or treatment
 
 
 def run_experiment(job: Job, workspace: Workspace) -> None:
@@ -57,11 +88,12 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
         return
     with open_bench(job, workspace) as (bench, conditions):
         selected = _select(bench.cases(), job)
+        conditions = conditions.model_copy(update={"frameworks": bench.frameworks})
         metrics = 2 if job.device == "cpu" else 3  # time, host memory, device memory
         tests = max(len(selected), 1) * metrics * job.comparisons
         cases = balance(selected, job.durations, job.shards)[job.shard]
         pending = [case for case in cases if not has_result(store, job, case.name)]
-        for result in _measure(bench, pending, job.judging.policy(tests), job.budget_seconds):
+        for result in _measure(bench, pending, job, job.judging.policy(tests)):
             write_result(store, job, result, conditions)
     create_record(
         store, completion_key(job), Completion(cases=tuple(case.name for case in cases), tests=tests)
@@ -91,22 +123,12 @@ def mirror_builds(workspace: Workspace, *builds: Build) -> None:
 
 
 def _select(cases: list[Case], job: Job) -> list[Case]:
-    selection = job.selection
-    matching = [case for case in cases if selection.keyword.lower() in case.name.lower()]
-    if not matching:
-        names = ", ".join(case.name for case in cases)
-        problem = (
-            f"no case that matches {selection.keyword!r}, only {names}" if cases else "no bench_NAME function"
-        )
-        raise TorchhoundError(f"The suite {selection.suite} has {problem}.")
-    if selection.names is not None:
-        matching = [case for case in matching if case.name in selection.names]
-    if selection.sample is not None:
-        matching = sorted(matching, key=lambda case: digest(job.date, case.name))[: selection.sample]
-    return sorted(matching, key=lambda case: case.name)
+    drawn = sorted(select(cases, job.selection), key=lambda case: digest(job.date, case.name))
+    return sorted(drawn[: job.selection.sample], key=lambda case: case.name)
 
 
-def _measure(bench: Bench, cases: list[Case], policy: Policy, budget: float | None) -> Iterator[CaseResult]:
+def _measure(bench: Bench, cases: list[Case], job: Job, policy: Policy) -> Iterator[CaseResult]:
+    budget, has_gates = job.budget_seconds, job.role == "compare"
     pending = {case.name: CaseResult(case) for case in cases}
     start = time.monotonic()
     measured = 0
@@ -122,8 +144,8 @@ def _measure(bench: Bench, cases: list[Case], policy: Policy, budget: float | No
         log.info("Pair %d: %d of %d cases in doubt", number, len(pending), len(cases))
         measured += len(chosen)
         for name, pair in bench.pair([result.case for result in chosen]).items():
-            pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
-            if not in_doubt(pending[name], policy):
+            result = pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
+            if not (in_doubt(result, policy) or (has_gates and gate_in_doubt(result, policy))):
                 yield pending.pop(name)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from torchhound.builds.build import Build
 from torchhound.ids import digest
+from torchhound.measure.results import Frameworks
 from torchhound.models import Model
 from torchhound.settings import Judging, Measuring
 from torchhound.store import Store
@@ -38,6 +39,8 @@ class Job(Model):
     selection: Selection
     device: str = "cpu"
     requirements: tuple[str, ...] = ()
+    frameworks: Frameworks = (None, None)
+    """Where they do not follow from the builds."""
     shard: int = 0
     shards: int = 1
     durations: dict[str, float] = Field({})

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pynvml
 
+from torchhound.measure.gpu import find_gpu
 from torchhound.models import Model
 
 # A pod's own host name says nothing of the machine.
@@ -35,7 +35,7 @@ class Machine(Model):
 
 def this_machine(device: str) -> Machine:
     processor = re.search(r"^model name\s*: (.+)$", _read("/proc/cpuinfo") or "", re.MULTILINE)
-    gpu, gpu_driver = _gpu(device)
+    gpu = find_gpu(device)
     return Machine(
         host=os.environ.get(NODE_VARIABLE) or platform.node(),
         system=platform.platform(),
@@ -45,8 +45,8 @@ def this_machine(device: str) -> Machine:
         memory=psutil.virtual_memory().total,
         governor=_read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
         load=os.getloadavg()[0],
-        gpu=gpu,
-        gpu_driver=gpu_driver,
+        gpu=gpu.name if gpu else None,
+        gpu_driver=gpu.driver if gpu else None,
     )
 
 
@@ -54,20 +54,3 @@ def _read(path: str) -> str | None:
     with suppress(OSError):
         return Path(path).read_text().strip()
     return None
-
-
-def _gpu(device: str) -> tuple[str | None, str | None]:
-    kind, _, number = device.partition(":")
-    if kind != "cuda":
-        return None, None
-    index = int(number or 0)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # which NVML ignores
-    with suppress(pynvml.NVMLError, IndexError):
-        pynvml.nvmlInit()
-        chosen = visible.split(",")[index].strip() if visible else str(index)
-        if chosen.isdigit():
-            handle = pynvml.nvmlDeviceGetHandleByIndex(int(chosen))
-        else:
-            handle = pynvml.nvmlDeviceGetHandleByUUID(chosen)
-        return pynvml.nvmlDeviceGetName(handle), pynvml.nvmlSystemGetDriverVersion()
-    return None, None

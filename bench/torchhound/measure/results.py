@@ -10,6 +10,13 @@ Status = Literal["ok", "error", "crash", "out_of_memory", "timeout", "unsupporte
 # `unstable` means that the control disagrees with itself, so a difference between the arms proves nothing.
 Agreement = Literal["same", "different", "unstable"]
 
+# The modules that the control's and the treatment's cases get as `torch`.
+Frameworks = tuple[str | None, str | None]
+
+
+def are_different(frameworks: Frameworks) -> bool:
+    return all(frameworks) and frameworks[0] != frameworks[1]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -25,6 +32,12 @@ class Case:
     """By metric, where the case overrides the default. Both are fractions: 0.02 is 2%."""
     timeout: float | None = None
     tags: tuple[str, ...] = ()
+    cold: bool = False
+    """Only the first call of each process is timed, with an empty compile cache."""
+    cores: int | None = None
+    least_ratio: float | None = None
+    greatest_seconds: float | None = None
+    """Gates on the control's time over the treatment's, and on the treatment's time."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class ArmResult:
     detail: str = ""
     samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """`latency` and `cpu_time` hold seconds a call, one value a turn, in step with the other arm's.
-    `host_memory` and `device_memory` hold one peak in bytes, and `page_faults` one count a call."""
+    `host_memory` and `device_memory` hold one peak in bytes. docs/cases.md lists the rest."""
 
 
 @dataclass(frozen=True)

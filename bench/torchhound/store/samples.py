@@ -9,13 +9,21 @@ import pyarrow as pa
 from torchhound.ids import digest
 from torchhound.measure.jobs import Job
 from torchhound.measure.machine import Machine
-from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Pair
+from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Frameworks, Pair
 from torchhound.models import Model
 from torchhound.store.objects import DamagedObjectError, Store
 from torchhound.store.parquet import encode_table, read_table
 
 ARMS = ("control", "treatment")
-UNITS = {"latency": "s", "cpu_time": "s", "host_memory": "B", "device_memory": "B", "page_faults": "1"}
+UNITS = {
+    **dict.fromkeys(("latency", "cpu_time"), "s"),
+    **dict.fromkeys(("host_memory", "device_memory", "gpu_process_memory"), "B"),
+    **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
+    "gpu_temperature": "°C",
+    **dict.fromkeys(("page_faults", "device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
+    **dict.fromkeys(("alone", "tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
+    "gpu_clock_reasons": "mask",
+}
 
 _TEXT = pa.string()
 SCHEMA = pa.schema(
@@ -37,6 +45,7 @@ class Conditions(Model):
     machine: Machine
     control: dict[str, str]
     treatment: dict[str, str]
+    frameworks: Frameworks = (None, None)
 
 
 class _Footer(Model):

@@ -12,36 +12,45 @@ from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.metrics import Limit
 from torchhound.measure.results import Case
+from torchhound.suites.torchbench import ADAPTER, is_checkout
 
 _BUILTIN = {path.stem: path for path in Path(__file__).with_name("builtin").glob("[a-z]*.py")}
 # These change how a case is judged or started, and not what it measures.
-_INERT_OPTIONS = {"floor", "tolerance", "timeout", "compare_output", "preload"}
+_INERT_OPTIONS = {
+    *("floor", "tolerance", "timeout", "compare_output", "preload", "tags"),
+    *("least_ratio", "greatest_seconds"),
+}
 _EVERY_CASE = "*"
+_CASE = TypeAdapter(Case)
 
 
 def find_suite(suite: str) -> Path:
     """The file of a built-in suite's name or of a path, which must be valid Python."""
     path = _BUILTIN.get(suite) or Path(suite).expanduser().absolute()
+    if is_checkout(path):
+        return ADAPTER
     _parse(path)
     return path
 
 
 def suite_reference(suite: str) -> str:
     """How to name the suite to a process that runs in another folder."""
-    path = find_suite(suite)
-    return suite if suite in _BUILTIN else str(path)
+    find_suite(suite)
+    return suite if suite in _BUILTIN else str(Path(suite).expanduser().absolute())
 
 
 def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case]:
     """Cases from the names and options that a worker found."""
     statements = list(_statements(_parse(suite)))
     return [
-        replace(_case(each), definition=_definition(statements, f"bench_{each['name']}"))
-        for each in described
+        case if case.definition else replace(case, definition=_definition(statements, f"bench_{case.name}"))
+        for case in map(_case, described)
     ]
 
 
 def _parse(path: Path) -> ast.Module:
+    if path.is_dir():
+        raise TorchhoundError(f"The folder {path} is no TorchBench checkout: it lacks torchbenchmark/models.")
     if not path.is_file():
         raise TorchhoundError(
             f"There is no suite file {path}. The built-in suites are: {', '.join(_BUILTIN)}."
@@ -60,12 +69,15 @@ def _case(described: Mapping[str, Any]) -> Case:
     for limit in ("floor", "tolerance"):
         if isinstance(options.get(limit), int | float):  # a bare number is about time
             options[limit] = dict.fromkeys(("latency", "throughput"), options[limit])
+    if isinstance(options.get("tags"), str):
+        options["tags"] = [options["tags"]]
     try:
-        case = TypeAdapter(Case).validate_python(options)
+        case = _CASE.validate_python(options)
+        Limit(least_ratio=case.least_ratio, greatest_seconds=case.greatest_seconds)
         for metric in {*case.floor, *case.tolerance}:
             Limit(case.name, metric, case.floor.get(metric), case.tolerance.get(metric))
-        if any(number is not None and not number > 0 for number in (case.items, case.timeout)):
-            raise ValueError("items and timeout must be over 0")
+        if any(number is not None and not number > 0 for number in (case.items, case.timeout, case.cores)):
+            raise ValueError("items, timeout and cores must be over 0")
     except ValueError as error:
         first = error.errors()[0] if isinstance(error, ValidationError) else None
         cause = f"{first['loc'][0]}: {first['msg']}" if first else error

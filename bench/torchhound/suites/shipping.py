@@ -5,7 +5,9 @@ from pathlib import Path
 from torchhound.builds.cache import Cache
 from torchhound.ids import digest
 from torchhound.measure.jobs import Selection
+from torchhound.suites import torchbench
 from torchhound.suites.files import find_suite, suite_reference
+from torchhound.suites.selecting import select
 
 _BYTE_FOR_BYTE = "latin-1"
 
@@ -21,9 +23,28 @@ def pack_suite(suite: str) -> Selection:
 def unpack_suite(selection: Selection, cache: Cache) -> Path:
     """The file itself where this machine has it, because it may import the files beside it."""
     path, source = Path(selection.suite), selection.source
+    if checkout := _checkout(selection):
+        return _written(torchbench.ADAPTER.name, torchbench.suite_source(checkout), cache)
     if source is None or path.exists():
         return find_suite(selection.suite)
-    content = source.encode(_BYTE_FOR_BYTE)
-    name = digest(path.name, source)
-    with cache.entry("suites", name, lambda folder: (folder / path.name).write_bytes(content)) as folder:
-        return folder / path.name
+    return _written(path.name, source.encode(_BYTE_FOR_BYTE), cache)
+
+
+def suite_requirements(selection: Selection) -> list[str]:
+    """The packages that the selected cases need beside a build."""
+    checkout = _checkout(selection)
+    return (
+        torchbench.requirements(checkout, select(torchbench.cases(checkout), selection)) if checkout else []
+    )
+
+
+def _checkout(selection: Selection) -> Path | None:
+    path = Path(selection.suite)
+    return path if path.is_absolute() and torchbench.is_checkout(path) else None
+
+
+def _written(name: str, content: bytes, cache: Cache) -> Path:
+    with cache.entry(
+        "suites", digest(name, content), lambda folder: (folder / name).write_bytes(content)
+    ) as folder:
+        return folder / name

@@ -115,3 +115,19 @@ def bench_layer_norm(torch: Any, device: str) -> Step:
 def bench_softmax(torch: Any, device: str) -> Step:
     logits = torch.randn(256, 512).to(device)
     return lambda: torch.nn.functional.softmax(logits, dim=-1)
+
+
+for _case, _tags in (
+    (bench_mlp_eval, "overhead eval eager float32"),
+    (bench_mlp_train, "overhead train eager float32"),
+    (bench_convnet_eval, "vision eval eager float32"),
+    (bench_convnet_train, "vision train eager float32"),
+    (bench_transformer_eval, "language eval eager float32"),
+    (bench_transformer_train, "language train eager float32"),
+    (bench_attention_float32, "operator eval eager float32"),
+    (bench_attention_bfloat16_5d, "operator eval eager bfloat16"),
+    (bench_matmul, "operator eval eager float32"),
+    (bench_layer_norm, "operator eval eager float32"),
+    (bench_softmax, "operator eval eager float32"),
+):
+    vars(_case)["tags"] = tuple(_tags.split())

@@ -1,0 +1,51 @@
+"""`torchhound cases`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from torchhound.cli.options import Format, FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
+from torchhound.cli.output import progress, show
+
+
+def cases(
+    suite: SuiteOption = None,
+    keyword: KeywordOption = "",
+    tags: TagOption = None,
+    build: Annotated[
+        str | None,
+        typer.Option("--build", metavar="BUILD", help="Load the suite with this build, if it imports one."),
+    ] = None,
+    requirements: WithOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """List a suite's cases and their tags."""
+    from torchhound.builds.companions import matched
+    from torchhound.builds.requirements import portable
+    from torchhound.builds.resolve import resolve
+    from torchhound.measure.listing import list_cases
+    from torchhound.report import markdown, text
+    from torchhound.suites.selecting import select
+    from torchhound.suites.shipping import pack_suite, unpack_suite
+    from torchhound.workspace import Workspace
+
+    workspace = Workspace()
+    settings = workspace.settings
+    selection = pack_suite(suite or settings.suite).model_copy(
+        update={"keyword": keyword, "tags": tuple(tags or ())}
+    )
+    with progress():
+        beside = [portable(requirement) for requirement in requirements or ()]
+        variant = settings.target_for("cpu").variant
+        resolved = resolve(build or f"python:{sys.executable}", workspace, variant, None, beside)
+        with workspace.environments.open(resolved, matched(resolved, beside)) as environment:
+            found = list_cases(unpack_suite(selection, workspace.cache), environment, settings.measuring)
+    chosen = select(found, selection)
+    header, rows = ("case", "tags"), [(case.name, " ".join(case.tags)) for case in chosen]
+    show(
+        format,
+        text.table(header, rows),
+        markdown.table(header, [[markdown.code(cell) for cell in row] for row in rows]),
+        {"cases": [{"name": case.name, "tags": case.tags} for case in chosen]},
+    )

@@ -1,0 +1,96 @@
+"""`torchhound score`"""
+
+import logging
+import uuid
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchhound.cli.options import (
+    DeviceOption,
+    Format,
+    FormatOption,
+    KeywordOption,
+    StoreOption,
+    SuiteOption,
+    TagOption,
+    WithOption,
+)
+from torchhound.cli.output import progress, show
+from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    from torchhound.scores import Score
+    from torchhound.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def score(
+    control: Annotated[str | None, typer.Argument(help="The older build.")] = None,
+    treatment: Annotated[str | None, typer.Argument(help="The build in question.")] = None,
+    suite: SuiteOption = None,
+    keyword: KeywordOption = "",
+    tags: TagOption = None,
+    device: DeviceOption = "cpu",
+    requirements: WithOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """Sum up a suite's speed in one number: 1000 is equal, and more is faster.
+
+    With two builds, written as for `ab`, it measures them. With none, it shows each target's latest
+    comparison with its anchor.
+    """
+    from torchhound.comparison import judge_comparison, plan_comparison
+    from torchhound.measure.experiment import run_experiment
+    from torchhound.report.score import scores_json, scores_markdown, scores_text
+    from torchhound.scores import comparison_score
+    from torchhound.settings import load_settings
+    from torchhound.workspace import Workspace
+
+    workspace = Workspace(load_settings(store))
+    with progress():
+        if control is None and not (suite or keyword or tags or requirements or device != "cpu"):
+            scores = _anchor_scores(workspace.store)
+        elif control is None or treatment is None:
+            raise TorchhoundError(
+                "Give two builds to measure, or none, and no choice of cases, for the stored scores."
+            )
+        else:
+            job = plan_comparison(
+                workspace,
+                f"score-{uuid.uuid4().hex}",
+                control,
+                treatment,
+                suite=suite,
+                keyword=keyword,
+                tags=tags or (),
+                device=device,
+                requirements=requirements or (),
+            )
+            run_experiment(job, workspace)
+            if (found := comparison_score(workspace.store, [job])) is None:
+                first = judge_comparison(workspace.store, job).verdicts[0]
+                raise TorchhoundError(
+                    f"No case counts for a score. {first.case} is {first.verdict}: {first.detail}"
+                )
+            scores = [found]
+    show(format, scores_text(scores), scores_markdown(scores), scores_json(scores))
+
+
+def _anchor_scores(store: "Store") -> list["Score"]:
+    from torchhound.scores import anchor_score
+    from torchhound.store.verdicts import summaries
+
+    scores = {
+        target: anchor_score(store, target) for target in sorted({each for _, each, _ in summaries(store)})
+    }
+    if not any(scores.values()):
+        raise TorchhoundError(
+            f"The store {store.location} holds no score: no target's latest comparison with its anchor "
+            "has a case that ran with both builds. Give two builds to measure them now."
+        )
+    for target in [target for target, found in scores.items() if found is None]:
+        log.warning("The target %s has no score: its anchor was not measured, or no case counted.", target)
+    return list(filter(None, scores.values()))

@@ -1,0 +1,27 @@
+"""A suite's cases, found by a worker that imports no framework."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from torchhound.builds.environments import Environment
+from torchhound.errors import TorchhoundError
+from torchhound.measure.arm import Arm, CaseFailedError, Launch, Workload
+from torchhound.measure.results import Case
+from torchhound.settings import Measuring
+from torchhound.suites.files import cases_from
+
+
+def list_cases(suite: Path, environment: Environment, measuring: Measuring) -> list[Case]:
+    launch, workload = Launch(environment, only_listing=True), Workload(suite, "cpu", measuring)
+    with (
+        tempfile.TemporaryDirectory(prefix="torchhound-") as folder,
+        closing(Arm(launch, workload, [], 0, Path(folder, "arm"))) as arm,
+    ):
+        try:
+            return cases_from(suite, arm.cases())
+        except CaseFailedError as failure:
+            hint = (
+                ". Name a build that has it with --build" if "ModuleNotFoundError" in failure.detail else ""
+            )
+            raise TorchhoundError(f"The suite {suite} fails {failure}{hint}.") from None

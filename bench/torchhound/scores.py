@@ -1,0 +1,76 @@
+"""Scores of the comparisons in the store."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from torchhound.builds.build import Build
+from torchhound.judge.score import Entry, Mean, Turnover, mean, sort_out, turnover
+from torchhound.judge.verdicts import Verdict, judge
+from torchhound.measure.experiment import read_results
+from torchhound.measure.jobs import Completion, Job, completion_key
+from torchhound.nights.plan import NightRun, Plan, PlannedComparison
+from torchhound.store import Store
+from torchhound.store.parquet import read_table
+from torchhound.store.records import find_record, read_record
+from torchhound.store.verdicts import summaries
+
+
+@dataclass(frozen=True)
+class Score(Mean):
+    target: str
+    night: dt.date
+    control: Build
+    treatment: Build
+    entries: tuple[Entry, ...]
+    left_out: tuple[Verdict, ...]
+    anchor: dt.date | None = None
+    """None for a comparison on demand."""
+    previous: dt.date | None = None
+    """The night of the score before this one, against the same anchor."""
+    turnover: Turnover | None = None
+
+
+def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
+    """The score of a finished comparison. None if no case counts."""
+    job = shards[0]
+    results = [result for shard in shards for result, _ in read_results(store, shard)]
+    policy = job.judging.policy(read_record(store, completion_key(job), Completion).tests)
+    entries, left_out = sort_out(results, judge(results, policy), job.device)
+    if not entries:
+        return None
+    return Score(
+        **vars(mean(entries)),
+        target=job.target,
+        night=job.date,
+        control=job.control,
+        treatment=job.treatment,
+        entries=tuple(entries),
+        left_out=tuple(left_out),
+    )
+
+
+def anchor_score(store: Store, target: str) -> Score | None:
+    """Of the target's latest comparison with its anchor. None if there is none, or no case counts."""
+    comparisons = _anchor_comparisons(store, target)
+    latest = next(comparisons, None)
+    if latest is None or (score := comparison_score(store, latest.shards)) is None:
+        return None
+    score = replace(score, anchor=latest.control)
+    earlier = next((each for each in comparisons if each.shards[0].date < score.night), None)
+    if earlier and earlier.control == latest.control and (before := comparison_score(store, earlier.shards)):
+        counted = ([entry.verdict for entry in each.entries] for each in (before, score))
+        return replace(score, previous=before.night, turnover=turnover(*counted))
+    return score
+
+
+def _anchor_comparisons(store: Store, target: str) -> Iterator[PlannedComparison]:
+    """Newest first. A night that failed its self-check kept no anchor rows, and so is passed over."""
+    for key, _, night in reversed(list(summaries(store, target))):
+        rows = read_table(store, key).select(["run", "role"]).to_pylist()
+        for run in {row["run"] for row in rows if row["role"] == "anchor"}:
+            plan = find_record(store, NightRun(target, night, run).key, Plan)
+            for each in plan.comparisons if plan else ():
+                # An accepted incident's cases also meet an anchor of their own.
+                if each.shards[0].role == "anchor" and each.shards[0].selection.names is None:
+                    yield each

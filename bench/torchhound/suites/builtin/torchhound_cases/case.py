@@ -1,0 +1,32 @@
+"""From a set-up function and its parameters to a case."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .definitions import definition
+
+Step = Callable[[], Any]
+Case = Callable[[Any, str], Step]
+
+# Optimizers and the compiler import this, which takes as long as importing torch.
+DYNAMO = ("torch._dynamo",)
+
+
+def case(tags: str, set_up: Callable[..., Step], *parameters: object, **options: object) -> Case:
+    """The case that calls `set_up(torch, device, *parameters)`."""
+
+    def bench(torch: Any, device: str) -> Step:
+        return set_up(torch, device, *parameters)
+
+    vars(bench).update(options, tags=tuple(tags.split()), definition=definition(set_up, *parameters))
+    return bench
+
+
+def is_large(device: str) -> bool:
+    """Whether the device gets realistic sizes, in place of quick ones."""
+    return device != "cpu"
+
+
+def draw(torch: Any, device: str, *shape: int, dtype: str = "float32") -> Any:
+    """Drawn as float32 on the CPU, where every release draws the same numbers."""
+    return torch.randn(*shape).to(device, getattr(torch, dtype))

@@ -1,0 +1,55 @@
+"""What Python packages would import, found without running them."""
+
+import ast
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+
+def packages_imported(packages: Sequence[Path], root: Path) -> set[str]:
+    """The top-level names that are reached from these folders, through the files under `root`.
+
+    An import inside a function counts only in the folders themselves: shared code has one for every backend.
+    """
+    pending = [folder / "__init__.py" for folder in packages]
+    seen, names = set(pending), set()
+    while pending:
+        file = pending.pop()
+        own = [folder for folder in packages if file.is_relative_to(folder)]
+        for level, module in _imports(_parse(file), in_functions=bool(own)):
+            if not level:
+                names.add(module.partition(".")[0])
+            # A model often puts its own folder on the path.
+            starts = file.parents[level - 1 : level] if level else [root, *own]
+            reached = {each for start in starts for each in _files(start, module)} - seen
+            seen |= reached
+            pending += reached
+    return names
+
+
+def _parse(file: Path) -> ast.AST:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):  # the case that imports it will say so
+        return ast.Module([], [])
+
+
+def _imports(node: ast.AST, in_functions: bool) -> Iterator[tuple[int, str]]:
+    """Each import's count of leading dots, and its dotted name, whose last part may be no module."""
+    match node:
+        case ast.Import(aliases):
+            yield from ((0, alias.name) for alias in aliases)
+        case ast.ImportFrom(module, aliases, level):
+            yield from ((level, f"{module}.{alias.name}" if module else alias.name) for alias in aliases)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() if not in_functions:
+            pass
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _imports(child, in_functions)
+
+
+def _files(start: Path, module: str) -> Iterator[Path]:
+    for part in module.split("."):
+        start /= part
+        yield from filter(Path.is_file, (start.with_name(f"{part}.py"), start / "__init__.py"))

@@ -1,0 +1,34 @@
+"""Which of a suite's cases a selection asks for."""
+
+from collections.abc import Sequence
+
+from torchhound.errors import TorchhoundError
+from torchhound.measure.jobs import Selection
+from torchhound.measure.results import Case
+
+_MOST_NAMED = 12
+
+
+def select(cases: Sequence[Case], selection: Selection) -> list[Case]:
+    """By name. It is an error if the keyword and the tags leave none."""
+    keyword, tags = selection.keyword.lower(), set(selection.tags)
+    matching = [case for case in cases if keyword in case.name.lower() and tags <= set(case.tags)]
+    if not matching:
+        raise TorchhoundError(f"The suite {selection.suite} has {_why_none(cases, selection)}.")
+    named = (case for case in matching if selection.names is None or case.name in selection.names)
+    return sorted(named, key=lambda case: case.name)
+
+
+def _why_none(cases: Sequence[Case], selection: Selection) -> str:
+    if not cases:
+        return "no bench_NAME function"
+    known = sorted({tag for case in cases for tag in case.tags})
+    if unknown := [tag for tag in selection.tags if tag not in known]:
+        return f"no tag {unknown[0]!r}" + (f", only {', '.join(known)}" if known else "")
+    wanted = [
+        *([f"matches {selection.keyword!r}"] if selection.keyword else []),
+        *(f"has the tag {tag}" for tag in selection.tags),
+    ]
+    few = len(cases) <= _MOST_NAMED
+    others = f", only {', '.join(case.name for case in cases)}" if few else ". `torchhound cases` lists them"
+    return f"no case that {' and '.join(wanted)}{others}"

@@ -1,0 +1,196 @@
+"""The driver's handling of a GPU, on a made-up NVML and a toy framework with a `cuda` module."""
+
+import itertools
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import psutil
+import pynvml
+import pytest
+
+from torchhound.errors import TorchhoundError
+from torchhound.measure import pairs
+from torchhound.measure.experiment import open_bench, run_experiment
+from torchhound.workspace import Workspace
+
+MIB = 1 << 20
+IDLE, POWER_CAP, HOT = 0x1, 0x4, 0x20
+FRAMEWORK = """
+from pathlib import Path
+from types import SimpleNamespace as Space
+
+queued, retries = [], 0
+def synchronize():
+    while queued:
+        time.sleep(queued.pop())
+cuda = Space(
+    is_available=lambda: True,
+    device_count=lambda: 1,
+    set_device=lambda index: Path(f"context-{os.getpid()}").write_text(str((500 + 200 * NEW) << 20)),
+    synchronize=synchronize,
+    max_memory_allocated=lambda: 100 << 20,
+    memory_stats=lambda: {"num_alloc_retries": retries},
+)
+backends = Space(
+    cuda=Space(matmul=Space(allow_tf32=NEW)), cudnn=Space(allow_tf32=True, benchmark=NEW, deterministic=False)
+)
+"""
+QUIET = "def bench_case(torch): return toy.rest"
+
+
+class Nvml:
+    def __init__(self):
+        self.reasons = lambda: IDLE
+        self.neighbours = []
+        self.pid_offset = 0
+
+    def processes(self, handle):
+        held = {int(path.name.partition("-")[2]): int(path.read_text()) for path in Path().glob("context-*")}
+        ours = [(pid + self.pid_offset, size) for pid, size in held.items() if psutil.pid_exists(pid)]
+        return [SimpleNamespace(pid=pid, usedGpuMemory=size) for pid, size in [*ours, *self.neighbours]]
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    fake = Nvml()
+    functions = {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetHandleByIndex": lambda index: ["handle"][index],
+        "nvmlDeviceGetName": lambda handle: "Toy GPU",
+        "nvmlSystemGetDriverVersion": lambda: "1.0",
+        "nvmlDeviceGetClockInfo": lambda handle, clock: {pynvml.NVML_CLOCK_SM: 1500}.get(clock, 3000),
+        "nvmlDeviceGetTemperature": lambda handle, sensor: 60,
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda handle: fake.reasons(),
+        "nvmlDeviceGetComputeRunningProcesses": fake.processes,
+    }
+    for name, function in functions.items():
+        monkeypatch.setattr(pynvml, name, function)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(pairs, "_COOLING_SECONDS", 0)
+    return fake
+
+
+@pytest.fixture
+def on_gpu(plan, nvml):
+    return lambda suite, device="cuda": plan(suite, FRAMEWORK, FRAMEWORK, device=device)
+
+
+def some_pairs(job, count=1):
+    with open_bench(job, Workspace()) as (bench, _):
+        cases = bench.cases()
+        return [bench.pair(cases)["case"] for _ in range(count)]
+
+
+def processes_started():
+    return len(list(Path().glob("context-*")))
+
+
+def test_the_state_of_the_device_is_stored_with_each_pair(on_gpu, workspace):
+    suite = """
+        def bench_case(torch):
+            torch.backends.cudnn.deterministic = True
+            return lambda: torch.queued.append(0.006)
+    """
+    run_experiment(on_gpu(suite), workspace)
+
+    samples = pd.read_parquet(f"{workspace.store.location}/samples")
+    assert samples.query("metric == 'latency'").value.min() >= 0.006
+    assert samples.machine_class[0].endswith(" + Toy GPU")
+    expected = {
+        "gpu_clock": 1.5e9,
+        "gpu_memory_clock": 3e9,
+        "gpu_temperature": 60,
+        "gpu_clock_reasons": IDLE,
+        "tf32_matmul": 0,
+        "tf32_cudnn": 1,
+        "cudnn_benchmark": 0,
+        "cudnn_deterministic": 1,
+        "gpu_neighbours": 0,
+        "device_memory": 100 * MIB,
+    }
+    for _, process in samples.groupby(["pair", "arm"]):
+        assert set(zip(process.metric, process.value, strict=True)) >= set(expected.items())
+
+
+@pytest.mark.parametrize("pid_offset", [0, 1 << 30], ids=["on the host", "in a container"])
+def test_each_arm_is_charged_its_own_memory_and_not_a_neighbours(on_gpu, nvml, pid_offset, caplog):
+    nvml.pid_offset, nvml.neighbours = pid_offset, [(os.getpid(), 9000 * MIB)]
+
+    first, second = some_pairs(on_gpu(QUIET), 2)
+
+    assert first.control.samples["gpu_process_memory"] == (500 * MIB,)
+    assert second.treatment.samples["gpu_process_memory"] == (700 * MIB,)
+    assert first.control.samples["gpu_neighbours"] == first.treatment.samples["gpu_neighbours"] == (1,)
+    assert caplog.text.count("Another process is using the GPU") == 1
+
+
+def test_a_sensor_that_the_device_lacks_is_left_out(on_gpu, monkeypatch):
+    def unsupported(handle):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    for name in ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetComputeRunningProcesses"):
+        monkeypatch.setattr(pynvml, name, unsupported)
+
+    (pair,) = some_pairs(on_gpu(QUIET))
+
+    assert "gpu_clock" in pair.control.samples
+    assert not {"gpu_clock_reasons", "gpu_process_memory"} & pair.control.samples.keys()
+
+
+def test_a_throttled_pair_is_measured_again_but_a_power_cap_is_normal(on_gpu, nvml):
+    nvml.reasons = itertools.chain([HOT | POWER_CAP], itertools.repeat(POWER_CAP)).__next__
+
+    first, second = some_pairs(on_gpu(QUIET), 2)
+
+    assert processes_started() == 6
+    assert set(first.control.samples["gpu_clock_reasons"]) == {POWER_CAP}
+    assert first.control.samples["throttled_attempts"] == (1,)
+    assert "throttled_attempts" not in second.control.samples
+
+
+def test_a_device_that_never_cools_costs_a_bounded_time(on_gpu, nvml, caplog):
+    nvml.reasons = lambda: HOT
+
+    measured = some_pairs(on_gpu(QUIET), 3)
+
+    assert processes_started() == 2 * (3 + 1 + 1)
+    assert {pair.treatment.status for pair in measured} == {"ok"}
+    assert caplog.text.count("stays throttled") == 1
+
+
+def test_throttling_never_hides_a_failure(on_gpu, nvml):
+    nvml.reasons = lambda: HOT
+
+    (pair,) = some_pairs(on_gpu("def bench_case(torch): return None if toy.NEW else toy.rest"))
+
+    assert (pair.treatment.status, processes_started()) == ("error", 2)
+
+
+def test_an_allocator_that_was_squeezed_gets_the_device_to_itself(on_gpu):
+    suite = """
+        import fcntl
+        def bench_case(torch):
+            held = open("device", "w")
+            try:
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                torch.retries = 1
+            return lambda: toy.rest() or held
+    """
+    (pair,) = some_pairs(on_gpu(suite))
+
+    for arm in (pair.control, pair.treatment):
+        assert (arm.samples["alone"], arm.samples["device_retries"]) == ((1,), (0,))
+
+
+def test_a_device_that_nvml_lacks_is_an_error(on_gpu):
+    with pytest.raises(TorchhoundError, match="cuda:1: this machine has no such NVIDIA GPU"):
+        some_pairs(on_gpu(QUIET, "cuda:1"))
+
+
+@pytest.mark.usefixtures("nvml")
+def test_a_framework_without_cuda_is_an_error(plan):
+    with pytest.raises(TorchhoundError, match="toy finds no device cuda"):
+        some_pairs(plan(QUIET, device="cuda"))

@@ -1,0 +1,139 @@
+"""Cases that are cold, that need more cores, or that do not fit twice."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.measure.test_pairs import TENSOR
+from torchhound.comparison import judge_comparison
+from torchhound.measure.experiment import open_bench, read_results, run_experiment
+from torchhound.workspace import Workspace
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
+
+CACHES = """
+    import json, tempfile
+    from pathlib import Path
+    def note(name):
+        cache = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+        found = sorted(path.name for path in cache.iterdir())
+        (cache / f"by-{toy.NEW}").touch()
+        with open("notes", "a") as file:
+            print(json.dumps([name, toy.NEW, found, tempfile.mkdtemp()]), file=file)
+        return toy.rest
+    bench_warm, bench_cold = (lambda: note("warm")), (lambda: note("cold"))
+    bench_cold.cold = True
+"""
+ONE_AT_A_TIME = """
+    import fcntl
+    def bench_case():
+        open(f"started-{{os.getpid()}}", "w").close()
+        held = open("memory", "w")
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            {starve}
+        return lambda: (toy.spin(0.0002 * (1 + 2 * toy.NEW)), held)
+"""
+
+
+def test_each_planted_fault_raises_its_own_signal_and_no_other(plan, workspace):
+    suite = """
+        from toy import NEW, Tensor
+        def compiled(seconds=0.05, work=1, ballast=0, value=1.0):
+            held, waits = b"x" * ballast, [seconds]
+            def call():
+                time.sleep(waits.pop() if waits else 0.001 * work)
+                return Tensor([value]), len(held)
+            return call
+        for name, planted in {
+            "quiet": {}, "slower": {"work": 4}, "bigger": {"ballast": 60 << 20},
+            "compiles": {"seconds": 0.2}, "wrong": {"value": 2.0},
+        }.items():
+            globals()[f"bench_{name}"] = lambda planted=planted: compiled(**planted if NEW else {})
+        for name in ("slower", "compiles"):
+            cold = globals()[f"bench_{name}[cold]"] = lambda warm=globals()[f"bench_{name}"]: warm()
+            cold.cold = True
+    """
+    job = plan(suite, TENSOR, TENSOR)
+
+    run_experiment(job, workspace)
+
+    assert {(row.case, row.metric) for row in judge_comparison(workspace.store, job).signals} == {
+        ("slower", "latency"),
+        ("bigger", "host_memory"),
+        ("compiles[cold]", "latency"),
+        ("wrong", "output"),
+    }
+    cold = [pair for each, _ in read_results(workspace.store, job) if each.case.cold for pair in each.pairs]
+    assert {(len(pair.control.samples["latency"]), pair.output) for pair in cold} == {(1, "same")}
+
+
+def test_a_cold_case_is_called_once_a_process(one_pair):
+    suite = """
+        def bench_case():
+            return lambda: open("calls", "a").write("x")
+        bench_case.cold = True
+    """
+    assert one_pair(suite)["case"].treatment.status == "ok"
+    assert Path("calls").read_text() == "xx"
+
+
+def test_each_build_keeps_its_own_compile_cache_and_a_cold_case_gets_none(plan):
+    for _ in range(2):
+        with open_bench(plan(CACHES), Workspace()) as (bench, _):
+            bench.pair(bench.cases())
+
+    notes = [json.loads(line) for line in Path("notes").read_text().splitlines()]
+    for new in (False, True):
+        assert [found for name, arm, found, _ in notes if (name, arm) == ("warm", new)] == [[], [f"by-{new}"]]
+        assert [found for name, arm, found, _ in notes if (name, arm) == ("cold", new)] == [[], []]
+    assert not any(Path(temporary).exists() for *_, temporary in notes)
+
+
+@linux
+def test_a_case_gets_its_cores_and_its_helpers_stand_still_in_the_other_arms_turn(one_pair):
+    pair = one_pair(f"""
+        import subprocess
+        from pathlib import Path
+        def is_stopped(pid):
+            return Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[0] == "T"
+        def bench_case():
+            assert len(os.sched_getaffinity(0)) == {min(2, len(os.sched_getaffinity(0)))}
+            own, other = (Path(f"helper-{{new}}") for new in (toy.NEW, not toy.NEW))
+            own.write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+            def call():
+                while is_stopped(own.read_text()) or (other.exists() and not is_stopped(other.read_text())):
+                    time.sleep(0.001)
+            return call
+        bench_case.cores, bench_case.timeout = 2, 20
+    """)["case"]
+
+    assert (pair.control.detail, pair.treatment.detail) == ("", "")
+
+
+@pytest.mark.parametrize("starve", ["raise RuntimeError('CUDA out of memory')", "os.kill(os.getpid(), 9)"])
+def test_arms_that_do_not_fit_together_alternate_and_are_still_judged(plan, workspace, starve):
+    job = plan(ONE_AT_A_TIME.format(starve=starve))
+
+    run_experiment(job, workspace)
+
+    assert [(row.metric, row.verdict) for row in judge_comparison(workspace.store, job).signals] == [
+        ("latency", "regressed")
+    ]
+    ((result, _),) = read_results(workspace.store, job)
+    assert {pair.control.samples["alone"] for pair in result.pairs} == {(1,)}
+    assert len(list(Path().glob("started-*"))) == 2 * (len(result.pairs) + 1)
+
+
+def test_a_build_that_does_not_fit_even_alone_is_broken(plan, workspace):
+    job = plan("def bench_case(): return lambda: bytearray(toy.NEW << 60)")
+
+    run_experiment(job, workspace)
+
+    (row,) = judge_comparison(workspace.store, job).verdicts
+    assert row.verdict == "broken"
+    assert "out of memory" in row.detail

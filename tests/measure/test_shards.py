@@ -1,0 +1,16 @@
+from torchhound.measure.results import Case
+from torchhound.measure.shards import balance
+
+
+def names(durations, known, shards):
+    split = balance([Case(name) for name in durations], {name: durations[name] for name in known}, shards)
+    return ["".join(case.name for case in shard) for shard in split]
+
+
+def test_long_cases_are_spread_and_short_ones_fill_up():
+    durations = {"a": 60, "b": 1, "c": 50, "d": 1, "e": 9}
+    assert names(durations, known="abcde", shards=2) == ["ad", "ceb"]
+
+
+def test_with_no_history_the_cases_are_dealt_out():
+    assert names(dict.fromkeys("abcde", 1), known="", shards=3) == ["ad", "be", "c"]
