@@ -99,6 +99,7 @@ def test_many_rows_that_fail_with_both_builds_fold(cli):
         ("a-speedup", 2, 1, "regressed"),
         ("a-speedup", 1, 2, "improved"),
         ("a-speedup", 1, 0, "regressed"),
+        ("a-speedup", 1, "-1.0", "broken"),
         ("a_gmem", 10, 10.4, "unchanged"),
         ("a_gmem", 0.001, 0.002, "unchanged"),
         ("a_gmem", 0, 1, "regressed"),

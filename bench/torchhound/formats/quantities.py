@@ -31,7 +31,10 @@ KNOWN: dict[str, tuple[str, tuple[str, float] | None]] = {
     **dict.fromkeys(("cmem", "cpu_peak_mem"), ("host_memory", _UNITS["gib"])),
     **dict.fromkeys(("gmem", "gpu_peak_mem"), ("device_memory", _UNITS["gib"])),
     **dict.fromkeys(("throughput", "throughputs"), ("throughput", ("items/s", 1))),
+    "cpu_memory": ("host_memory", _UNITS["mib"]),
+    "gpu_memory": ("device_memory", _UNITS["mib"]),
     "compilation_latency": ("compilation_latency", _UNITS["s"]),
+    "pt2_compilation_time": ("pt2_compilation_time", _UNITS["s"]),
     "eager_peak_mem": ("eager_peak_mem", ("B", 1e9)),
     "dynamo_peak_mem": ("dynamo_peak_mem", ("B", 1e9)),
     "gbps": ("gbps", ("GB/s", 1)),
@@ -39,7 +42,8 @@ KNOWN: dict[str, tuple[str, tuple[str, float] | None]] = {
 }
 _TIMES = "latency latencies time walltime duration ttfb ttft tpot itl"
 _COSTS = (
-    "mem memory cmem gmem footprint size count instruction instructions breaks overhead loss perplexity error"
+    "mem memory cmem gmem footprint size count instruction instructions breaks "
+    "overhead loss perplexity error maxdelta"
 )
 _GAINS = (
     "throughput throughputs goodput speedup speed score bandwidth gbps flops gflops tflops qps fps tps ips "

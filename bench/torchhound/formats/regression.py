@@ -11,7 +11,8 @@ from pydantic import AliasChoices, Field
 
 from torchhound.formats.files import UnreadableError, read_text, reading, yaml_document
 from torchhound.formats.runs import Run, match
-from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics, split_name
+from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics
+from torchhound.formats.torchbench_names import split_name
 from torchhound.models import Model
 
 
@@ -88,7 +89,9 @@ def read_config(path: Path) -> Config:
 
 def regression_yaml(control: Run, treatment: Run, flagged: Collection[tuple[str, str]]) -> str:
     """`flagged` holds the case and metric of each row that belongs under `details`."""
-    details, dropped, added = {}, {}, {}
+    details = {}
+    dropped: dict[str, float | str] = {}
+    added: dict[str, float | str] = {}
     for before, after in match(control, treatment):
         if before and after:
             if (after.case, after.metric) in flagged:

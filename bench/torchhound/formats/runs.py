@@ -113,7 +113,13 @@ def _outcome(name: str, quantity: Quantity, written: Any) -> float | str:
     if written is True or written in _PASSES:
         return ""
     value = None if written is False else number(written, quantity.scale)
-    if value is None or (quantity.metric == "latency" and value <= 0):  # some producers write -1 or 0
+    # Some producers write -1 or 0 for a failure.
+    is_positive = quantity.unit or quantity.metric in ("speedup", "maxdelta")
+    if (
+        value is None
+        or (is_positive and number(written) == -1)
+        or (quantity.metric == "latency" and value <= 0)
+    ):
         is_blank = written is None or (isinstance(written, float) and math.isnan(written))
         return "no value" if is_blank else text(written).strip()[:1000] or "no value"
     return value

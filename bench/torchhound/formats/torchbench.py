@@ -1,33 +1,18 @@
 """TorchBench's metrics file, in the spellings of all its producers."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from torchhound.formats.quantities import KNOWN, Quantity, quantity_of
 from torchhound.formats.runs import Measurement, Run, facts, measurement, number, text
+from torchhound.formats.torchbench_names import spell_name, split_name
 from torchhound.models import Model
 
 # Of the userbenchmarks, this one's detector copes with a failure in place of a number.
 NAME = "test_bench"
 
 _COMMITS = ("git_commit_hash", "pytorch_git_version", "git_version")
-_SUFFIXES = (
-    *KNOWN,
-    *("accuracy", "speedup", "compression_ratio", "compile_time", "compilation_time_s", "walltime", "ttfb"),
-)
-_SPELLINGS = (
-    re.compile(r"(.+), metric=(.+)"),
-    re.compile(r"(tritonbench_[^\[]*\[.*)-(\w+)(\])"),
-    re.compile(r"(tritonbench_.*\])[-_](.+)"),
-    re.compile(rf"(.+?)[-_.]({'|'.join(_SUFFIXES)})"),
-)
-_RANK = re.compile(r"(\d+-\w+)_(?:median|mean)")
-_IN_SECONDS = re.compile(r"test_(?:train|eval)\[.*\]|[^,=]+, [^,=]+, (?:cpu|cuda|mps|xpu)[^,]*, .*")
-_IN_MILLISECONDS = ("functorch", "nvfuser")
-_OUR_SUFFIXES = {"host_memory": "cmem", "device_memory": "gmem", "output": "accuracy"}
 
 
 class _File(Model):
@@ -54,7 +39,7 @@ def read_metrics(document: Any) -> Run:
         tool="torchbench",
         name=name,
         measurements=_measurements(name, file.metrics),
-        version=version,
+        version=None if version == "unknown" else version,
         commit=next((commit for commit in commits if "unknown" not in commit.lower()), None),
         device=device,
         subject=" ".join(options[key] for key in ("model", "distributed") if key in options),
@@ -74,7 +59,7 @@ def benchmark_name(run: Run) -> str:
 
 def environ(run: Run) -> dict[str, str]:
     commit = run.commit or "unknown"
-    known = facts({"pytorch_version": run.version, "device": run.device})
+    known = facts({"pytorch_version": run.version or "unknown", "device": run.device})
     return {"pytorch_git_version": commit, **known, "git_commit_hash": commit}
 
 
@@ -82,38 +67,10 @@ def metric_entry(run: Run, each: Measurement) -> tuple[str, float | str]:
     """A measurement's name and value as TorchBench writes them."""
     name, scale = each.name, each.quantity.scale
     if run.tool != "torchbench":
-        suffix = _OUR_SUFFIXES.get(each.metric, each.metric)
-        is_plain = suffix in _SUFFIXES and (
-            each.quantity.unit == "s" or suffix not in ("compile_time", "walltime")
-        )
-        unit = "" if is_plain else {"s": "_ms", "B": "_bytes"}.get(each.quantity.unit, "")
-        name = f"{each.case}_{suffix}" if is_plain else f"{each.case}, metric={suffix}{unit}"
-        scale = quantity_of(suffix + unit, time_unit="ms").scale if each.quantity.unit else 1
+        name = spell_name(each.case, each.quantity)
+        scale = split_name(name)[1].scale if each.quantity.unit else 1
     value = number(each.value, 1 / scale)
     return name, (each.failure or "pass") if value is None else value
-
-
-def split_name(name: str, benchmark: str = "") -> tuple[str, Quantity]:
-    """The case and the quantity that a metric's name stands for."""
-    latency = quantity_of("latency", "ms")
-    if name in KNOWN:
-        return benchmark or name, quantity_of(name, time_unit="ms")
-    if rank := _RANK.fullmatch(name):
-        return rank[1], latency
-    if len(name) < 2000:
-        for spelling in _SPELLINGS:
-            if parts := spelling.fullmatch(name):
-                case, metric, *closing = parts.groups()
-                return "".join((case, *closing)), quantity_of(metric, time_unit="ms")
-        if _IN_SECONDS.fullmatch(name):
-            return name, quantity_of("latency", "s")
-    if benchmark in _IN_MILLISECONDS:
-        return name, latency
-    if benchmark == "instruction-count":
-        return name, Quantity("instructions")
-    guess = quantity_of(name, time_unit="ms")
-    metric = "latency" if guess.unit == "s" else "score" if name.endswith("score") else "value"
-    return name, replace(guess, metric=metric)
 
 
 def _measurements(benchmark: str, metrics: Mapping[str, Any]) -> tuple[Measurement, ...]:
@@ -121,7 +78,8 @@ def _measurements(benchmark: str, metrics: Mapping[str, Any]) -> tuple[Measureme
     for name, written in metrics.items():
         each = measurement(name, *split_name(name, benchmark), written)
         stem, _, last = name.rpartition("_")
-        stdev, rounds = f"{stem}_stdev", f"{stem}_iter_{_plural(last)}".lstrip("_")
+        stdev = f"{stem}_stdev" if f"{stem}_stdev" in metrics else f"{stem}_stddev"
+        rounds = f"{stem}_iter_{_plural(last)}".lstrip("_")
         if last in ("median", "mean") and stdev in metrics:
             deviation = number(metrics[stdev], each.quantity.scale)
             each = replace(each, deviation=deviation, spread=deviation)

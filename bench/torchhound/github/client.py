@@ -52,7 +52,9 @@ def checked_token(settings: GitHub, token: str | None) -> str:
     """httpx quotes a header that it cannot send, so no such token may reach it."""
     token = (token or "").strip()
     if not token:
-        raise TorchhoundError(f"github.repo is {settings.repo}, but there is no token. Set GITHUB_TOKEN.")
+        raise TorchhoundError(
+            f"github.repo is {settings.repo}, but no token is in GITHUB_TOKEN or an Airflow connection."
+        )
     if not re.fullmatch(r"[!-~]+", token):
         raise TorchhoundError("The GitHub token holds a space, or another character that no token has.")
     return token

@@ -61,7 +61,7 @@ def _row(before: Measurement | None, after: Measurement | None, criteria: Criter
     """The verdict, and its harm."""
     either = after or before
     assert either
-    old, new = before and before.value, after and after.value
+    old, new = (each.value if each else None for each in (before, after))
     pairs = int(bool(before and after))
     row = Verdict(
         either.case, either.metric, "unchanged", old, new, either.quantity.unit, None, None, None, pairs

@@ -1,0 +1,60 @@
+"""The names that TorchBench's producers give their metrics. A name is all that says what a number is."""
+
+import re
+from dataclasses import replace
+
+from torchhound.formats.quantities import KNOWN, Quantity, quantity_of
+
+_SUFFIXES = (*KNOWN, "accuracy", "speedup", "compression_ratio", "compile_time", "maxdelta")
+_CASE_AND_METRIC = (
+    re.compile(r"(?P<case>.+), metric=(?P<metric>.+)"),
+    re.compile(r"(?P<metric>compile_time), (?P<case>.+)"),
+    re.compile(r"(?P<case>tritonbench_[^\[]*\[.*)-(?P<metric>\w+)(?P<closing>\])"),
+    re.compile(r"(?P<case>tritonbench_.*\])[-_](?P<metric>.+)"),
+    re.compile(r"(?P<case>.+\.bs_\w+(?:\.\w+)*)\.(?P<metric>\w+)"),
+    re.compile(rf"(?P<case>.+?)[-_.](?P<metric>{'|'.join(_SUFFIXES)})"),
+)
+_RANK = re.compile(r"(\d+-\w+)_(?:median|mean)")
+_INSTRUCTION_COUNT = re.compile(r"(.+)_(count|t)_([a-z0-9]+)")
+_CASE_IN_SECONDS = re.compile(r"test_(?:train|eval)\[.*\]|[^,=]+, [^,=]+, (?:cpu|cuda|mps|xpu)[^,]*, .*")
+_ONLY_TIMES = ("functorch", "nvfuser", "optim")
+_IN_SECONDS = ("optim", "release-test")
+_LONGEST = 1000  # the patterns take quadratic time
+_OURS = {
+    ("latency", "s"): "latency",
+    ("throughput", "items/s"): "throughput",
+    ("host_memory", "B"): "cmem",
+    ("device_memory", "B"): "gmem",
+    ("output", ""): "accuracy",
+}
+
+
+def split_name(name: str, producer: str = "") -> tuple[str, Quantity]:
+    """The case and the quantity that a metric's name stands for."""
+    unit = "s" if producer in _IN_SECONDS or name.startswith("compile_time, ") else "ms"
+    if name in KNOWN:
+        return producer or name, quantity_of(name, time_unit=unit)
+    if rank := _RANK.fullmatch(name):
+        return rank[1], quantity_of("latency", unit)
+    if len(name) <= _LONGEST:
+        if producer == "instruction-count" and (parts := _INSTRUCTION_COUNT.fullmatch(name)):
+            metric, unit = ("instructions", "") if parts[2] == "count" else ("latency", "s")
+            return parts[1], Quantity(metric if parts[3] == "median" else f"{metric}_{parts[3]}", unit)
+        if parts := next(filter(None, (each.fullmatch(name) for each in _CASE_AND_METRIC)), None):
+            case = parts["case"] + parts.groupdict().get("closing", "")
+            return case, quantity_of(parts["metric"], time_unit=unit)
+        if _CASE_IN_SECONDS.fullmatch(name):
+            return name, quantity_of("latency", "s")
+    if producer in _ONLY_TIMES:
+        return name, quantity_of("latency", unit)
+    guess = quantity_of(name, time_unit=unit)
+    metric = "latency" if guess.unit == "s" else "score" if name.endswith("score") else "value"
+    return name, replace(guess, metric=metric)
+
+
+def spell_name(case: str, quantity: Quantity) -> str:
+    """A name that `split_name` takes apart again."""
+    if suffix := _OURS.get((quantity.metric, quantity.unit)):
+        return f"{case}_{suffix}"
+    unit = {"s": "_ms", "B": "_bytes"}.get(quantity.unit, "")
+    return f"{case}, metric={quantity.metric}{unit}"
