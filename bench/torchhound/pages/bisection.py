@@ -1,0 +1,117 @@
+"""A bisection's searches as they stand in its journal, finished or not."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torchhound.bisection.evidence import Evidence
+from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.planner import suspects
+from torchhound.bisection.ranges import Range, read_range
+from torchhound.bisection.state import Request, key, read_request
+from torchhound.pages.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Searched:
+    """Positions run from 0, the good end, to the bad end."""
+
+    case: str
+    noun: str
+    names: Sequence[str]
+    failures: bool
+    probes: Mapping[int, Sequence[float]]
+    """The harm of each pair against the good end."""
+    untestable: Mapping[int, str]
+    in_play: Sequence[tuple[int, int]]
+    """The last good and the first bad position of each range that may hold the change."""
+
+    @property
+    def left(self) -> int:
+        return sum(bad - good for good, bad in self.in_play)
+
+    def level(self, position: int) -> float:
+        harms = self.probes[position]
+        return statistics.fmean(harms) if self.failures else statistics.median(harms)
+
+
+@dataclass(frozen=True)
+class Progress:
+    searches: Sequence[Searched]
+    builds: int
+    measurements: int
+    seconds: float
+    compiling: Sequence[str]
+    """The commits that it waits for."""
+
+
+def read_progress(snapshot: Snapshot, bisection_id: str) -> Progress | None:
+    folder = key(bisection_id, "")
+    if not (keys := snapshot.keys(folder)) or f"{folder}request.json" not in keys:
+        return None
+    snapshot.prefetch(name for name in keys if not name.startswith(f"{folder}traces/"))
+    return snapshot.attempt(folder, partial(_progress, snapshot, bisection_id))
+
+
+def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:
+    request = read_request(snapshot, bisection_id)
+    journal = Journal(snapshot, bisection_id, request)
+    searches = []
+    for search in dict.fromkeys(batch.search for batch in journal.batches):
+        batches = journal.batches_of(search)
+        if searched := read_range(journal, search) or _unnamed(request, batches):
+            searches.append(_searched(searched, batches, journal))
+    wanted = (name.rpartition("/")[2] for name in snapshot.keys(key(bisection_id, "wanted/")))
+    return Progress(
+        searches=searches,
+        builds=len(journal.builds),
+        measurements=sum(batch.measurements for batch in journal.batches),
+        seconds=3600 * request.limits.max_hours - journal.seconds_left,
+        compiling=[commit for commit in wanted if commit not in journal.compilations],
+    )
+
+
+def _unnamed(request: Request, batches: Sequence[Batch]) -> Range | None:
+    """Positions by number. Pairs of only two builds are a culprit tried on another case, and no search."""
+    size = 1 + max(batch.treatment for batch in batches)
+    if size == 2 or not request.signals:
+        return None
+    signal = request.signals[0].model_copy(update={"case": ""})
+    return Range(noun="build", names=tuple(f"+{position}" for position in range(size)), signal=signal)
+
+
+def _searched(searched: Range, batches: Sequence[Batch], journal: Journal) -> Searched:
+    unbuilt = {
+        name.partition("-")[2]: made.failure for name, made in journal.builds.items() if not made.build
+    }
+    untestable = {position: unbuilt[name] for position, name in enumerate(searched.names) if name in unbuilt}
+    probes: dict[int, tuple[float, ...]] = defaultdict(tuple)
+    confirmations: dict[tuple[int, int], tuple[float, ...]] = defaultdict(tuple)
+    for batch in batches:
+        untestable |= batch.untestable
+    for batch in batches:
+        if batch.harms and not untestable.keys() & {batch.control, batch.treatment}:
+            if batch.confirming:
+                confirmations[batch.control, batch.treatment] += batch.harms
+            else:
+                probes[batch.treatment] += batch.harms
+    evidence = Evidence(
+        size=len(searched.names),
+        built=frozenset({0, *probes}),
+        untestable=frozenset(untestable),
+        probes=dict(sorted(probes.items())),
+        confirmations=dict(confirmations),
+        floor=searched.signal.floor,
+        failures=searched.signal.failures,
+    )
+    return Searched(
+        case=searched.signal.case,
+        noun=searched.noun,
+        names=[name[:12] if searched.noun == "commit" else name for name in searched.names],
+        failures=evidence.failures,
+        probes=evidence.probes,
+        untestable=untestable,
+        in_play=suspects(evidence),
+    )

@@ -1,0 +1,58 @@
+"""The pages as static files."""
+
+import datetime as dt
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from torchhound.errors import TorchhoundError
+from torchhound.pages import paths
+from torchhound.pages.incidents import stored_incidents
+from torchhound.pages.rendering import ASSETS, asset
+from torchhound.pages.runs import read_runs, stored_nights
+from torchhound.pages.series import search_cases
+from torchhound.pages.site import Site, file_name
+from torchhound.pages.snapshot import Snapshot
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def write_pages(workspace: Workspace, folder: Path, today: dt.date, nights: int, all_pairs: bool) -> int:
+    """Returns the number of pages. `nights` is how many of each target's newest get pages of their own."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / "assets" / "pages.css").exists():
+        raise TorchhoundError(f"{folder} holds other files than a report's. Name a new or empty folder.")
+    site = Site(workspace, today)
+    site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
+    for name in ASSETS:
+        _write(folder / "assets" / name, asset(name))
+    problems = set()
+    for number, path in enumerate(wanted):
+        if number % 25 == 0:
+            log.info("Writing page %d of %d", number + 1, len(wanted))
+        _write(folder / unquote(file_name(path)), site.page(unquote(path.removeprefix(paths.OVERVIEW))))
+        problems |= site.snapshot.problems
+    for problem in sorted(problems):
+        log.warning("%s", problem)
+    return len(wanted)
+
+
+def _paths(snapshot: Snapshot, nights: int, all_pairs: bool) -> Iterator[str]:
+    yield from (paths.OVERVIEW, paths.SEARCH, paths.INCIDENTS)
+    yield from (paths.incident_path(incident.id) for incident in stored_incidents(snapshot))
+    yield from (paths.series_path(match.target, match.case) for match in search_cases(snapshot))
+    for target, dates in stored_nights(snapshot).items():
+        for night, runs in read_runs(snapshot, target, dates[-nights:][0], dates[-1]).items():
+            yield paths.night_path(target, night)
+            yield from (paths.night_path(target, night, run.id) for run in runs[1:])
+            for run in runs:
+                shown = (
+                    row.verdict for row in run.rows or () if all_pairs or row.verdict.verdict != "unchanged"
+                )
+                yield from (paths.pairs_path(target, night, run.id, verdict.case) for verdict in shown)
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="replace")

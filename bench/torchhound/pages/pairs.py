@@ -1,0 +1,69 @@
+"""The raw pairs behind one case's verdicts on one night."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torchhound.judge.metrics import METRICS
+from torchhound.judge.observations import observation, samples
+from torchhound.judge.verdicts import Verdict
+from torchhound.measure.results import ArmResult, CaseResult
+from torchhound.pages.night import Compared, named_run, read_comparisons, read_samples
+from torchhound.pages.paths import slug
+from torchhound.pages.runs import Run, read_runs
+from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.store.samples import Conditions
+
+
+@dataclass(frozen=True)
+class RawPair:
+    harm: float | None
+    control: Sequence[float]
+    treatment: Sequence[float]
+    """The value of each turn, in the verdict's unit."""
+    note: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    compared: Compared
+    conditions: Conditions | None
+    """None where the samples are gone or damaged."""
+    metrics: Sequence[tuple[Verdict, Sequence[RawPair]]]
+
+
+@dataclass(frozen=True)
+class PairsView:
+    run: Run
+    case: str
+    evidence: Sequence[Evidence]
+
+
+def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, case_slug: str) -> PairsView:
+    run = named_run(read_runs(snapshot, target, night, night).get(night, []), run_id)
+    case = next((row.verdict.case for row in run.rows or () if slug(row.verdict.case) == case_slug), None)
+    if case is None:
+        raise NoPageError(f"This run has no verdict on {case_slug}.")
+    evidence = []
+    for compared in read_comparisons(snapshot, run):
+        if verdicts := [verdict for verdict in compared.verdicts if verdict.case == case]:
+            result, conditions = read_samples(snapshot, compared, case) or (None, None)
+            metrics = [(verdict, _raw(result, verdict.metric) if result else []) for verdict in verdicts]
+            evidence.append(Evidence(compared, conditions, metrics))
+    return PairsView(run, case, evidence)
+
+
+def _raw(result: CaseResult, metric: str) -> list[RawPair]:
+    def values(arm: ArmResult) -> list[float]:
+        items = result.case.items if metric == "throughput" else None
+        return [items / value if items and value else value for value in samples(arm, metric)]
+
+    raw = []
+    for pair in result.pairs:
+        arms = {"control": pair.control, "treatment": pair.treatment}
+        notes = [f"{name}: {arm.detail or arm.status}" for name, arm in arms.items() if arm.status != "ok"]
+        if pair.output in ("different", "unstable"):
+            notes.append(f"the output is {pair.output}. {pair.output_detail}")
+        harm = observation(pair, metric) if metric in METRICS else None
+        raw.append(RawPair(harm, values(pair.control), values(pair.treatment), "; ".join(notes)))
+    return raw

@@ -1,0 +1,40 @@
+"""Where each page is, from the root of Airflow's address. Every task imports this: keep it light."""
+
+import datetime as dt
+import re
+from urllib.parse import quote, urlsplit
+
+from torchhound.ids import digest
+
+NAME = "torchhound"
+OVERVIEW = f"/{NAME}/"
+SEARCH = f"{OVERVIEW}series"
+INCIDENTS = f"{OVERVIEW}incidents"
+ASSETS = f"{OVERVIEW}assets/"
+
+
+def night_path(target: str, night: dt.date, run_id: str = "") -> str:
+    return f"{OVERVIEW}nights/{quote(target)}/{night}/{run_id}".removesuffix("/")
+
+
+def pairs_path(target: str, night: dt.date, run_id: str, case: str) -> str:
+    return f"{night_path(target, night, run_id)}/{slug(case)}"
+
+
+def series_path(target: str, case: str) -> str:
+    return f"{SEARCH}/{quote(target)}/{slug(case)}"
+
+
+def incident_path(incident_id: str) -> str:
+    return f"{INCIDENTS}/{incident_id}"
+
+
+def slug(case: str) -> str:
+    """Stands for a case's name, whatever it holds, in an address and in a file's name."""
+    return "-".join([*re.findall(r"\w+", case.lower()[:40], re.ASCII), digest(case)[:8]])
+
+
+def framed_url(base_url: str, path: str) -> str:
+    """The page inside Airflow's UI, which asks for a login first. `base_url` is its `[api] base_url`."""
+    base = base_url.rstrip("/")
+    return f"{base}/plugin/{NAME}{urlsplit(base).path}{path}"

@@ -1,0 +1,99 @@
+"""From a page's path to its HTML. Links are relative, so the pages work under any prefix, and as files."""
+
+import datetime as dt
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchhound.nights.history import WINDOW
+from torchhound.pages import paths
+from torchhound.pages.incident import read_incident
+from torchhound.pages.incidents import follow, stored_incidents
+from torchhound.pages.night import read_night
+from torchhound.pages.overview import read_overview
+from torchhound.pages.pairs import read_pairs
+from torchhound.pages.rendering import render
+from torchhound.pages.series import read_series, search_cases
+from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Links:
+    """Addresses as they are seen from the page at `path`, which is relative to the overview."""
+
+    path: str
+    files: Container[str] | None = None
+    """For static files: the pages that are written."""
+
+    def __call__(self, path: str) -> str | None:
+        """None for a page that is not written."""
+        up = "../" * self.path.count("/") or "./"
+        if self.files is None or path.startswith(paths.ASSETS):
+            return up + path.removeprefix(paths.OVERVIEW)
+        return up + file_name(path) if path in self.files else None
+
+
+@dataclass
+class Site:
+    workspace: Workspace
+    today: dt.date
+    may_edit: bool = False
+    files: Container[str] | None = None
+    snapshot: Snapshot = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.snapshot = Snapshot(self.workspace.store)
+
+    def page(self, path: str, search: str = "", days: int = WINDOW.days) -> str:
+        """`path` is relative to the overview, and not quoted."""
+        self.snapshot.problems.clear()
+        try:
+            template, view = self._view(path, search, days)
+        except NoPageError as error:
+            raise NoPageError(" ".join([str(error), *sorted(self.snapshot.problems)])) from None
+        return render(
+            template,
+            view=view,
+            href=Links(path, self.files),
+            problems=sorted(self.snapshot.problems),
+            search=search,
+            today=self.today,
+            may_edit=self.may_edit,
+        )
+
+    def _view(self, path: str, search: str, days: int) -> tuple[str, Any]:
+        workspace, snapshot = self.workspace, self.snapshot
+        match path.split("/"):
+            case [""]:
+                return "overview", read_overview(workspace, snapshot, self.today)
+            case ["nights", target, night, run_id, case]:
+                return "pairs", read_pairs(snapshot, target, _date(night), run_id, case)
+            case ["nights", target, night, *run_id] if len(run_id) < 2:
+                return "night", read_night(
+                    workspace, snapshot, target, _date(night), "".join(run_id), self.today
+                )
+            case ["series"]:
+                return "search", search_cases(snapshot, search)
+            case ["series", target, case]:
+                return "series", read_series(snapshot, target, case, days)
+            case ["incidents"]:
+                return "incidents", follow(snapshot, stored_incidents(snapshot))
+            case ["incidents", incident_id]:
+                return "incident", read_incident(snapshot, incident_id)
+        raise NoPageError(f"There is no page {path}.")
+
+
+def error_page(path: str, message: str) -> str:
+    return render("error", message=message, href=Links(path), problems=[], search="")
+
+
+def file_name(path: str) -> str:
+    return f"{path.removeprefix(paths.OVERVIEW) or 'index'}.html"
+
+
+def _date(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text)
+    except ValueError:
+        raise NoPageError(f"{text} is not a date. Write YYYY-MM-DD.") from None

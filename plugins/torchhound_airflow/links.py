@@ -1,0 +1,44 @@
+"""The link from a task to its page."""
+
+import datetime as dt
+from typing import Any
+
+from airflow.configuration import conf
+from airflow.sdk import BaseOperatorLink
+
+from torchhound.embedded.names import BISECTION, NIGHTLY
+from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
+
+
+def page_url(path: str) -> str:
+    """Where people open a page. It is relative to the host unless Airflow's `[api] base_url` is set."""
+    return framed_url(conf.get("api", "base_url", fallback=""), path)
+
+
+class PageLink(BaseOperatorLink):
+    """The API server works it out from the run, so a task has it before it starts, whatever its operator."""
+
+    @property
+    def name(self) -> str:
+        return "Results in torchhound"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> Any:
+        """None hides the link, as on the tasks of other people's DAGs."""
+        if ti_key.dag_id not in (NIGHTLY, BISECTION):
+            return None
+        from airflow.models.dagrun import DagRun
+
+        (run,) = DagRun.find(dag_id=ti_key.dag_id, run_id=ti_key.run_id)
+        return page_url(
+            task_path(ti_key.dag_id, ti_key.task_id, run.conf or {}, run.logical_date or run.run_after)
+        )
+
+
+def task_path(dag_id: str, task_id: str, form: dict[str, Any], moment: dt.datetime) -> str:
+    if dag_id == BISECTION and "bisection" in form:
+        return incident_path(form["bisection"])
+    target, is_in_group, _ = task_id.partition(".")
+    if dag_id == NIGHTLY and is_in_group:
+        asked = form.get("night")
+        return night_path(target, dt.date.fromisoformat(asked) if asked else moment.astimezone(dt.UTC).date())
+    return OVERVIEW

@@ -1,0 +1,119 @@
+"""The pages behind Airflow's login. A plugin's app is open to anyone unless it closes itself."""
+
+import datetime as dt
+import logging
+from functools import cache
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
+from airflow.configuration import conf
+from fastapi import Depends, FastAPI, Form, HTTPException, Query, Request, Response, status
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from torchhound.embedded.names import NIGHTLY
+from torchhound.errors import TorchhoundError
+from torchhound.nights import decisions
+from torchhound.nights.history import WINDOW
+from torchhound.pages.incidents import named_incident
+from torchhound.pages.paths import OVERVIEW
+from torchhound.pages.rendering import ASSETS, asset, render
+from torchhound.pages.site import Site, error_page
+from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.workspace import Workspace
+from torchhound_airflow.links import page_url
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-cache",
+}
+
+_check_reading = requires_access_dag("GET", param_dag_id=NIGHTLY)
+_check_editing = requires_access_dag("PUT", param_dag_id=NIGHTLY)
+_workspace = cache(Workspace)
+
+app = FastAPI(openapi_url=None, dependencies=[Depends(_check_reading)])
+
+
+def _may_edit(request: Request, user: GetUserDep) -> bool:
+    try:
+        _check_editing(request, user)
+    except HTTPException:
+        return False
+    return True
+
+
+def _check_origin(request: Request) -> None:
+    """A browser sends the login cookie with a form on another site, but says where the form was."""
+    if site := request.headers.get("sec-fetch-site"):
+        is_ours = site == "same-origin"
+    else:  # browsers send that header only over HTTPS and to loopback
+        hosts = {request.url.netloc, urlsplit(conf.get("api", "base_url", fallback="")).netloc} - {""}
+        is_ours = "origin" not in request.headers or request.headers["origin"].partition("://")[2] in hosts
+    if not is_ours:
+        raise HTTPException(status.HTTP_403_FORBIDDEN, "This form was sent from another site.")
+
+
+@app.get("/assets/{name}")
+def get_asset(name: str) -> Response:
+    if name not in ASSETS:
+        raise NoPageError(f"There is no file {name}.")
+    return Response(asset(name), media_type=ASSETS[name], headers=_HEADERS)
+
+
+@app.get("/{path:path}")
+def get_page(
+    path: str,
+    may_edit: Annotated[bool, Depends(_may_edit)],
+    q: str = "",
+    days: Annotated[int, Query(ge=1)] = WINDOW.days,
+) -> Response:
+    site = Site(_workspace(), dt.datetime.now(dt.UTC).date(), may_edit)
+    return _html(site.page(path, q, days))
+
+
+@app.post("/incidents/{incident_id}", dependencies=[Depends(_check_editing), Depends(_check_origin)])
+def accept(incident_id: str, user: GetUserDep, reason: Annotated[str, Form()] = "") -> Response:
+    store = _workspace().store
+    incident = named_incident(Snapshot(store), incident_id)
+    try:
+        decisions.accept(store, incident, reason)
+    except TorchhoundError as error:
+        raise HTTPException(status.HTTP_400_BAD_REQUEST, str(error)) from None
+    log.info("%s accepted the incident %s", user.get_name(), incident.id)
+    return RedirectResponse(incident.id, status.HTTP_303_SEE_OTHER)
+
+
+@app.exception_handler(HTTPException)
+def _refused(request: Request, error: HTTPException) -> Response:
+    if error.status_code == status.HTTP_401_UNAUTHORIZED:
+        return _html(render("login", url=page_url(OVERVIEW + _path(request))), error.status_code)
+    return _html(error_page(_path(request), str(error.detail)), error.status_code)
+
+
+@app.exception_handler(RequestValidationError)
+def _invalid(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    message = f"Bad {first['loc'][-1]} in the request: {first['msg']}."
+    return _html(error_page(_path(request), message), status.HTTP_400_BAD_REQUEST)
+
+
+@app.exception_handler(TorchhoundError)
+def _failed(request: Request, error: TorchhoundError) -> Response:
+    code = (
+        status.HTTP_404_NOT_FOUND if isinstance(error, NoPageError) else status.HTTP_503_SERVICE_UNAVAILABLE
+    )
+    return _html(error_page(_path(request), str(error)), code)
+
+
+def _path(request: Request) -> str:
+    return str(request.scope["path"].removeprefix(f"{request.scope['root_path']}/"))
+
+
+def _html(page: str, code: int = status.HTTP_200_OK) -> Response:
+    return HTMLResponse(page.encode(errors="replace"), code, _HEADERS)

@@ -1,0 +1,182 @@
+"""The pages under a real Airflow, by HTTP and in a browser."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+from tests.conftest import isolate
+from tests.nights.simulated import date
+from tests.pages.reader import HOSTILE, Page
+from torchhound.embedded.api import Api
+from torchhound.embedded.installation import Installation
+from torchhound.embedded.names import BISECTION, COMPARE, DAGS, NIGHTLY
+from torchhound.embedded.server import running
+from torchhound.nights.decisions import find_incident
+from torchhound.pages import paths
+from torchhound.workspace import Workspace
+
+pytestmark = pytest.mark.scheduler
+
+OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking")
+OFFLINE += ("--disable-component-update", "--disable-sync")
+
+
+@dataclass
+class Airflow:
+    api: Api
+    workspace: Workspace
+    passwords: dict[str, str]
+
+    def client(self, user=None):
+        """Known by its cookie, as a browser is."""
+        client = httpx.Client(base_url=self.api.address, timeout=120, trust_env=False)
+        if user:
+            login = client.post("/auth/token", json={"username": user, "password": self.passwords[user]})
+            client.cookies["_token"] = login.json()["access_token"]
+        return client
+
+
+@pytest.fixture(scope="module")
+def airflow(stored, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("airflow")
+    variables = Installation.variables
+    users = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,reader:viewer"}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        isolate(monkeypatch, folder)
+        monkeypatch.setenv("TORCHHOUND_STORE", str(shutil.copytree(stored.folder, folder / "store")))
+        monkeypatch.setattr(Installation, "variables", lambda *arguments: variables(*arguments) | users)
+        workspace = Workspace()
+        with running(workspace.settings, scheduled=False) as server:
+            for dag in DAGS:  # their runs then have tasks, which never start
+                server.api.call("PATCH", f"/dags/{dag}", json={"is_paused": True})
+            passwords = json.loads((Installation(workspace.settings).folder / "passwords.json").read_text())
+            yield Airflow(server.api, workspace, passwords)
+
+
+def test_every_route_needs_a_login(airflow, stored):
+    incident = paths.incident_path(stored.crash.id)
+    pages = [paths.OVERVIEW, paths.INCIDENTS, paths.SEARCH, incident, paths.night_path("cpu", date(9))]
+    pages += [paths.series_path("cpu", "work"), *(paths.ASSETS + name for name in ("pages.css", "icon.svg"))]
+    absent = [paths.OVERVIEW + name for name in ("openapi.json", "docs", "assets/none", "incidents/0")]
+    with airflow.client() as anonymous, airflow.client("reader") as reader:
+        assert {anonymous.get(path).status_code for path in pages + absent} == {401}
+        assert anonymous.post(incident, data={"reason": "none"}).status_code == 401
+        assert Page(anonymous.get(incident).text).addresses == [
+            paths.framed_url(airflow.api.address, incident)
+        ]
+        assert {reader.get(path).status_code for path in pages} == {200}
+        assert {reader.get(path).status_code for path in absent} == {404}
+        bad = reader.get(paths.series_path("cpu", "work"), params={"days": "many"})
+        assert (bad.status_code, "Bad days" in bad.text) == (400, True)
+
+
+def test_accepting_needs_the_right_a_reason_and_a_form_of_ours(airflow, stored):
+    path, form = paths.incident_path(stored.crash.id), {"reason": HOSTILE}
+    with airflow.client("reader") as reader, airflow.client("admin") as editor:
+        assert 'method="post"' not in reader.get(path).text
+        assert reader.post(path, data=form).status_code == 403
+        for elsewhere in (
+            {"Sec-Fetch-Site": "same-site"},
+            {"Origin": "http://127.0.0.1:1"},
+            {"Origin": "null"},
+        ):
+            assert editor.post(path, data=form, headers=elsewhere).status_code == 403
+        assert "needs a reason" in editor.post(path, data={"reason": " "}).text
+        assert find_incident(airflow.workspace.store, stored.crash.id).state == "open"
+
+        done = editor.post(path, data=form, headers={"Origin": airflow.api.address}, follow_redirects=True)
+
+        assert f"the new baseline: {HOSTILE}" in Page(done.text).text
+        assert "no longer open" in editor.post(path, data={"reason": "again"}).text
+    assert find_incident(airflow.workspace.store, stored.crash.id).acceptance.reason == HOSTILE
+
+
+def test_tasks_link_to_their_pages(airflow, stored):
+    def link(run, task):
+        found = airflow.api.call("GET", f"{run.path}/taskInstances/{task}/links")["extra_links"]
+        return found["Results in torchhound"]
+
+    def url(path):
+        return paths.framed_url(airflow.api.address, path)
+
+    night = airflow.api.trigger(NIGHTLY, night=str(date(9)))
+    for task in ("wait_for_wheel", "plan", "measure", "judge"):
+        assert link(night, f"cpu.{task}") == url(paths.night_path("cpu", date(9)))
+    body = {"logical_date": f"{date(3)}T23:00:00-05:00"}
+    run_id = airflow.api.call("POST", f"/dags/{NIGHTLY}/dagRuns", json=body)["dag_run_id"]
+    dated = next(run for run in airflow.api.runs(NIGHTLY) if run.id == run_id)
+    assert link(dated, "cpu.judge") == url(paths.night_path("cpu", date(4)))
+    bisection = airflow.api.trigger(BISECTION, bisection=stored.slowdown.id)
+    assert link(bisection, "report") == url(paths.incident_path(stored.slowdown.id))
+    assert link(airflow.api.trigger(COMPARE, control="nightly:latest"), "report") is None
+
+
+def test_loading_the_plugin_does_not_load_the_pages():
+    heavy = "{'torchhound_airflow.web', 'torchhound.workspace', 'altair'}"
+    script = f"import sys, torchhound_airflow.plugin; sys.exit(bool({heavy} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.fixture
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.mark.full
+def test_a_browser_logs_in_and_walks_to_the_culprit(browser, airflow, stored):
+    page = browser.new_page(color_scheme="light", locale="en-US")
+    page.set_default_timeout(120_000)
+    errors, requests = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(airflow.api.address)
+    page.locator("input[name=username]").fill("admin")
+    page.locator("input[name=password]").fill(airflow.passwords["admin"])
+    page.locator("button[type=submit]").click()
+    entry = page.get_by_role("link", name="torchhound", exact=True)
+    entry.wait_for()
+    # Before this, Airflow's own pages log the refusals that lead to its login.
+    page.on(
+        "console", lambda message: message.type == "error" and errors.append((message.text, message.location))
+    )
+    page.on("pageerror", errors.append)
+    page.on("dialog", errors.append)
+
+    entry.click()
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("link", name="9", exact=True).click()
+    frame.get_by_role("row").filter(has_text="regressed").get_by_role("link", name="work").click()
+    frame.get_by_role("heading", name="work · on cpu").wait_for()
+    frame.get_by_role("link", name="Overview").click()
+    frame.get_by_role("heading", name="open incident").wait_for()
+    frame.locator(".alarm").get_by_role("link", name="work", exact=True).first.click()
+    page.wait_for_url(paths.framed_url(airflow.api.address, paths.incident_path(stored.slowdown.id)))
+    page.reload()
+    assert f"{stored.culprit[:12]} {HOSTILE}" in frame.locator("#culprit").inner_text()
+
+    def ink():
+        return frame.locator("svg text").first.evaluate("text => getComputedStyle(text).fill")
+
+    light = ink()
+    page.evaluate("document.documentElement.className = 'dark'")
+    frame.locator("html.dark").wait_for()
+    assert ink() != light
+
+    frame.get_by_label("Reason").fill("By design")
+    frame.get_by_role("button", name="Accept").click()
+    frame.get_by_text("the new baseline: By design").wait_for()
+    frame.get_by_label("Find a case").fill("@octocat")
+    frame.get_by_label("Find a case").press("Enter")
+    page.wait_for_url("**/series?q=%40octocat")
+    assert frame.locator("[data-search] a").first.inner_text() == HOSTILE
+    assert errors == []
+    assert [url for url in requests if not url.startswith((airflow.api.address, "data:", "blob:"))] == []

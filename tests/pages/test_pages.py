@@ -1,0 +1,244 @@
+import datetime as dt
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.nights.simulated import date
+from tests.pages.conftest import LAST
+from tests.pages.reader import HOSTILE, Page
+from torchhound.judge.incidents import Row
+from torchhound.judge.verdicts import Verdict
+from torchhound.pages import paths
+from torchhound.pages.overview import digest_text, read_overview
+from torchhound.pages.runs import read_runs
+from torchhound.pages.series import read_series
+from torchhound.pages.site import Site
+from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.pages.standalone import report_html
+from torchhound.report.model import Report, Side
+from torchhound.store.verdicts import write_verdicts
+
+TODAY = date(LAST + 1)
+SLOWER = Verdict("conv", "latency", "regressed", 1.0, 2.0, "s", 2.0, 1.9, 2.1, 6, floor=0.02)
+
+
+def visit(workspace, path, today=TODAY, may_edit=False, **query):
+    return Page(Site(workspace, today, may_edit).page(path.removeprefix(paths.OVERVIEW), **query))
+
+
+def overview(workspace, today=TODAY):
+    return read_overview(workspace, Snapshot(workspace.store), today)
+
+
+def pairs_path(workspace, night, case):
+    (run,) = read_runs(Snapshot(workspace.store), "cpu", date(night), date(night))[date(night)]
+    return paths.pairs_path("cpu", run.night, run.id, case)
+
+
+def objects(workspace, pattern):
+    found = sorted(Path(workspace.store.location).glob(pattern))
+    assert found
+    return found
+
+
+def test_the_overview_tells_each_night_and_the_blind_spots(full, stored):
+    view = overview(full)
+    (target,) = view.targets
+    states = {day.night: day.state for day in target.days}
+    assert [states[date(night)] for night in (0, 1, 5, 9, 10, 18)] == [
+        *("first", "quiet", "no_wheel", "signals", "worse", "unfinished")
+    ]
+    assert view.headline == "2 open incidents. Last night ran."
+    assert target.missing_wheels == [date(5)]
+    assert [each.verdict.case for each in target.undecided] == ["noisy"]
+    assert target.costs[0].case == "noisy"
+    assert (target.score.anchor, target.score.night) == (date(0), date(13))
+    assert (target.check.false_alarms, target.check.tests) == (0, 32)
+    text = visit(full, paths.OVERVIEW).text
+    assert f"{stored.culprit[:12]} {HOSTILE} (#103) (torchhound tests)" in text
+    assert f"muted {HOSTILE}" in text
+    assert f"recovered on {date(4)}" in text
+
+
+@pytest.mark.parametrize(("days", "says"), [(1, "still running, or failed"), (300, "301 days ago")])
+def test_silence_is_not_taken_for_health(full, days, says):
+    digest = digest_text(full, TODAY + dt.timedelta(days=days))
+    assert "Last night was not judged on cpu" in digest.splitlines()[0]
+    assert says in digest
+
+
+def test_the_digest_has_a_line_for_each_incident(full, stored):
+    (line,) = (line for line in digest_text(full, TODAY).splitlines() if stored.slowdown.id in line)
+    assert re.search(rf"work \d\.\d\d× slower \(.*\)\. {stored.culprit[:12]}", line)
+
+
+def test_an_empty_store_says_so(workspace):
+    assert "No night has run yet" in visit(workspace, paths.OVERVIEW).text
+    assert "No night has run yet" in digest_text(workspace, TODAY)
+    assert "No open incident" in visit(workspace, paths.INCIDENTS).text
+    assert "once a night has been judged" in visit(workspace, paths.SEARCH).text
+    assert "no wheel was mirrored" in visit(workspace, paths.night_path("cpu", date(0))).text
+
+
+def test_a_night_leads_down_to_its_raw_pairs(full):
+    night = visit(full, paths.night_path("cpu", date(9)))
+    assert night.text.index("regressed work") < night.text.index("inconclusive noisy")
+    assert f"torchhound ab nightly:{date(8)} nightly:{date(9)}" in night.text
+    assert "work · latency" in night.text
+    path = pairs_path(full, 9, "work")
+    assert f"../../{path.removeprefix(paths.OVERVIEW)}" in night.addresses
+
+    (signal,) = (row for each in overview(full).open for row in each.incident.signals if row.night == date(9))
+    assert len(re.findall(r"Pair \d+: \d\.\d\d× worse", visit(full, path).text)) == signal.verdict.pairs
+    assert "treatment: the process was killed by SIGSEGV" in visit(full, pairs_path(full, 16, HOSTILE)).text
+
+
+def test_an_unjudged_night_counts_its_jobs(full):
+    assert f"nightly:{date(LAST)} 0 of 1" in visit(full, paths.night_path("cpu", TODAY)).text
+
+
+def test_a_sound_run_speaks_for_a_night_and_the_other_keeps_its_page(workspace):
+    write_verdicts(workspace.store, "cpu", TODAY, "first", [Row(TODAY, date(LAST), "self_check", SLOWER)] * 2)
+    write_verdicts(workspace.store, "cpu", TODAY, "retake", [Row(TODAY, date(LAST), "night", SLOWER)])
+    night = visit(workspace, paths.night_path("cpu", TODAY))
+    (other,) = (address for address in night.addresses if re.search(r"\d/\w{16}$", address))
+    assert "· worse than its control" in night.text
+    assert "told a build from itself" in visit(workspace, other.removeprefix("../../")).text
+    assert overview(workspace).targets[0].check.false_alarms == 2
+
+
+def test_a_series_marks_its_change_point_and_its_incident(full, stored):
+    (history,) = read_series(Snapshot(full.store), "cpu", paths.slug("work"), 90).histories
+    assert {point.row.night: round(point.step) for point in history.points if point.step} == {date(9): 3}
+    assert history.incidents == [stored.slowdown]
+    assert "16 nights" in visit(full, paths.series_path("cpu", "work")).text
+    assert " 2 nights" in visit(full, paths.series_path("cpu", "work"), days=3).text
+
+
+@pytest.mark.parametrize(
+    ("words", "found"), [("CPU  wor", ["work"]), ("<script>", [HOSTILE]), (".*", []), ("gpu work", [])]
+)
+def test_search(full, words, found):
+    page = visit(full, paths.SEARCH, search=words)
+    assert [row["data-search"] for row in page.all("tr") if row] == [f"cpu {case}" for case in found]
+    assert page.all("input")[0]["value"] == words
+
+
+def test_an_incident_answers_the_four_questions_first(full, stored):
+    page = visit(full, paths.incident_path(stored.slowdown.id))
+    top, _, rest = page.text.partition("Culprit ")
+    for answer in ("× slower", "Probability ", "torchhound tests", stored.culprit[:12], "torchhound ab git:"):
+        assert answer in top
+    assert "pull request #103" in rest
+    assert f"good: {stored.commits[0][:12]}" in rest
+    assert "1 of 4 commits left" in rest
+    assert len(page.all("form")) == 1
+    assert len(visit(full, paths.incident_path(stored.slowdown.id), may_edit=True).all("form")) == 2
+
+
+def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):
+    folder = f"bisections/{stored.slowdown.id}"
+    seen = []
+    for path in (*objects(full, f"{folder}/result.json"), *reversed(objects(full, f"{folder}/batches/*"))):
+        path.unlink()
+        page = visit(full, paths.incident_path(stored.slowdown.id))
+        assert any("data-live" in section for section in page.all("section"))
+        seen += re.findall(r"(\d) of 4 commits in play", page.text)[:1]
+    assert (seen[0], seen[-1]) == ("1", "4")
+    assert "Nothing is measured yet" in page.text
+
+
+def test_a_bisection_that_recorded_no_names_is_drawn_by_position(full, stored):
+    for path in objects(full, "bisections/*/ranges/*"):
+        path.unlink()
+    assert "bad: +4" in visit(full, paths.incident_path(stored.slowdown.id)).text
+
+
+def test_the_profile_difference(full, stored):
+    (path,) = objects(full, f"bisections/{stored.slowdown.id}/result.json")
+    operator = '{"name": "aten::clone<T>", "control": {}, "treatment": {"seconds": 0.002, "count": 3}}'
+    path.write_text(path.read_text().replace('"operators": []', f'"operators": [{operator}]'))
+    assert "aten::clone<T> none → 2 ms 0 → 3" in visit(full, paths.incident_path(stored.slowdown.id)).text
+
+
+def every_kind_of_page(workspace, stored):
+    return [
+        *(paths.OVERVIEW, paths.INCIDENTS, paths.SEARCH, paths.series_path("cpu", HOSTILE)),
+        *(paths.night_path("cpu", date(9)), pairs_path(workspace, 9, HOSTILE)),
+        *(paths.incident_path(each.id) for each in (stored.slowdown, stored.crash)),
+    ]
+
+
+def test_users_text_stays_text(full, stored):
+    for path in every_kind_of_page(full, stored):
+        page = visit(full, path, may_edit=True)
+        assert HOSTILE in page.text, path
+        assert (len(page.all("script")), len(page.all("img"))) == (1, 1), path
+        assert all(re.fullmatch(r"[\w./-]+|#culprit|\?days=\d+", each) for each in page.addresses), path
+
+
+@pytest.mark.parametrize("content", [b"\x00torn", b'{"format": 99}'], ids=["torn", "newer"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        f"verdicts/*/date={date(10)}/*",
+        f"nights/cpu/{date(9)}/*",
+        f"samples/*/date={date(9)}/*",
+        "incidents/*/*/recovery.json",
+        "mutes/*",
+        "bisections/*/result.json",
+        "bisections/*/batches/000001*",
+    ],
+)
+def test_a_damaged_object_is_named_and_takes_no_page_down(full, stored, pattern, content):
+    damaged = objects(full, pattern)
+    for path in damaged:
+        path.write_bytes(content)
+    pages = [visit(full, path) for path in every_kind_of_page(full, stored)]
+    assert any(path.name in page.text for path in damaged for page in pages)
+    assert "2 open incidents" in pages[0].text
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "nights/cpu/yesterday",
+        "nights/gpu/2026-03-04",
+        "nights/cpu/2026-03-04/0000",
+        "series/cpu/none",
+        "incidents/../../mutes",
+        "incidents/0000",
+    ],
+)
+def test_an_address_that_names_nothing(full, path):
+    with pytest.raises(NoPageError):
+        visit(full, path)
+
+
+def test_a_report_is_one_file_with_the_worst_on_top():
+    name = f"{HOSTILE}\x1b"
+    verdicts = (
+        replace(SLOWER, case=name),
+        replace(SLOWER, case="single", ratio=1.5, low=None, high=None, pairs=0),
+        replace(SLOWER, case="same", verdict="unchanged", ratio=1.0, low=0.99, high=1.01),
+    )
+    sides = Side(HOSTILE), Side("new", "2.1", "abc")
+    page = Page(report_html(Report("2 signals", verdicts, *sides, warnings=(HOSTILE,), reproduce="ab a b")))
+    assert (
+        page.text.index("2 signals") < page.text.index("2.00× slower (1.90–2.10)") < page.text.index("single")
+    )
+    for part in (f"{HOSTILE} · latency"[:40], "1 unchanged", "new (2.1, abc)", "reproduce ab a b"):
+        assert part in page.text
+    assert (page.addresses, page.all("script"), len(page.all("svg"))) == (["data:,"], [], 1)
+
+
+def test_paths_follow_a_prefix_and_import_nothing_heavy():
+    url = paths.framed_url("https://host/air/", paths.incident_path("3fa9"))
+    assert url == "https://host/air/plugin/torchhound/air/torchhound/incidents/3fa9"
+    assert paths.slug("conv[1]") != paths.slug("conv(1)")
+    script = "import sys, torchhound.pages.paths; sys.exit('pydantic' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
