@@ -11,16 +11,19 @@ a new attempt from where this one stopped.
 from airflow.sdk import DAG, Param
 
 from torchhound.embedded.names import BISECTION
-from torchhound_airflow.bisection import measure, plan, report
-from torchhound_airflow.runner import DEFAULT_ARGS, build
+from torchhound.settings import load_settings
+from torchhound_airflow.bisection import plan, plan_measuring, report
+from torchhound_airflow.runner import build, default_args, measure_on_any_target
 from torchhound_airflow.triggers import trigger_each
+
+settings = load_settings()
 
 with DAG(
     BISECTION,
     doc_md=__doc__,
     schedule=None,
     is_paused_upon_creation=False,
-    default_args=DEFAULT_ARGS,
+    default_args=default_args(settings),
     tags={"torchhound"},
     params={
         "bisection": Param(type="string", pattern="^[0-9a-f]{16}$", title="The incident's id"),
@@ -28,6 +31,7 @@ with DAG(
         "round": Param(1, type="integer", minimum=1, title="Round"),
     },
 ):
-    next_round = report()
-    build.expand_kwargs(plan()) >> measure() >> next_round
+    orders, next_round = plan_measuring(), report()
+    build(settings, plan()) >> orders
+    measure_on_any_target(settings, orders) >> next_round
     trigger_each("next_round", BISECTION, next_round)

@@ -2,6 +2,8 @@
 
 Measures any two builds against each other: a pull request, a release candidate, two releases.
 The verdicts are in the log of `report`. The run succeeds whatever they say, and opens no incident.
+
+Name a pull request by its number, never as a `git:` build: only then is its code kept from our store and caches.
 """
 
 from typing import Any
@@ -9,8 +11,9 @@ from typing import Any
 from airflow.sdk import DAG, Param
 
 from torchhound.embedded.names import COMPARE
-from torchhound_airflow.compare import measure, report, resolve_builds
-from torchhound_airflow.runner import DEFAULT_ARGS
+from torchhound.settings import load_settings
+from torchhound_airflow.compare import plan, plan_measuring, report
+from torchhound_airflow.runner import build, default_args, measure_on_any_target
 
 BUILD = (
     "`nightly:YYYY-MM-DD`, `nightly:latest`, `torch==2.13.0`, a wheel's path or URL, `git:REPO@REV` "
@@ -18,18 +21,27 @@ BUILD = (
 )
 OPTIONAL = ["null", "string"]
 
+settings = load_settings()
+
 with DAG(
     COMPARE,
     doc_md=__doc__,
     schedule=None,
     is_paused_upon_creation=False,
-    default_args=DEFAULT_ARGS,
+    default_args=default_args(settings, watched=False),
     tags={"torchhound"},
     params={
         "control": Param(
             type="string", minLength=1, title="Control", description_md=f"The older build: {BUILD}"
         ),
         "treatment": Param("nightly:latest", type="string", minLength=1, title="Treatment"),
+        "pull_request": Param(
+            None,
+            type=["null", "integer"],
+            minimum=1,
+            title="Pull request",
+            description="In place of the treatment. It runs apart, and gets the report as a comment.",
+        ),
         "suite": Param(
             None, type=OPTIONAL, title="Suite", description="A name or a file. By default the nights'."
         ),
@@ -38,5 +50,7 @@ with DAG(
         "requirements": Param(None, type=["null", "array"], title="Packages to install beside each build"),
     },
 ):
-    experiment: Any = resolve_builds()
-    measure(experiment) >> report(experiment)
+    request: Any = plan()
+    orders = plan_measuring(request)
+    build(settings, request, "prepare", retries=0) >> orders
+    measure_on_any_target(settings, orders) >> report(request)

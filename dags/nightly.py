@@ -16,8 +16,9 @@ from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
 
 from torchhound.embedded.names import BISECTION, NIGHTLY
 from torchhound.settings import load_settings
-from torchhound_airflow.nightly import due_bisections, judge, plan, wait_for_wheel
-from torchhound_airflow.runner import DEFAULT_ARGS, measure
+from torchhound_airflow.nightly import due_bisections, judge, plan, plan_second_look, wait_for_wheel
+from torchhound_airflow.notices import has_audience, lateness, publish
+from torchhound_airflow.runner import default_args, measure
 from torchhound_airflow.triggers import trigger_each
 
 settings = load_settings()
@@ -28,7 +29,8 @@ with DAG(
     schedule=CronTriggerTimetable(settings.nightly.schedule, timezone="UTC", run_immediately=dt.timedelta(0)),
     catchup=False,
     is_paused_upon_creation=False,
-    default_args=DEFAULT_ARGS,
+    default_args=default_args(settings),
+    deadline=lateness(settings),
     tags={"torchhound"},
     params={
         "night": Param(
@@ -38,17 +40,25 @@ with DAG(
             title="Night",
             description="By default the run's date.",
         ),
+        "target": Param(
+            None, type=["null", "string"], enum=[None, *settings.targets], title="Only this target"
+        ),
         "alert_on_backfill": Param(False, type="boolean", title="Announce and bisect, in a backfill too"),
         "as_backfill": Param(False, type="boolean", title="Run as a backfill does", section="Set by retakes"),
         "retake": Param(0, type="integer", minimum=0, title="Retakes so far", section="Set by retakes"),
     },
 ):
-    bisections = due_bisections()
-    trigger_each("bisect", BISECTION, bisections)
-    for target in settings.targets:
-        with TaskGroup(target):
-            jobs, retakes = plan(target), judge(target)
-            wait_for_wheel(target) >> jobs
-            measure.expand_kwargs(jobs) >> retakes
+    for name, target in settings.targets.items():
+        with TaskGroup(name):
+            orders, retakes, bisections = plan(name), judge(name), due_bisections(name)
+            wait_for_wheel(name) >> orders
+            measured = measure(settings, name, orders)
+            measured >> retakes >> bisections
+            if target.nodes > 1:
+                again = plan_second_look(name)
+                measured >> again
+                measure(settings, name, again, "second_look") >> retakes
+            if has_audience(settings):
+                retakes >> publish(name)
             trigger_each("retake", NIGHTLY, retakes)
-        retakes >> bisections
+            trigger_each("bisect", BISECTION, bisections)

@@ -6,11 +6,12 @@ import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from torchhound.cluster.settings import BenchmarkPod, Kubernetes
 from torchhound.errors import TorchhoundError
 from torchhound.github.settings import GitHub
 from torchhound.judge.gate import Waiver
@@ -33,6 +34,12 @@ class Target(Model):
     tags: tuple[str, ...] = Field((), description="Only the cases that have all these tags.")
     shards: int = Field(1, ge=1, description="The number of jobs that a night's cases are split over.")
     requirements: tuple[str, ...] = Field((), description="Packages to install beside each build.")
+    nodes: int = Field(1, ge=1, description="Its nodes. With several, a second one must show each signal.")
+    slots: int | None = Field(None, ge=1, description="Its pods at a time. By default one for each node.")
+    probation_nights: int = Field(
+        0, ge=0, le=60, description="It alerts nobody until this many nights have passed their self-checks."
+    )
+    pod: BenchmarkPod = BenchmarkPod()
 
 
 class Judging(Model):
@@ -60,6 +67,18 @@ class Nightly(Model):
     anchor: dt.date | None = Field(None, description="The anchor's night. By default the first one mirrored.")
     anchor_weekday: int = Field(7, ge=1, le=7, description="The day to measure the anchor: 1 is Monday.")
     self_check_cases: int = Field(2, ge=0, description="Cases on which the control is compared with itself.")
+    keep_days: int = Field(120, ge=90, description="The age at which a mirrored wheel goes, unless needed.")
+    late_hours: float = Field(12, gt=0, description="Hours after which an unfinished night is reported.")
+
+
+class Notifier(Model):
+    notifier: str = Field(description="The import path of an Airflow notifier.")
+    arguments: dict[str, Any] = Field({}, description="Its arguments, as templates.")
+
+
+class Notices(Model):
+    notifiers: tuple[Notifier, ...] = Field((), description="Each has a `notifier` and its `arguments`.")
+    digest: str | None = Field(None, description="When to send them the overview, as cron in UTC.")
 
 
 class Bisecting(Model):
@@ -93,6 +112,9 @@ class Settings(BaseSettings):
     index_url: str = Field("https://download.pytorch.org/whl/nightly", description="The nightly index.")
     repo: str | None = Field(None, description="The package's git repository, as a path or URL.")
     suite: str = Field("quick", description="A built-in suite's name, or a suite file.")
+    runner: Literal["local", "kubernetes"] = Field("local", description="`local` or `kubernetes`.")
+    retries: int = Field(2, ge=0, description="How often a task that failed is tried again.")
+    retry_seconds: float = Field(20, gt=0, description="The wait before a retry. It triples each time.")
     targets: dict[Name, Target] = Field({"cpu": Target()}, min_length=1, description="Targets by name.")
     waivers: tuple[Waiver, ...] = Field((), description="What `ab --strict` lets pass: `case`, `reason`.")
     measuring: Measuring = Measuring()
@@ -100,7 +122,21 @@ class Settings(BaseSettings):
     nightly: Nightly = Nightly()
     bisecting: Bisecting = Bisecting()
     recipe: Recipe = Recipe()
+    kubernetes: Kubernetes = Kubernetes()
+    notices: Notices = Notices()
     github: GitHub = GitHub()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, target in self.targets.items():
+            if target.nodes > 1 and self.runner == "local":
+                raise ValueError(f'targets.{name}.nodes needs runner = "kubernetes"')
+        ours, theirs = self.kubernetes, self.kubernetes.pull_requests
+        if theirs.store and f"{theirs.store}/".split("/")[:3] == f"{self.store}/".split("/")[:3]:
+            raise ValueError("kubernetes.pull_requests.store must be in another bucket than store")
+        if theirs.service_account == ours.service_account or (theirs.secret and theirs.secret == ours.secret):
+            raise ValueError("kubernetes.pull_requests needs a service account and a secret of its own")
+        return self
 
     @classmethod
     def settings_customise_sources(
@@ -125,11 +161,31 @@ class Settings(BaseSettings):
     def store_location(self) -> str:
         return self.store or str(self.root / "store")
 
-    def target_for(self, device: str) -> Target:
-        """The first target on this kind of device, which says what `nightly:` means there."""
+    def store_for(self, pull_request: int | None) -> str:
+        """A pull request's code is not trusted, and gets a store that no other code reads builds from."""
+        if not pull_request:
+            return self.store_location
+        if self.runner == "local" or not (store := self.kubernetes.pull_requests.store):
+            raise TorchhoundError(
+                "A pull request's code must run apart. "
+                'Set runner = "kubernetes" and kubernetes.pull_requests.store.'
+            )
+        return f"{store.rstrip('/')}/pull-{pull_request}"
+
+    def target(self, name: str) -> Target:
+        if name not in self.targets:
+            raise TorchhoundError(f"The settings have no target {name}, only {', '.join(self.targets)}.")
+        return self.targets[name]
+
+    def target_on(self, device: str) -> str:
+        """The name of the first target on this kind of device, or else of the first."""
         kind = device.partition(":")[0]
-        matching = [target for target in self.targets.values() if target.device.partition(":")[0] == kind]
-        return (matching or [*self.targets.values()])[0].model_copy(update={"device": device})
+        matching = [name for name, target in self.targets.items() if target.device.partition(":")[0] == kind]
+        return (matching or [*self.targets])[0]
+
+    def target_for(self, device: str) -> Target:
+        """The target that says what `nightly:` means on this device."""
+        return self.targets[self.target_on(device)].model_copy(update={"device": device})
 
 
 def settings_file() -> Path | None:
@@ -140,17 +196,19 @@ def settings_file() -> Path | None:
     return next((path.absolute() for path in (Path(FILE_NAME), home / FILE_NAME) if path.is_file()), None)
 
 
-def load_settings(store: str | None = None) -> Settings:
-    """The settings in force. `store` is the command line's, which wins."""
+def load_settings(store: str | None = None, values: dict[str, Any] | None = None) -> Settings:
+    """The settings in force. `store` is the command line's, which wins. `values` stand in for the file."""
     path = settings_file()
-    values = _read(path) if path else {}
+    if values is None:
+        values = _read(path) if path else {}
     for problem in (*_unknown_keys(Settings, values, f"in {path}"), *_misspelt_variables()):
         raise TorchhoundError(problem)
     try:
         settings = Settings(**values)
     except ValidationError as error:
         first = error.errors()[0]
-        raise TorchhoundError(f"Bad setting {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        where = f"setting {'.'.join(map(str, first['loc']))}" if first["loc"] else "settings"
+        raise TorchhoundError(f"Bad {where}: {first['msg'].removeprefix('Value error, ')}") from error
     except SettingsError as error:
         raise TorchhoundError(f"Bad {PREFIX} variable, where JSON is expected: {error}") from error
     return settings.model_copy(update={"store": store}) if store else settings
@@ -165,6 +223,11 @@ def _read(path: Path) -> dict[str, Any]:
         value = values.get(key)
         if isinstance(value, str) and ":" not in value and (key != "suite" or value.endswith(".py")):
             values[key] = str(path.parent / Path(value).expanduser())
+    table = values
+    for key in ("kubernetes", "pull_requests"):  # one inside the other
+        table = inner if isinstance(inner := table.get(key), dict) else {}
+        if isinstance(template := table.get("template"), str):
+            table["template"] = str(path.parent / Path(template).expanduser())
     return values
 
 

@@ -1,46 +1,69 @@
 """The tasks of the `compare` DAG."""
 
+from typing import TYPE_CHECKING
+
 from airflow.sdk import get_current_context, task
 
-from torchhound.embedded.names import BUILD_POOL, DEVICE_POOL
+from torchhound.cluster.orders import Order
+from torchhound.settings import load_settings
 from torchhound_airflow.logs import log_report
-from torchhound_airflow.runner import run_job
+from torchhound_airflow.notices import github_token
+
+if TYPE_CHECKING:
+    from torchhound.store import Store
+
+
+def _pull_request() -> int | None:
+    number = get_current_context()["params"]["pull_request"]
+    return int(number) if number else None
+
+
+def _store() -> "Store":
+    from torchhound.store import open_store
+
+    return open_store(load_settings().store_for(_pull_request()))
+
+
+def _request_id(orders: list[Order]) -> str:
+    return orders[0]["job"].partition("/")[2]
 
 
 # What fails here is nearly always a mistake in the form, which its author is waiting to hear of.
-@task(pool=BUILD_POOL, retries=0)
-def resolve_builds() -> str:
-    from torchhound.comparison import plan_comparison
-    from torchhound.measure.experiment import mirror_builds
-    from torchhound.workspace import Workspace
+@task(retries=0)
+def plan() -> list[Order]:
+    from torchhound.compare_requests import Request, pull_request_build, save_request
+    from torchhound.suites.shipping import pack_suite
 
-    context, workspace = get_current_context(), Workspace()
+    context, settings, number = get_current_context(), load_settings(), _pull_request()
     form = context["params"]
-    job = plan_comparison(
-        workspace,
-        context["run_id"],
-        form["control"],
-        form["treatment"],
-        suite=form["suite"],
-        keyword=form["keyword"] or "",
+    request = Request(
+        run=context["run_id"],
+        control=form["control"],
+        treatment=pull_request_build(settings, number) if number else form["treatment"],
+        selection=pack_suite(form["suite"] or settings.suite).model_copy(
+            update={"keyword": form["keyword"] or ""}
+        ),
         device=form["device"],
         requirements=form["requirements"] or (),
     )
-    mirror_builds(workspace, job.control, job.treatment)
-    return job.id
+    job = f"prepare/{save_request(_store(), request)}"
+    return [{"job": job, "label": "both builds", "target": None, "pull_request": number}]
 
 
-@task(pool=DEVICE_POOL)
-def measure(experiment: str) -> None:
-    run_job(f"experiment/{experiment}")
+@task
+def plan_measuring(prepared: list[Order]) -> list[Order]:
+    target = load_settings().target_on(get_current_context()["params"]["device"])
+    job = f"compare/{_request_id(prepared)}"
+    return [{"job": job, "label": f"on {target}", "target": target, "pull_request": _pull_request()}]
 
 
-@task(retries=0)
-def report(experiment: str) -> None:
-    from torchhound.comparison import judge_comparison
-    from torchhound.measure.jobs import load_job
-    from torchhound.report.comparison import comparison_text
-    from torchhound.workspace import Workspace
+@task(trigger_rule="none_failed")
+def report(prepared: list[Order]) -> None:
+    from torchhound.compare_requests import requested_comparison
+    from torchhound.github.comments import comment_on_pull_request
+    from torchhound.report.comparison import comparison_markdown, comparison_text
 
-    store = Workspace().store
-    log_report(comparison_text(judge_comparison(store, load_job(store, experiment))))
+    comparison, github = requested_comparison(_store(), _request_id(prepared)), load_settings().github
+    log_report(comparison_text(comparison))
+    if github.repo and (number := _pull_request()):
+        comment_on_pull_request(github, github_token(), number, comparison_markdown(comparison))

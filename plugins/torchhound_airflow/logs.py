@@ -1,4 +1,4 @@
-"""Reports in a task's log."""
+"""Reports as plain text, for a task's log or a notice."""
 
 import io
 import logging
@@ -8,7 +8,11 @@ from rich.console import Console, RenderableType
 log = logging.getLogger(__name__)
 
 
-def log_report(report: RenderableType, level: int = logging.INFO) -> None:
+def as_text(report: RenderableType) -> str:
     text = io.StringIO()
     Console(file=text, width=140).print(report)
-    log.log(level, "\n%s", text.getvalue())
+    return text.getvalue()
+
+
+def log_report(report: RenderableType, level: int = logging.INFO) -> None:
+    log.log(level, "\n%s", as_text(report))

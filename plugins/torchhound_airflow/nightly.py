@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from torchhound.cluster.orders import Order, experiment_order
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound_airflow.logs import log_report
@@ -45,6 +46,8 @@ def wait_for_wheel(target: str) -> bool:
     from torchhound.nights.plan import NoNightError, is_published
     from torchhound.workspace import Workspace
 
+    if (only := get_current_context()["params"]["target"]) not in (None, target):
+        raise AirflowSkipException(f"This run is only for {only}.")
     try:
         return is_published(Workspace(), target, _night_run(target).night, dt.datetime.now(dt.UTC))
     except NoNightError as reason:
@@ -52,7 +55,7 @@ def wait_for_wheel(target: str) -> bool:
 
 
 @task
-def plan(target: str) -> list[dict[str, str]]:
+def plan(target: str) -> list[Order]:
     from torchhound.nights.plan import NoNightError, plan_night
     from torchhound.workspace import Workspace
 
@@ -60,19 +63,23 @@ def plan(target: str) -> list[dict[str, str]]:
         jobs = plan_night(Workspace(), _night_run(target), _is_backfill()).jobs
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
-    return [
-        {
-            "job": f"experiment/{job.id}",
-            "label": f"{job.role} against {job.control.name}, {job.shard + 1}/{job.shards}",
-        }
-        for job in jobs
-    ]
+    return list(map(experiment_order, jobs))
 
 
 @task
+def plan_second_look(target: str) -> list[Order]:
+    from torchhound.nights.conclude import second_look
+    from torchhound.workspace import Workspace
+
+    return list(map(experiment_order, second_look(Workspace(), _night_run(target))))
+
+
+# A quiet night skips `second_look`.
+@task(trigger_rule="none_failed_min_one_success")
 def judge(target: str) -> list[Trigger]:
     """Judge, update incidents and report. Returns the run that measures the night again, if it needs one."""
     from torchhound.nights import conclude
+    from torchhound.nights.retention import prune_mirror
     from torchhound.report.incidents import incident_text
     from torchhound.report.night import night_text
     from torchhound.workspace import Workspace
@@ -91,6 +98,8 @@ def judge(target: str) -> list[Trigger]:
         conclude.check_something_ran(night)
     except TorchhoundError as error:
         raise AirflowFailException(str(error)) from None
+    if not _is_backfill():
+        prune_mirror(workspace, workspace.settings.target(target).variant, night.run.night)
     return []
 
 
@@ -101,9 +110,10 @@ def _retake(night_run: "NightRun") -> Trigger:
             f"{night_run.target} failed its self-check {_MOST_RETAKES + 1} times in a row."
         )
     return {
-        "trigger_run_id": f"retake-{night_run.night}-{digest(night_run.run)}",
+        "trigger_run_id": f"retake-{night_run.target}-{night_run.night}-{digest(night_run.run)}",
         "conf": {
             "night": night_run.night.isoformat(),
+            "target": night_run.target,
             "retake": params["retake"] + 1,
             "as_backfill": _is_backfill(),
             "alert_on_backfill": params["alert_on_backfill"],
@@ -113,11 +123,14 @@ def _retake(night_run: "NightRun") -> Trigger:
 
 # It runs after a skipped or failed night too. The triggers after `judge` keep a failure visible.
 @task(trigger_rule="all_done")
-def due_bisections(ti: Any = None) -> list[Trigger]:
+def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
     """A run for each unfinished bisection that has none: the new ones, and those whose run has failed."""
     from torchhound.bisection.state import unfinished
+    from torchhound.store.incidents import read_incidents
     from torchhound.workspace import Workspace
 
     if not _may_alert():
         return []
-    return list(filter(None, (next_attempt(ti, bisection) for bisection in unfinished(Workspace().store))))
+    store = Workspace().store
+    due = {incident.id for incident in read_incidents(store, target)}.intersection(unfinished(store))
+    return list(filter(None, (next_attempt(ti, bisection) for bisection in sorted(due))))

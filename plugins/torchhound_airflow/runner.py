@@ -1,41 +1,55 @@
-"""Runs a stored job in a process of its own, on the machine of the Airflow worker."""
+"""The tasks that do orders: in local processes, or in pods."""
 
 import datetime as dt
-import logging
-import subprocess
-import sys
 from typing import Any
 
-from airflow.sdk import get_current_context, task
+from airflow.sdk import task
 
-from torchhound.embedded.names import BUILD_POOL, DEVICE_POOL
-from torchhound.errors import TorchhoundError
-
-log = logging.getLogger(__name__)
-
-# A task fails only by a fault of ours or of the machine, never by what it measured, so it is worth a retry.
-DEFAULT_ARGS = {"retries": 2, "retry_delay": dt.timedelta(seconds=20), "retry_exponential_backoff": 3.0}
-
-
-def run_job(job: str, label: str = "") -> None:
-    context: Any = get_current_context()
-    context["label"] = label
-    command = [sys.executable, "-m", "torchhound", "run-job", job]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as process:
-        last = ""
-        try:
-            for last in process.stdout or ():
-                log.info("%s", last.rstrip())
-            process.wait()
-        finally:
-            process.terminate()  # when the task is cleared or times out; the job ends its own workers
-    if process.returncode:
-        raise TorchhoundError(
-            last.strip() if process.returncode > 0 else f"{job} got signal {-process.returncode}"
-        )
+from torchhound.cluster.orders import Order
+from torchhound.cluster.pools import device_pool
+from torchhound.embedded.names import BUILD_POOL
+from torchhound.settings import Settings
+from torchhound_airflow.notices import tell_of_failure
+from torchhound_airflow.processes import ProcessOperator
 
 
-measure = task(task_id="measure", pool=DEVICE_POOL, map_index_template="{{ label }}")(run_job)
-build = task(task_id="build", pool=BUILD_POOL, map_index_template="{{ label }}")(run_job)
+def default_args(settings: Settings, watched: bool = True) -> dict[str, Any]:
+    """A task fails only by a fault of ours or of the machine, never by what it measured, so it is retried."""
+    return {
+        "retries": settings.retries,
+        "retry_delay": dt.timedelta(seconds=settings.retry_seconds),
+        "retry_exponential_backoff": 3.0,
+        "on_failure_callback": tell_of_failure if watched and settings.notices.notifiers else None,
+    }
+
+
+def build(settings: Settings, orders: Any, task_id: str = "build", **arguments: Any) -> Any:
+    return _each(settings, orders, task_id=task_id, pool=BUILD_POOL, **arguments)
+
+
+def measure(settings: Settings, target: str, orders: Any, task_id: str = "measure") -> Any:
+    return _each(settings, orders, task_id=task_id, pool=device_pool(settings, target))
+
+
+def measure_on_any_target(settings: Settings, orders: Any) -> list[Any]:
+    """A task's pool is fixed before it runs, so each pool has a task, and all but one are skipped."""
+    if len({device_pool(settings, name) for name in settings.targets}) == 1:
+        return [measure(settings, next(iter(settings.targets)), orders)]
+    return [
+        measure(settings, name, _orders_on.override(task_id=f"on_{name}")(name, orders), f"measure_{name}")
+        for name in settings.targets
+    ]
+
+
+@task
+def _orders_on(target: str, orders: list[Order]) -> list[Order]:
+    return [order for order in orders if order["target"] == target]
+
+
+def _each(settings: Settings, orders: Any, **arguments: Any) -> Any:
+    operator: Any = ProcessOperator
+    if settings.runner == "kubernetes":
+        from torchhound_airflow.pods import PodOperator  # takes seconds to import
+
+        operator = PodOperator
+    return operator.partial(map_index_template="{{ task.order['label'] }}", **arguments).expand(order=orders)

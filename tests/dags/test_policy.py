@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import isolate
+from torchhound.cluster.pools import pools
 from torchhound.embedded import names
+from torchhound.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,6 +55,30 @@ def test_waiting_holds_no_slot_and_targets_do_not_wait_for_each_other(bag):
     assert upstream == {"h100.wait_for_wheel", "h100.plan", "h100.measure"}
 
 
+def test_in_pods_each_target_measures_in_its_own_pool(tmp_path):
+    (tmp_path / "torchhound.toml").write_text(
+        'runner = "kubernetes"\nnotices.digest = "@daily"\ntargets = { cpu = {}, h100 = { nodes = 2 } }'
+    )
+    from airflow.dag_processing.dagbag import DagBag
+
+    bag = DagBag(ROOT / "dags", known_pools={"default_pool", *pools(load_settings())})
+
+    assert (bag.import_errors, bag.dag_warnings) == ({}, set())
+    assert set(bag.dags) == {*names.DAGS, names.DIGEST}
+    in_pods = {
+        (task.task_id, task.pool.removeprefix("torchhound_"))
+        for dag in bag.dags.values()
+        for task in dag.tasks
+        if task.task_type == "PodOperator"
+    }
+    assert in_pods == {
+        *((task, "device_cpu") for task in ("cpu.measure", "measure_cpu")),
+        *((task, "device_h100") for task in ("h100.measure", "h100.second_look", "measure_h100")),
+        *((task, "builds") for task in ("build", "prepare")),
+    }
+    assert "h100.second_look" in bag.dags[names.NIGHTLY].get_task("h100.judge").upstream_task_ids
+
+
 def test_the_wheel_ships_the_dags_where_the_bundle_looks(tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, ROOT]
     subprocess.run(build, check=True)
@@ -65,4 +91,4 @@ def test_the_wheel_ships_the_dags_where_the_bundle_looks(tmp_path):
 
     folder = Path(said.stdout.splitlines()[-1])
     assert folder == tmp_path / "site" / "torchhound_airflow" / "dags"
-    assert {path.stem for path in folder.glob("*.py")} == set(names.DAGS)
+    assert {path.stem for path in folder.glob("*.py")} == {*names.DAGS, names.DIGEST}

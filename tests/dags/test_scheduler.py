@@ -1,7 +1,5 @@
 """The DAGs under a real scheduler. The tests share it, so each publishes nights in a month of its own."""
 
-import datetime as dt
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +7,11 @@ import pytest
 
 from tests import toy
 from tests.conftest import isolate
+from tests.dags.site import Site, states
 from torchhound.bisection.state import read_result
 from torchhound.demo.index_server import serve
 from torchhound.embedded.names import BISECTION, COMPARE, NIGHTLY
-from torchhound.embedded.server import Server, running
-from torchhound.embedded.watch import Watch
-from torchhound.store.incidents import read_incidents
+from torchhound.embedded.server import running
 from torchhound.workspace import Workspace
 
 pytestmark = pytest.mark.scheduler
@@ -28,36 +25,6 @@ def bench_rest():
     slowed = unfit and os.readlink("/proc/self/fd/1").endswith("/1/log")
     return lambda: toy.spin(0.005 if slowed else 0.0005)
 """
-
-
-@dataclass
-class Site:
-    folder: Path
-    server: Server
-    index: toy.Index
-    history: toy.History
-    workspace: Workspace
-
-    def settle(self, earlier=()):
-        """Wait until no run is live, and return the new ones."""
-        known = {run.id for run in earlier}
-        watch = Watch(self.server.api, lambda run: run.id not in known)
-        self.server.wait_until(watch)
-        return watch.runs
-
-    def run(self, dag, **conf):
-        earlier = self.server.api.runs()
-        self.server.api.trigger(dag, **conf)
-        return self.settle(earlier)
-
-    def task(self, run, task_id):
-        return next(task for task in self.server.api.tasks(run) if task["task_id"] == task_id)
-
-    def log(self, run, task_id):
-        return str(self.server.api.log(run, self.task(run, task_id)))
-
-    def incidents(self, month):
-        return [each for each in read_incidents(self.workspace.store) if each.night.month == month]
 
 
 @pytest.fixture(scope="module")
@@ -76,20 +43,10 @@ def site(tmp_path_factory):
             yield Site(folder, server, toy.Index(folder / "index", url), history, workspace)
 
 
-def states(runs):
-    return [(run.dag, run.state) for run in runs]
-
-
-def publish(site, month, *commits):
-    for day, commit in enumerate(commits, start=1):
-        site.history.publish(site.index, dt.date(2025, month, day), commit)
-    return f"2025-{month:02}-{len(commits):02}"
-
-
 def test_one_build_under_two_dates_raises_nothing_and_triggers_nothing(site):
     head = site.history.commit({"toy/__init__.py": toy.source()})
 
-    runs = site.run(NIGHTLY, night=publish(site, 1, head, head))
+    runs = site.run(NIGHTLY, night=site.publish(1, head, head))
 
     assert states(runs) == [(NIGHTLY, "success")]
     assert "No signal" in site.log(runs[0], "cpu.judge")
@@ -102,7 +59,7 @@ def test_a_slowdown_is_bisected_once_however_often_the_night_is_cleared(site):
         commit = site.history.commit({"toy/__init__.py": toy.source(work=5)} if number == 4 else None)
     planted = site.history.commits[-3]
 
-    runs = site.run(NIGHTLY, night=publish(site, 2, good, commit))
+    runs = site.run(NIGHTLY, night=site.publish(2, good, commit))
 
     assert states(runs) == [(NIGHTLY, "success"), (BISECTION, "success")]
     (incident,) = site.incidents(month=2)
@@ -144,7 +101,7 @@ def test_a_failed_self_check_has_the_night_measured_again_and_blames_nobody(site
     head = site.history.commit({"toy/__init__.py": toy.source()})
     (site.folder / "unfit").touch()
     try:
-        runs = site.run(NIGHTLY, night=publish(site, 3, head, head), retake=1, as_backfill=True)
+        runs = site.run(NIGHTLY, night=site.publish(3, head, head), retake=1, as_backfill=True)
     finally:
         (site.folder / "unfit").unlink()
 

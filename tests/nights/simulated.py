@@ -40,6 +40,9 @@ class Nights:
         """How much slower this machine makes the treatment, whatever it is."""
         self.uninstallable = set()
         """The nights whose wheels fail every job that needs them."""
+        self.quirks = {}
+        """The same, by node and case. A job runs on the node `one` unless it must avoid it."""
+        self.second_looks = []
         self._index = index
         self._published = -1
         self._random = random.Random(seed)
@@ -61,6 +64,9 @@ class Nights:
             if possible != plan.jobs:
                 judged = None
                 continue
+            for job in conclude.second_look(self.workspace, night_run):
+                self.second_looks.append(job)
+                self._measure(job)
             judged = conclude.judge_night(store, night_run)
             if judged.is_sound:
                 touched = conclude.update_incidents(store, judged)
@@ -81,11 +87,12 @@ class Nights:
             : job.selection.sample
         ]
         tests = max(len(names), 1) * job.comparisons
-        machine = this_machine("cpu").model_copy(update={"processor": self.processor})
+        host = "two" if "one" in job.avoid else "one"
+        machine = this_machine("cpu").model_copy(update={"processor": self.processor, "host": host})
         for name in names:
-            result = CaseResult(Case(name, self.definition))
+            result, bias = CaseResult(Case(name, self.definition)), self.quirks.get((host, name), self.bias)
             while in_doubt(result, job.judging.policy(tests)):
-                arms = self._arm(name, job.control, 1), self._arm(name, job.treatment, self.bias)
+                arms = self._arm(name, job.control, 1), self._arm(name, job.treatment, bias)
                 result = CaseResult(result.case, (*result.pairs, Pair(*arms)))
             write_result(
                 self.workspace.store, job, result, Conditions(machine=machine, control={}, treatment={})

@@ -25,6 +25,14 @@ def measure_job(bisection_id: str) -> str:
     return f"bisection/{bisection_id}"
 
 
+def target_of(workspace: Workspace, bisection_id: str) -> str:
+    """The target whose incident it is."""
+    workload = read_request(workspace.store, bisection_id).workload
+    name = workload.target if isinstance(workload, Job) else "on-demand"
+    workspace.settings.target(name)
+    return name
+
+
 def wanted_commits(workspace: Workspace, bisection_id: str) -> list[str]:
     store, prefix = workspace.store, key(bisection_id, "wanted/")
     if is_finished(store, bisection_id):

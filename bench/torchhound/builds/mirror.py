@@ -48,6 +48,12 @@ class Mirror:
             wheel = self._fetch(night)
         return Build(name=f"nightly:{night}", wheel=wheel, commit=wheel.git_version, variant=self._variant)
 
+    def forget(self, night: dt.date) -> None:
+        """Delete a night's wheel. Its record goes last, so that what a kill leaves is found again."""
+        key = f"{self._prefix}{self.mirrored()[night]}.json"
+        self._store.delete(read_record(self._store, key, Wheel).key)
+        self._store.delete(key)
+
     def _fetch(self, night: dt.date) -> Wheel:
         if night not in self._published:
             self.latest()

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 # What uv prints after a backend's own error. It names no cause, and would crowd out the lines that do.
 _UV_TRAILER = re.compile(r"^error: Failed to build .*\n.*The build backend returned an error[\s\S]*", re.M)
+# What uv and the system say of an outage or a full disk. Neither is the commit's fault.
+_FAULT = re.compile(r"error sending request for url|HTTP status server error|No space left on device")
 
 ANY_PACKAGE = Recipe(command='uv build --wheel --no-sources $UV_FLAGS --out-dir "$WHEEL_DIR"')
 PYTORCH = Recipe(
@@ -138,6 +140,8 @@ class Compiler:
                 said = last_words(_UV_TRAILER.sub("", output)) or last_words(output)
                 cause = said if status else f"it left {len(built)} wheels"
                 what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
+                if status and _FAULT.search(output[-4000:]):
+                    raise TorchhoundError(f"{what} cannot be built now: {cause}")
                 raise BuildFailedError(
                     f"{what} does not build: {cause} (log: {self._store.location}/{log_key})"
                 )

@@ -1,33 +1,54 @@
 """`torchhound incidents`"""
 
 import datetime as dt
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from torchhound.cli.options import Format, FormatOption, StoreOption
-from torchhound.cli.output import show
+from torchhound.cli.output import show, show_text
 from torchhound.errors import TorchhoundError
+from torchhound.report.text import plain
 
 if TYPE_CHECKING:
     from torchhound.store import Store
 
 incidents = typer.Typer(rich_markup_mode=None)
 
-IncidentArgument = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or the start of it.")]
+
+def _prefix(text: str) -> str:
+    """An empty one, as from an unset shell variable, would match a store's only incident."""
+    if not text.strip():
+        raise TorchhoundError("The incident's id is empty. `torchhound incidents` lists them.")
+    return text.lower()
+
+
+IncidentArgument = Annotated[
+    str, typer.Argument(metavar="ID", callback=_prefix, help="An incident's id, or the start of it.")
+]
 
 
 def _open(context: typer.Context, location: str | None) -> "Store":
     from torchhound.settings import load_settings
     from torchhound.store import open_store
 
-    return open_store(load_settings(location or context.obj).store_location)
+    return open_store(load_settings(location or context.obj["store"]).store_location)
+
+
+def _format(context: typer.Context, own: Format) -> Format:
+    """Options may also stand before the subcommand."""
+    return Format(context.obj["format"]) if own is Format.text else own
+
+
+def _warn(message: str) -> None:
+    print(plain(f"torchhound: warning: {message}").plain, file=sys.stderr)
 
 
 @incidents.callback(invoke_without_command=True)
 def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text) -> None:
     """List incidents, show or accept one, or mute a case."""
-    context.obj = store
+    context.obj = {"store": store, "format": format}
     if context.invoked_subcommand is None:
         list_incidents(context, store, format)
 
@@ -40,15 +61,18 @@ def list_incidents(
     from torchhound.bisection.state import read_result
     from torchhound.report.incidents import incidents_json, incidents_markdown, incidents_text
     from torchhound.store.incidents import read_incidents, read_mutes
+    from torchhound.store.verdicts import summaries
 
     opened = _open(context, store)
+    if not any(summaries(opened)):
+        _warn(f"The store {opened.location} holds no night, so nothing has been checked.")
     ordered = sorted(
         read_incidents(opened), key=lambda each: (each.state == "open", each.night), reverse=True
     )
     followed = [(incident, read_result(opened, incident.id)) for incident in ordered]
     mutes = [mute for mute in read_mutes(opened) if mute.until >= dt.datetime.now(dt.UTC).date()]
     text, markdown = incidents_text(followed, mutes), incidents_markdown(followed, mutes)
-    show(format, text, markdown, incidents_json(followed, mutes))
+    show(_format(context, format), text, markdown, incidents_json(followed, mutes))
 
 
 @incidents.command("show")
@@ -66,7 +90,8 @@ def show_incident(
     opened = _open(context, store)
     found = find_incident(opened, incident)
     result = read_result(opened, found.id)
-    show(format, incident_text(found, result), incident_markdown(found, result), incident_json(found, result))
+    text, markdown = incident_text(found, result), incident_markdown(found, result)
+    show(_format(context, format), text, markdown, incident_json(found, result))
 
 
 @incidents.command()
@@ -98,10 +123,30 @@ def mute(
     """Open no incident for a case until a date. What is still slow then opens one."""
     from torchhound.builds.resolve import parse_night
     from torchhound.judge.incidents import Mute
-    from torchhound.store.incidents import record_mute
+    from torchhound.judge.metrics import matches
+    from torchhound.store.incidents import read_mutes, record_mute
 
     if not case.strip():
         raise TorchhoundError("A mute needs a case's name.")
-    muted = Mute(case.strip(), parse_night(until), reason)
-    record_mute(_open(context, store), muted)
-    print(f"{muted.case} is muted until {muted.until}.")
+    opened, name, today = _open(context, store), case.strip(), dt.datetime.now(dt.UTC).date()
+    record_mute(opened, Mute(name, parse_night(until.strip()), reason))
+    if not any(matches(known, name) for known in _newest_cases(opened)):
+        _warn(f"No case of the newest nights in {opened.location} matches {name}.")
+    holding = [each for each in read_mutes(opened) if each.until >= today and matches(name, each.case)]
+    if longest := max(holding, key=lambda each: each.until, default=None):
+        by = "" if longest.case == name else f", by the mute of {longest.case}"
+        show_text(plain(f"{name} is muted until {longest.until}{by}."))
+    else:
+        show_text(plain(f"{name} is not muted, since {until.strip()} is past."))
+
+
+def _newest_cases(store: "Store") -> set[str]:
+    from torchhound.store.verdicts import read_verdicts, summaries
+
+    newest = {target: night for _, target, night in summaries(store)}
+    week = dt.timedelta(days=7)
+    return {
+        row.verdict.case
+        for target, night in newest.items()
+        for row in read_verdicts(store, target, night - week, night)
+    }

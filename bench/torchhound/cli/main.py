@@ -11,11 +11,19 @@ import typer
 from torchhound.cli.ab import ab
 from torchhound.cli.backfill import backfill
 from torchhound.cli.bisect import bisect
+from torchhound.cli.cases import cases
 from torchhound.cli.changes import changes
+from torchhound.cli.compare import compare
 from torchhound.cli.demo import demo
+from torchhound.cli.doctor import doctor
+from torchhound.cli.export import export
+from torchhound.cli.imports import import_files
 from torchhound.cli.incidents import incidents
 from torchhound.cli.output import CANNOT
+from torchhound.cli.pools import pools
+from torchhound.cli.report import report
 from torchhound.cli.run_job import run_job
+from torchhound.cli.score import score
 from torchhound.cli.up import up
 from torchhound.errors import TorchhoundError
 
@@ -26,8 +34,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, up, ab, bisect, changes, backfill):
+for command in (
+    demo,
+    up,
+    doctor,
+    pools,
+    cases,
+    ab,
+    bisect,
+    compare,
+    changes,
+    score,
+    backfill,
+    report,
+    export,
+):
     app.command()(command)
+app.command("import")(import_files)
 app.add_typer(incidents, name="incidents")
 app.command(hidden=True)(run_job)
 

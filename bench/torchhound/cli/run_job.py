@@ -1,5 +1,6 @@
 """`torchhound run-job`: the one command that a local process and a pod both run."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -7,20 +8,28 @@ import typer
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
 
+_JOBS = "experiment/ID, bisection/ID, build/ID/COMMIT, prepare/ID or compare/ID."
+
 
 def run_job(
-    job: Annotated[str, typer.Argument(help="experiment/ID, bisection/ID or build/ID/COMMIT.")],
+    job: Annotated[str, typer.Argument(help=_JOBS)],
     store: StoreOption = None,
+    settings: Annotated[str | None, typer.Option(metavar="JSON", help="In place of the file.")] = None,
+    memory_margin: Annotated[
+        float, typer.Option(min=0, max=0.9, help="The share of the container's memory to keep free.")
+    ] = 0,
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
     from torchhound.bisection.rounds import compile_commit, measure
+    from torchhound.cluster.memory import guarding, own_cgroup
+    from torchhound.compare_requests import prepare, requested_job
     from torchhound.measure.experiment import run_experiment
     from torchhound.measure.jobs import load_job
     from torchhound.settings import load_settings
     from torchhound.workspace import Workspace
 
-    workspace = Workspace(load_settings(store))
-    with progress():
+    workspace = Workspace(load_settings(store, json.loads(settings) if settings else None))
+    with progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):
         match job.split("/"):
             case ["experiment", job_id]:
                 run_experiment(load_job(workspace.store, job_id), workspace)
@@ -28,5 +37,9 @@ def run_job(
                 measure(workspace, bisection_id)
             case ["build", bisection_id, commit]:
                 compile_commit(workspace, bisection_id, commit)
+            case ["prepare", request_id]:
+                prepare(workspace, request_id)
+            case ["compare", request_id]:
+                run_experiment(requested_job(workspace.store, request_id), workspace)
             case _:
                 raise typer.BadParameter(f"{job!r} names no kind of job")

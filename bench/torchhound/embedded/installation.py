@@ -4,6 +4,7 @@ import fcntl
 import json
 import logging
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -30,7 +31,7 @@ class AlreadyRunningError(TorchhoundError):
 
 
 class Installation:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, database: str | None = None) -> None:
         try:
             self._version = version("apache-airflow-core")
         except PackageNotFoundError:
@@ -38,6 +39,7 @@ class Installation:
                 "This needs Airflow. Install torchhound with its extra `airflow`."
             ) from None
         self._settings = settings
+        self._database = database
         self.folder = settings.root / "airflow"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)  # it holds the password and the keys
@@ -65,7 +67,7 @@ class Installation:
         return [sys.executable, "-m", "airflow", *arguments]
 
     def variables(self, port: int, scheduled: bool = False) -> dict[str, str]:
-        """Airflow's whole environment. The user's own AIRFLOW variables are meant for another."""
+        """Airflow's whole environment. Of the user's own AIRFLOW variables, only connections are kept."""
         address = f"http://127.0.0.1:{port}"
         options = {
             "CORE__EXECUTOR": "LocalExecutor",
@@ -83,7 +85,11 @@ class Installation:
             "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
             "DAG_PROCESSOR__PARSING_PROCESSES": "1",
         }
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        if self._database:
+            options["DATABASE__SQL_ALCHEMY_CONN"] = self._database
+        variables = {
+            name: value for name, value in os.environ.items() if not re.match("AIRFLOW(?!_CONN_)", name)
+        }
         variables |= {f"AIRFLOW__{name}": value for name, value in options.items()}
         variables |= {"AIRFLOW_HOME": str(self.folder), f"{PREFIX}HOME": str(self._settings.root)}
         variables |= {f"{PREFIX}STORE": self._settings.store_location}
@@ -93,7 +99,7 @@ class Installation:
     def prepare(self, port: int) -> None:
         """Create or upgrade the database, once for each version of Airflow."""
         stamp = self.folder / f"migrated-{self._version}"
-        if not (stamp.exists() and (self.folder / "airflow.db").exists()):
+        if self._database or not (stamp.exists() and (self.folder / "airflow.db").exists()):
             log.info("Setting up Airflow's database")
             done = subprocess.run(
                 self.command("db", "migrate"), env=self.variables(port), capture_output=True, text=True

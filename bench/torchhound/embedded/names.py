@@ -4,6 +4,7 @@ NIGHTLY = "nightly"
 BISECTION = "bisection"
 COMPARE = "compare"
 DAGS = (NIGHTLY, BISECTION, COMPARE)
+DIGEST = "digest"  # only where it is set up
 
 DEVICE_POOL = "torchhound_device"
 BUILD_POOL = "torchhound_builds"

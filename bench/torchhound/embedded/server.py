@@ -12,17 +12,18 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from torchhound.cluster.pools import pools
 from torchhound.embedded.api import Api
 from torchhound.embedded.installation import USER, Installation
-from torchhound.embedded.names import BUILD_POOL, DAGS, DEVICE_POOL
+from torchhound.embedded.names import DAGS
 from torchhound.errors import TorchhoundError
-from torchhound.programs import last_words
+from torchhound.programs import kill_group, last_words
 from torchhound.settings import Settings
 
 log = logging.getLogger(__name__)
 
 # `airflow standalone` would serve task logs on every interface.
-_COMPONENTS = {"api-server": (), "dag-processor": (), "scheduler": ("--skip-serve-logs",)}
+_FLAGS = {"scheduler": ("--skip-serve-logs",), "triggerer": ("--skip-serve-logs",)}
 # Every process that Airflow starts inherits this variable, however it detaches itself.
 _OWNER_VARIABLE = "STARTED_BY_TORCHHOUND"
 _START_SECONDS = 300
@@ -47,22 +48,30 @@ class Server:
                     raise TorchhoundError(f"Airflow's {name} stopped: {said} Its log is {path}")
             time.sleep(seconds)
 
-    def start(self, builders: int) -> None:
+    def start(self, settings: Settings) -> None:
         log.info("Starting Airflow")
-        for name, flags in _COMPONENTS.items():
-            with (self._installation.folder / f"{name}.log").open("wb") as output:
-                self._processes[name] = subprocess.Popen(
-                    self._installation.command(name, *flags),
-                    env=self._variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
+        # Only pods are waited for in the triggerer, and an idle one would still take time from a case.
+        for name in ("api-server", "dag-processor", "scheduler", "triggerer"):
+            if name != "triggerer" or settings.runner == "kubernetes":
+                self.launch(name)
         started = time.time()
         self.wait_until(lambda: self._is_ready(started))
-        self.api.set_pool(DEVICE_POOL, 1)
-        self.api.set_pool(BUILD_POOL, builders)
+        for pool, slots in pools(settings).items():
+            self.api.set_pool(pool, slots)
+
+    def launch(self, name: str) -> None:
+        """Start a component, or kill it and start it again."""
+        if name in self._processes:
+            kill_group(self._processes[name])
+        with (self._installation.folder / f"{name}.log").open("wb") as output:
+            self._processes[name] = subprocess.Popen(
+                self._installation.command(name, *_FLAGS.get(name, ())),
+                env=self._variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
 
     def stop(self) -> None:
         log.info("Stopping Airflow")
@@ -107,16 +116,18 @@ class Server:
 
 
 @contextmanager
-def running(settings: Settings, port: int = 0, scheduled: bool = True) -> Iterator[Server]:
+def running(
+    settings: Settings, port: int = 0, scheduled: bool = True, database: str | None = None
+) -> Iterator[Server]:
     """Airflow, ready for work, on this port or any. Unless `scheduled`, it starts no night itself."""
-    installation = Installation(settings)
+    installation = Installation(settings, database)
     with installation.claim() as address:
         port = _free(port)
         server = Server(installation, port, scheduled)
         print(server.api.address, end="", file=address, flush=True)
         installation.prepare(port)
         try:
-            server.start(settings.bisecting.builders)
+            server.start(settings)
             yield server
         finally:
             server.stop()

@@ -1,12 +1,15 @@
 """The self-check: what comparing a build with itself says about a machine."""
 
+import datetime as dt
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torchhound.judge.incidents import Row
 
 _FALSE = ("regressed", "improved", "broken", "fixed")
+NODE_MEMORY = dt.timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -25,3 +28,17 @@ def self_check(rows: Iterable[Row]) -> SelfCheck:
         false_alarms=sum(verdict.verdict in _FALSE for verdict in verdicts),
         detectable=statistics.median(sizes) if sizes else None,
     )
+
+
+def unfit_nodes(rows: Iterable[Row], night: dt.date) -> list[str]:
+    """Those that failed a self-check on this night, or on two of the seven before. The worst comes first."""
+    failures = defaultdict(set)
+    for row in rows:
+        if (
+            row.role == "self_check"
+            and row.verdict.verdict in _FALSE
+            and night - NODE_MEMORY <= row.night <= night
+        ):
+            failures[row.host].add(row.night)
+    unfit = {host: nights for host, nights in failures.items() if night in nights or len(nights) > 1}
+    return sorted(unfit, key=lambda host: (night not in unfit[host], -len(unfit[host]), host))

@@ -1,15 +1,17 @@
 """The end of a night: its verdicts, and what they mean for incidents and bisections."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchhound.bisection.state import cancel, open_bisection, unfinished
 from torchhound.errors import TorchhoundError
 from torchhound.judge.incidents import Incident, Row, recovery, triage
 from torchhound.judge.self_check import SelfCheck, self_check
-from torchhound.measure.experiment import judge_experiments
+from torchhound.measure.experiment import judge_experiments, read_results
+from torchhound.measure.jobs import Job
 from torchhound.nights.history import recent_rows
 from torchhound.nights.plan import NightRun, Plan, read_plan
+from torchhound.nights.second_look import after_second_look, plan_second_look
 from torchhound.store import Store
 from torchhound.store.incidents import (
     claim_announcement,
@@ -36,18 +38,49 @@ class Night:
         return not self_check(self.rows).false_alarms
 
 
+def second_look(workspace: Workspace, night_run: NightRun) -> list[Job]:
+    """The jobs that must show the night's new signals again, on other nodes, before it is judged."""
+    store, nodes = workspace.store, workspace.settings.target(night_run.target).nodes
+    if nodes == 1 or not (night := _as_measured(store, night_run)).is_sound:
+        return []
+    return plan_second_look(
+        store, night_run, night.plan, night.rows, read_incidents(store, night_run.target), nodes
+    )
+
+
 def judge_night(store: Store, night_run: NightRun) -> Night:
     """Judge the stored samples and write the summary. Of an unsound night, only the self-check is kept."""
-    plan = read_plan(store, night_run)
-    rows = [
-        Row(night_run.night, each.control, each.shards[0].role, verdict, conditions.machine.machine_class)
-        for each in plan.comparisons
-        for verdict, conditions in judge_experiments(store, each.shards)
-    ]
-    if not Night(night_run, plan, rows).is_sound:
-        rows = [row for row in rows if row.role == "self_check"]
+    night = _as_measured(store, night_run)
+    if night.is_sound:
+        rows = after_second_look(store, night_run, night.rows)
+    else:
+        rows = [row for row in night.rows if row.role == "self_check"]
     write_verdicts(store, night_run.target, night_run.night, night_run.run, rows)
+    return replace(night, rows=rows)
+
+
+def _as_measured(store: Store, night_run: NightRun) -> Night:
+    plan = read_plan(store, night_run)
+    rows = []
+    for each in plan.comparisons:
+        seconds = {
+            result.case.name: result.seconds for job in each.shards for result, _ in read_results(store, job)
+        }
+        for verdict, conditions in judge_experiments(store, each.shards):
+            where = conditions.machine.machine_class, conditions.machine.host
+            rows.append(
+                Row(
+                    night_run.night, each.control, each.shards[0].role, verdict, *where, seconds[verdict.case]
+                )
+            )
     return Night(night_run, plan, rows)
+
+
+def is_on_probation(workspace: Workspace, night_run: NightRun) -> bool:
+    """Only a night that passed its self-check has rows of its own."""
+    needed = workspace.settings.target(night_run.target).probation_nights
+    past = recent_rows(workspace.store, night_run.target, night_run.night) if needed else []
+    return len({row.night for row in past if row.role == "night"}) < needed
 
 
 def check_something_ran(night: Night) -> None:
@@ -78,6 +111,9 @@ def update_incidents(store: Store, night: Night) -> list[Incident]:
 
 def raise_alerts(workspace: Workspace, night: Night, incidents: list[Incident]) -> list[Incident]:
     """Open a bisection for each incident that this night opened. Returns those not announced before."""
+    if is_on_probation(workspace, night.run):
+        log.info("%s is on probation: its incidents are recorded, and nobody is told", night.run.target)
+        return []
     jobs = {
         each.control: each.shards[0] for each in night.plan.comparisons if each.shards[0].role != "self_check"
     }

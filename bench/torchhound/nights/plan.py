@@ -9,13 +9,16 @@ from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.follow_ups import FollowUp, follow_ups
-from torchhound.measure.jobs import Job, Selection, completion_key, save_job
+from torchhound.judge.incidents import Row
+from torchhound.judge.self_check import unfit_nodes
+from torchhound.measure.jobs import Job, completion_key, save_job
 from torchhound.models import Model
 from torchhound.nights.history import WINDOW, recent_rows
 from torchhound.store import Store
 from torchhound.store.incidents import read_incidents
 from torchhound.store.records import agree_on, find_record, read_record
-from torchhound.suites.files import suite_reference
+from torchhound.store.verdicts import read_verdicts
+from torchhound.suites.shipping import pack_suite
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -58,13 +61,20 @@ class Plan(Model):
 def is_published(workspace: Workspace, target: str, night: dt.date, now: dt.datetime) -> bool:
     """Whether the night's wheel is there. False means not yet, and NoNightError means never."""
     settings = workspace.settings
-    nights = workspace.mirror(settings.targets[target].variant).nights()
+    midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
+    may_wait = now <= midnight + dt.timedelta(hours=settings.nightly.wait_hours)
+    try:
+        nights = workspace.mirror(settings.targets[target].variant).nights()
+    except TorchhoundError as outage:
+        if not may_wait:
+            raise
+        log.warning("Waiting on. %s", outage)
+        return False
     if night in nights:
         return True
     if later := [other for other in nights if other > night]:
         raise NoNightError(f"There is no wheel for {night}, and {later[0]} already has one.")
-    midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
-    if now > midnight + dt.timedelta(hours=settings.nightly.wait_hours):
+    if not may_wait:
         raise NoNightError(f"No wheel for {night} appeared within {settings.nightly.wait_hours:g} hours.")
     return False
 
@@ -86,14 +96,19 @@ def read_plan(store: Store, night_run: NightRun) -> Plan:
 def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     settings, night = workspace.settings, night_run.night
     target = settings.targets[night_run.target]
-    suite = suite_reference(settings.suite)
+    suite = pack_suite(settings.suite).model_copy(update={"tags": target.tags})
     treatment = resolve(f"nightly:{night}", workspace, target.variant)
     control = max(
         (other for other in workspace.mirror(target.variant).nights() if other < night), default=None
     )
     if control is None:
         raise NoNightError(f"The wheel of {night} is the first one, so it has no control. It is mirrored.")
-    extra = [] if backfill else _feasible(workspace, night_run, _follow_ups(workspace, night_run, control))
+    past = [] if backfill else recent_rows(workspace.store, night_run.target, night)
+    extra = (
+        [] if backfill else _feasible(workspace, night_run, _follow_ups(workspace, night_run, control, past))
+    )
+    durations = {row.verdict.case: row.seconds for row in past if row.role == "night" and row.seconds}
+    avoid = _nodes_to_avoid(workspace, night_run, past)
     wanted = [FollowUp("night", control, None), *extra]
     checks = [FollowUp("self_check", control, ())] if settings.nightly.self_check_cases else []
     weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
@@ -108,12 +123,14 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
             date=night,
             control=older,
             treatment=older if is_check else treatment,
-            selection=Selection(suite=suite, sample=settings.nightly.self_check_cases)
-            if is_check
-            else Selection(suite=suite, names=each.cases),
+            selection=suite.model_copy(
+                update={"sample": settings.nightly.self_check_cases} if is_check else {"names": each.cases}
+            ),
             device=target.device,
             requirements=tuple(map(portable, target.requirements)),
             shards=shards,
+            durations=durations if shards > 1 else {},
+            avoid=avoid,
             comparisons=1 if is_check else len(wanted),
             budget_seconds=settings.nightly.budget_minutes
             * 60
@@ -129,9 +146,17 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     return Plan(control=control, comparisons=tuple(map(comparison, weights)))
 
 
-def _follow_ups(workspace: Workspace, night_run: NightRun, control: dt.date) -> list[FollowUp]:
+def _nodes_to_avoid(workspace: Workspace, night_run: NightRun, past: list[Row]) -> tuple[str, ...]:
+    """Tonight's rows are those of the run that this one takes again. One node always remains."""
+    target, night = night_run.target, night_run.night
+    unfit = unfit_nodes([*past, *read_verdicts(workspace.store, target, night, night)], night)
+    return tuple(unfit[: workspace.settings.targets[target].nodes - 1])
+
+
+def _follow_ups(
+    workspace: Workspace, night_run: NightRun, control: dt.date, past: list[Row]
+) -> list[FollowUp]:
     settings, store = workspace.settings, workspace.store
-    past = recent_rows(store, night_run.target, night_run.night)
     anchor = None
     if _anchor_is_due(
         night_run.night, settings.nightly.anchor_weekday, {(row.night, row.role) for row in past}

@@ -28,7 +28,10 @@ def incidents_text(followed: Sequence[Followed], mutes: Sequence[Mute]) -> Rende
 
 def incidents_markdown(followed: Sequence[Followed], mutes: Sequence[Mute]) -> str:
     rows = [[markdown.code(cell) for cell in _cells(each)] for each in followed]
-    muted = (f"{markdown.code(mute.case)} is muted until {mute.until}." for mute in mutes)
+    muted = (
+        f"{markdown.code(mute.case)} is muted until {mute.until}. {markdown.code(mute.reason)}".strip()
+        for mute in mutes
+    )
     return "\n\n".join(
         (f"**{_tally(followed)}**", *([markdown.table(_HEADER, rows)] if rows else []), *muted)
     )
@@ -89,15 +92,19 @@ def _reason(incident: Incident) -> str:
 
 
 def _cells(followed: Followed) -> tuple[str, ...]:
-    incident, result = followed
+    incident, _ = followed
     worst = incident.signals[0].verdict
     more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""
     summary = f"{worst.case} {change(worst.ratio, None, None, worst.metric) or worst.verdict}{more}"
-    return incident.id, _state(incident), incident.target, str(incident.night), summary, _culprit(result)
+    return incident.id, _state(incident), incident.target, str(incident.night), summary, _culprit(*followed)
 
 
-def _culprit(result: Result | None) -> str:
-    if result is None or result.outcome != "found":
-        return result.outcome.replace("_", " ") if result else ""
+def _culprit(incident: Incident, result: Result | None) -> str:
+    if result is None or (
+        result.outcome == "inconclusive" and incident.state != "open"
+    ):  # as a cancelled one is
+        return ""
+    if result.outcome != "found":
+        return result.outcome.replace("_", " ")
     named = [culprit.commits for culprit in result.culprits]
     return ", ".join(commits[0][:12] if len(commits) == 1 else "a range" for commits in named)

@@ -27,6 +27,9 @@ class FolderStore:
         with self._draft(key, content) as draft:
             draft.replace(self.root / key)
 
+    def delete(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
+
     def read(self, key: str) -> bytes:
         return self._existing(key).read_bytes()
 

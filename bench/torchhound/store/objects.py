@@ -31,6 +31,9 @@ class Store(Protocol):
     def replace(self, key: str, content: bytes) -> None:
         """Write the object whatever is there. Only for summaries, which can be rebuilt."""
 
+    def delete(self, key: str) -> None:
+        """Remove the object if it is there. Results are never removed."""
+
     def read(self, key: str) -> bytes: ...
 
     def download(self, key: str, path: Path) -> None: ...

@@ -1,16 +1,42 @@
 """A store on S3. Credentials, region and endpoint come from boto3's usual sources."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import boto3
+from boto3.exceptions import Boto3Error
+from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
+from tenacity import (
+    Retrying,
+    retry,
+    retry_if_exception,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_random_exponential,
+)
 
 from torchhound.errors import TorchhoundError
 from torchhound.store.objects import MissingObjectError, reader
+
+# The classic client sends through ours, and so through the hook that makes the upload conditional.
+_IN_PARTS = TransferConfig(
+    multipart_threshold=16 << 20, multipart_chunksize=16 << 20, preferred_transfer_client="classic"
+)
+
+
+def _only_if_absent(params: dict[str, Any], **_: Any) -> None:
+    params["IfNoneMatch"] = "*"
 
 
 def _code(error: BaseException) -> str | None:
@@ -24,24 +50,43 @@ class S3Store:
         self._prefix = f"{prefix}/" if prefix else ""
         with self._errors(""):  # boto3's default session is not safe across threads
             self._client = boto3.Session().client("s3", config=Config(retries={"mode": "standard"}))
+        self._client.meta.events.register("provide-client-params.s3.CompleteMultipartUpload", _only_if_absent)
 
     def create(self, key: str, content: bytes | Path) -> bool:
+        writer = {"writer": uuid.uuid4().hex}
         with self._errors(key):
             try:
-                self._put_if_absent(key, content)
+                self._put_if_absent(key, content, writer)
             except ClientError as error:
-                if _code(error) == "PreconditionFailed":
-                    return False
-                raise
+                if _code(error) != "PreconditionFailed":
+                    raise
+                # When the answer to a write is lost, its retry finds the key taken, by ourselves.
+                return bool(error.response["ResponseMetadata"].get("RetryAttempts")) and (
+                    self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["Metadata"]
+                    == writer
+                )
         return True
 
     def replace(self, key: str, content: bytes) -> None:
         with self._errors(key):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content)
 
+    def delete(self, key: str) -> None:
+        with self._errors(key):
+            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
     def read(self, key: str) -> bytes:
         with self._errors(key):
-            return self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
+            for attempt in Retrying(
+                retry=retry_if_exception_type(
+                    (ResponseStreamingError, IncompleteReadError, ReadTimeoutError)
+                ),
+                stop=stop_after_attempt(3),
+                reraise=True,
+            ):
+                with attempt:  # boto3 retries a request, but not a body that breaks off
+                    body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
+        return body
 
     def download(self, key: str, path: Path) -> None:
         with self._errors(key):
@@ -70,15 +115,19 @@ class S3Store:
         wait=wait_random_exponential(0.1),
         reraise=True,
     )
-    def _put_if_absent(self, key: str, content: bytes | Path) -> None:
+    def _put_if_absent(self, key: str, content: bytes | Path, metadata: dict[str, str]) -> None:
+        bucket, key = self._bucket, self._prefix + key
         with reader(content) as body:
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=body, IfNoneMatch="*")
+            if isinstance(content, Path) and content.stat().st_size >= _IN_PARTS.multipart_threshold:
+                self._client.upload_fileobj(body, bucket, key, {"Metadata": metadata}, Config=_IN_PARTS)
+            else:
+                self._client.put_object(Bucket=bucket, Key=key, Body=body, Metadata=metadata, IfNoneMatch="*")
 
     @contextmanager
     def _errors(self, key: str) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError) as error:
+        except (Boto3Error, BotoCoreError, ClientError) as error:
             if _code(error) in {"NoSuchKey", "404"}:
                 raise MissingObjectError(self.location, key) from error
             raise TorchhoundError(f"Cannot use the store {self.location}: {error}") from error

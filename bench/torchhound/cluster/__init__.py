@@ -1,0 +1,1 @@
+"""Jobs as Kubernetes pods. The pod runner starts them."""

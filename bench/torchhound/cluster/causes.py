@@ -1,0 +1,42 @@
+"""Why a pod did not finish, in one line."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torchhound.programs import last_words
+
+_HINTS = {
+    "OOMKilled": "Give the pod more memory.",
+    "DeadlineExceeded": "Give the pod more hours, or the target more shards.",
+    "Unschedulable": "Check the pod's resources, node selector and tolerations.",
+}
+
+
+def cause_of(status: Mapping[str, Any]) -> str:
+    """From a pod's `status`, as the API gives it. The cluster's reasons come before the job's last words."""
+    for reason, message in _reasons(status):
+        parts = (f"{reason}:" if message else f"{reason}.", message, _HINTS.get(reason))
+        return " ".join(filter(None, parts))
+    return f"It is still {status.get('phase', 'Pending')}."
+
+
+def _reasons(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "reason" in status:
+        yield status["reason"], status.get("message", "")
+    for condition in status.get("conditions", ()):
+        if (condition["type"], condition["status"]) in {
+            ("DisruptionTarget", "True"),
+            ("PodScheduled", "False"),
+        }:
+            yield condition.get("reason", condition["type"]), condition.get("message", "")
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        if waiting := container["state"].get("waiting"):
+            yield waiting.get("reason", "Waiting"), waiting.get("message", "")
+        elif (ended := container["state"].get("terminated")) and ended["exitCode"]:
+            code, reason = ended["exitCode"], ended.get("reason", "Error")
+            if reason == "OOMKilled":
+                yield reason, ""
+            elif code > 128:
+                yield f"Killed by signal {code - 128}", ""
+            else:
+                yield f"Exit status {code}", last_words(ended.get("message", ""), lines=1)

@@ -1,0 +1,163 @@
+"""The pod that does an order."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from torchhound.builds.commits import public_location
+from torchhound.builds.downloads import without_secrets
+from torchhound.cluster.orders import Order
+from torchhound.cluster.settings import Access, BenchmarkPod, Placement
+from torchhound.errors import TorchhoundError
+from torchhound.measure.machine import NODE_VARIABLE
+from torchhound.settings import PREFIX, Settings
+
+Manifest = dict[str, Any]
+
+CONTAINER = "base"
+GPU = "nvidia.com/gpu"
+_HOME = "/var/lib/torchhound"
+_USER = 1000
+# What a job needs beyond its stored description.
+_SHARED = {"package", "cache_gb", "recipe", "measuring", "judging"}
+# The share of its memory that a pod keeps free. Each retry keeps more, in case that was why it failed.
+_MEMORY_MARGIN, _MOST_MEMORY_MARGIN = 0.1, 0.4
+
+
+def pod_manifest(settings: Settings, order: Order, attempt: int = 1) -> Manifest:
+    cluster, pull_request = settings.kubernetes, order.get("pull_request")
+    access: Access = cluster.pull_requests if pull_request else cluster
+    placement = _placement(settings, order["target"])
+    arguments = ["run-job", order["job"], "--settings", _pod_settings(settings, pull_request)]
+    resources = {"cpu": str(placement.cpu), "memory": placement.memory}
+    volumes = {_HOME: ({} if pull_request else cluster.cache_volume) or {"emptyDir": {}}}
+    volumes["/tmp"] = {"emptyDir": {}}
+    tolerations = list(placement.tolerations)
+    if isinstance(placement, BenchmarkPod):
+        arguments += ["--memory-margin", f"{min(_MEMORY_MARGIN * attempt, _MOST_MEMORY_MARGIN):.2f}"]
+        volumes["/dev/shm"] = {"emptyDir": {"medium": "Memory", "sizeLimit": placement.shared_memory}}
+        if placement.gpus:
+            resources[GPU] = str(placement.gpus)
+            tolerations.append({"key": GPU, "operator": "Exists", "effect": "NoSchedule"})
+    variables = {
+        "HOME": "/tmp",
+        f"{PREFIX}HOME": _HOME,
+        "MAX_JOBS": str(placement.cpu),
+        "AWS_MAX_ATTEMPTS": "10",  # about a minute, which outlasts a restart of the server
+        **cluster.variables,
+    }
+    names = {path: Path(path).name for path in volumes}
+    container = {
+        "name": CONTAINER,
+        "image": placement.image or cluster.image,
+        "args": list(map(_literal, arguments)),
+        "env": [
+            {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            *({"name": name, "value": _literal(value)} for name, value in variables.items()),
+        ],
+        "envFrom": [{"secretRef": {"name": access.secret}}] if access.secret else [],
+        "resources": {"requests": resources, "limits": dict(resources)},
+        "volumeMounts": [{"name": name, "mountPath": path} for path, name in names.items()],
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "namespace": cluster.namespace,
+            "labels": {
+                "app.kubernetes.io/name": "torchhound",
+                "app.kubernetes.io/component": "benchmark" if order["target"] else "build",
+                "torchhound/trusted": str(not pull_request).lower(),
+            },
+            "annotations": {
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+                "karpenter.sh/do-not-disrupt": "true",
+            },
+        },
+        "spec": {
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": math.ceil(placement.hours * 3600),
+            "serviceAccountName": access.service_account,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "nodeSelector": placement.node_selector,
+            "tolerations": tolerations,
+            "securityContext": {
+                "runAsNonRoot": True,
+                **dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), _USER),
+                "fsGroupChangePolicy": "OnRootMismatch",  # a cache holds a million files
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+            "volumes": [{"name": names[path], **source} for path, source in volumes.items()],
+        },
+    }
+    pod = _merge(pod, _template(access.template)) if access.template else pod
+    _keep_off(pod, order.get("avoid", []))
+    return pod
+
+
+def _placement(settings: Settings, name: str | None) -> Placement:
+    if name is None:
+        return settings.kubernetes.builder
+    target = settings.target(name)
+    gpus = int(target.device != "cpu") if target.pod.gpus is None else target.pod.gpus
+    return target.pod.model_copy(update={"gpus": gpus})
+
+
+def _pod_settings(settings: Settings, pull_request: int | None) -> str:
+    """Without passwords: a pod gets those from its Secret, whose variables win over this."""
+    targets = {
+        name: target.model_dump(include={"variant", "device"}) for name, target in settings.targets.items()
+    }
+    places = {
+        "store": settings.store_for(pull_request),
+        "index_url": without_secrets(settings.index_url),
+        "repo": settings.repo and public_location(settings.repo),
+    }
+    shared = settings.model_dump(mode="json", include=_SHARED, exclude_defaults=True)
+    return json.dumps(shared | places | {"targets": targets})
+
+
+def _literal(text: str) -> str:
+    """Kubernetes expands $(NAME), and reads $$ as $."""
+    return text.replace("$", "$$")
+
+
+def _template(path: str) -> Manifest:
+    try:
+        template = yaml.safe_load(Path(path).read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise TorchhoundError(f"Cannot read the pod template {path}: {error}") from error
+    if not isinstance(template, dict) or not template.keys() & {"metadata", "spec"}:
+        raise TorchhoundError(f"The pod template {path} is not a pod: it has no metadata and no spec.")
+    return template
+
+
+def _merge(ours: Any, theirs: Any) -> Any:
+    """Tables merge by key and lists by `name`. Elsewhere theirs wins, and null removes."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        merged = ours | {key: _merge(ours.get(key), value) for key, value in theirs.items()}
+        return {key: value for key, value in merged.items() if value is not None}
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return list(_merge(_by_name(ours), _by_name(theirs)).values())
+    return theirs
+
+
+def _by_name(items: list[Any]) -> dict[str, Any]:
+    return {item.get("name", repr(item)) if isinstance(item, dict) else repr(item): item for item in items}
+
+
+def _keep_off(pod: Manifest, nodes: list[str]) -> None:
+    """A node needs to match only one term, so each of the template's terms gets the exclusions."""
+    if not nodes:
+        return
+    affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    exclusions = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        term["matchFields"] = [*term.get("matchFields", []), *exclusions]

@@ -1,0 +1,98 @@
+"""The cluster, as these credentials see it, and Airflow's pools."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from torchhound.cluster.manifest import pod_manifest
+from torchhound.cluster.orders import Order
+from torchhound.cluster.pools import pools
+from torchhound.doctor.findings import Finding, attempt
+from torchhound.programs import run
+from torchhound.settings import Settings
+
+# What the pod runner does, as docker/kubernetes/rbac.yaml allows it.
+_RIGHTS = {
+    "pods": ("create", "get", "list", "patch", "delete"),
+    "pods/log": ("get",),
+    "events": ("list", "watch"),
+}
+_SECONDS = 10
+
+
+def check_cluster(settings: Settings) -> Iterator[Finding]:
+    if settings.runner == "kubernetes":
+        advice = "Install the extra `airflow`, and run this in Airflow's scheduler or with its KUBECONFIG."
+        yield from attempt("cluster", partial(_cluster, settings), advice)
+    if any(name == "AIRFLOW_HOME" or name.startswith("AIRFLOW__DATABASE__") for name in os.environ):
+        yield from attempt("pools", partial(_pools, settings), "See whether `airflow pools list` works.")
+    else:
+        advice = "`torchhound up` makes its own. For another Airflow, run this where its variables are set."
+        yield Finding("skipped", "pools", "No variable names an Airflow", advice)
+
+
+def _cluster(settings: Settings) -> Iterator[Finding]:
+    from kubernetes import client, config
+
+    if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+        config.load_incluster_config()
+    else:
+        config.load_kube_config()
+    if not settings.store_location.startswith("s3://"):
+        yield Finding(
+            "problem", "cluster", "Pods cannot reach a folder", "Set `store` to s3://bucket/prefix."
+        )
+    if lacking := list(_lacking_rights(client.AuthorizationV1Api(), settings.kubernetes.namespace)):
+        fact = f"These credentials may not {', '.join(lacking)} in {settings.kubernetes.namespace}"
+        yield Finding("problem", "cluster", fact, "Apply docker/kubernetes/rbac.yaml.")
+    orders: list[Order] = [
+        *({"job": "", "label": name, "target": name} for name in settings.targets),
+        {"job": "", "label": "a build", "target": None},
+    ]
+    if settings.kubernetes.pull_requests.store:
+        orders.append({"job": "", "label": "a pull request", "target": None, "pull_request": 1})
+    for order in orders:
+        pod = pod_manifest(settings, order)
+        pod["metadata"]["name"] = "torchhound-doctor"
+        try:
+            client.CoreV1Api().create_namespaced_pod(
+                pod["metadata"]["namespace"], pod, dry_run="All", _request_timeout=_SECONDS
+            )
+        except client.ApiException as refusal:
+            fact = f"The pod for {order['label']} is refused: {json.loads(refusal.body)['message']}"
+            yield Finding(
+                "problem", "cluster", fact, "Fix the settings under `kubernetes` or the target's `pod`."
+            )
+        else:
+            yield Finding("ok", "cluster", f"The pod for {order['label']} passes a dry run")
+
+
+def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
+    for name, verbs in _RIGHTS.items():
+        resource, _, part = name.partition("/")
+        for verb in verbs:
+            asked = {"namespace": namespace, "verb": verb, "resource": resource, "subresource": part}
+            review = api.create_self_subject_access_review(
+                {"spec": {"resourceAttributes": asked}}, _request_timeout=_SECONDS
+            )
+            if not review.status.allowed:
+                yield f"{verb} {name}"
+
+
+def _pools(settings: Settings) -> Iterator[Finding]:
+    listing = run(
+        [sys.executable, "-m", "airflow", "pools", "list", "--output", "json"], "Cannot list the pools"
+    )
+    found = {pool["pool"]: pool for pool in json.loads(listing.splitlines()[-1])}  # after Airflow's own log
+    advice = "Run `torchhound pools > pools.json && airflow pools import pools.json`."
+    for name, slots in pools(settings).items():
+        if name not in found:
+            yield Finding("problem", "pools", f"{name} is missing, so its tasks will wait for ever", advice)
+        elif (int(found[name]["slots"]), str(found[name]["include_deferred"])) != (slots, "True"):
+            fact = f"{name} must count deferred tasks, and have {slots} as its slots"
+            yield Finding("warning", "pools", fact, advice)
+        else:
+            yield Finding("ok", "pools", name)

@@ -1,0 +1,90 @@
+"""The suite, the index, the repository and the store."""
+
+import datetime as dt
+import pkgutil
+import shutil
+import uuid
+from collections.abc import Iterator
+from functools import partial
+
+from torchhound.builds.commits import public_location
+from torchhound.builds.index import fitting_wheels, read_index
+from torchhound.doctor.findings import Finding, attempt
+from torchhound.programs import run
+from torchhound.settings import Settings, settings_file
+from torchhound.store import open_store
+from torchhound.suites.files import find_suite
+
+_STALE_DAYS = 3
+
+
+def check_services(settings: Settings) -> Iterator[Finding]:
+    yield Finding("ok", "settings", f"Read from {path}" if (path := settings_file()) else "The defaults")
+    yield from attempt("suite", partial(_suite, settings), "Fix the file, or the setting `suite`.")
+    for variant in sorted({target.variant for target in settings.targets.values()}):
+        advice = "Check `index_url`, the target's `variant`, and this machine's network."
+        yield from attempt("index", partial(_index, settings, variant), advice)
+    yield from attempt("repo", partial(_repo, settings), "Check the setting `repo`, and git's credentials.")
+    for location in filter(None, (settings.store_location, settings.kubernetes.pull_requests.store)):
+        advice = "Check that it exists, and that these credentials may list, read, write and delete in it."
+        yield from attempt("store", partial(_store, location), advice)
+    yield from attempt("notices", partial(_notices, settings), "Install its provider, or fix its path.")
+
+
+def _suite(settings: Settings) -> Iterator[Finding]:
+    find_suite(settings.suite)
+    yield Finding("ok", "suite", settings.suite)
+
+
+def _index(settings: Settings, variant: str) -> Iterator[Finding]:
+    nights = fitting_wheels(
+        read_index(settings.index_url, variant, settings.package), settings.package, variant
+    )
+    if not nights:
+        fact = f"{variant} has no nightly of {settings.package} that fits this Python"
+        yield Finding("problem", "index", fact, "Choose a variant that is still built, or another Python.")
+    elif (age := (dt.datetime.now(dt.UTC).date() - max(nights)).days) > _STALE_DAYS:
+        fact = f"The newest wheel of {variant} is {age} days old"
+        yield Finding("warning", "index", fact, "See whether PyTorch has retired this variant.")
+    else:
+        yield Finding("ok", "index", f"{variant} has {len(nights)} nights, up to {max(nights)}")
+
+
+def _repo(settings: Settings) -> Iterator[Finding]:
+    if shutil.which("git") is None:
+        yield Finding("problem", "repo", "git is not installed", "Install it: bisections need it.")
+    elif settings.repo is None:
+        yield Finding(
+            "warning", "repo", "A bisection will end between two wheels", "Set `repo` to name commits."
+        )
+    else:
+        where = public_location(settings.repo)
+        run(
+            ["git", "ls-remote", "--", settings.repo, "HEAD"],
+            f"Cannot read {where}",
+            {"GIT_TERMINAL_PROMPT": "0"},
+        )
+        yield Finding("ok", "repo", where)
+
+
+def _store(location: str) -> Iterator[Finding]:
+    store, key = open_store(location), f"probes/{uuid.uuid4().hex}"
+    store.create(key, b"first")
+    try:
+        is_sound = not store.create(key, b"second") and store.read(key) == b"first" and store.keys(key)
+    finally:
+        store.delete(key)
+    if is_sound:
+        yield Finding("ok", "store", store.location)
+    else:
+        fact = f"{location} lets a second writer replace an object"
+        yield Finding("problem", "store", fact, "Use a server that supports If-None-Match on writes.")
+
+
+def _notices(settings: Settings) -> Iterator[Finding]:
+    for each in settings.notices.notifiers:
+        pkgutil.resolve_name(each.notifier)(**each.arguments)
+        yield Finding("ok", "notices", each.notifier)
+    if not settings.notices.notifiers:
+        fact = "Nobody is told of a late or failed night"
+        yield Finding("warning", "notices", fact, "Add a notifier to `notices.notifiers`.")

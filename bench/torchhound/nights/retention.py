@@ -1,0 +1,46 @@
+"""Which mirrored wheels may go."""
+
+import datetime as dt
+import logging
+from collections.abc import Iterable, Iterator
+
+from torchhound.judge.follow_ups import last_good
+from torchhound.nights.history import recent_rows
+from torchhound.store.incidents import read_incidents
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def prune_mirror(workspace: Workspace, variant: str, night: dt.date) -> list[dt.date]:
+    """Delete the variant's wheels that are older than `keep_days` and that nothing needs."""
+    settings, mirror = workspace.settings, workspace.mirror(variant)
+    mirrored = sorted(mirror.mirrored())
+    oldest = night - dt.timedelta(days=settings.nightly.keep_days)
+    kept = {settings.nightly.anchor, *first_of_each_quarter(mirrored)}
+    old = [each for each in mirrored if each < oldest and each not in kept]
+    for name, target in settings.targets.items():
+        if old and target.variant == variant:
+            spans = list(_needed(workspace, name, night))
+            old = [each for each in old if not any(first <= each <= last for first, last in spans)]
+    for each in old:
+        log.info("Deleting the mirrored wheel of %s", each)
+        mirror.forget(each)
+    return old
+
+
+def first_of_each_quarter(nights: Iterable[dt.date]) -> list[dt.date]:
+    """The very first is among them, and that is the default anchor."""
+    firsts = {(night.year, (night.month - 1) // 3): night for night in sorted(nights, reverse=True)}
+    return sorted(firsts.values())
+
+
+def _needed(workspace: Workspace, target: str, night: dt.date) -> Iterator[tuple[dt.date, dt.date]]:
+    incidents = read_incidents(workspace.store, target)
+    for incident in incidents:
+        if incident.state == "open":  # its bisection may use any wheel in between
+            yield min(signal.control for signal in incident.signals), incident.night
+        elif incident.acceptance:
+            yield incident.acceptance.baseline, incident.acceptance.baseline
+    past = recent_rows(workspace.store, target, night + dt.timedelta(days=1))
+    yield from ((good, good) for good in last_good(past, incidents).values())

@@ -1,0 +1,74 @@
+"""A second look at each new signal, on another node, for a target that has several."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torchhound.judge.incidents import Incident, Row
+from torchhound.measure.experiment import judge_experiments
+from torchhound.measure.jobs import Job, save_job
+from torchhound.models import Model
+from torchhound.nights.plan import NightRun, Plan, PlannedComparison
+from torchhound.store import Store
+from torchhound.store.records import agree_on, find_record
+
+
+class _SecondLook(Model):
+    comparisons: tuple[PlannedComparison, ...]
+
+
+def plan_second_look(
+    store: Store, run: NightRun, plan: Plan, rows: Sequence[Row], incidents: Sequence[Incident], nodes: int
+) -> list[Job]:
+    """Store a job for the new signals of each node, which must run on another."""
+    news = [
+        row
+        for row in rows
+        if row.verdict.is_signal and not any(incident.explains(row) for incident in incidents)
+    ]
+    look = agree_on(store, _key(run), _SecondLook(comparisons=tuple(_comparisons(plan, news, nodes))))
+    return [save_job(store, each.shards[0]) for each in look.comparisons]
+
+
+def after_second_look(store: Store, run: NightRun, rows: Sequence[Row]) -> list[Row]:
+    """A signal that the second node did not show is inconclusive, so the next night measures it again."""
+    look = find_record(store, _key(run), _SecondLook)
+    shown: dict[tuple[str, dt.date, str], set[str]] = {}
+    hosts = {}
+    for each in look.comparisons if look else ():
+        for verdict, conditions in judge_experiments(store, each.shards):
+            case = each.shards[0].role, each.control, verdict.case
+            shown.setdefault(case, set()).update([verdict.kind] if verdict.is_signal else [])
+            hosts[case] = conditions.machine.host
+
+    def checked(row: Row) -> Row:
+        case = row.role, row.control, row.verdict.case
+        if not row.verdict.is_signal or case not in shown or row.verdict.kind in shown[case]:
+            return row
+        detail = f"{row.verdict.verdict} on {row.host}, but not on {hosts[case]}"
+        return replace(row, verdict=replace(row.verdict, verdict="inconclusive", detail=detail))
+
+    return list(map(checked, rows))
+
+
+def _comparisons(plan: Plan, news: Sequence[Row], nodes: int) -> Iterator[PlannedComparison]:
+    for each in plan.comparisons:
+        first = each.shards[0]
+        cases = defaultdict(set)
+        for row in news:
+            if (row.role, row.control) == (first.role, each.control):
+                cases[row.host].add(row.verdict.case)
+        for host, names in sorted(cases.items()):
+            changes = {
+                "run": f"{first.run}, second look",
+                "selection": first.selection.model_copy(update={"names": tuple(sorted(names))}),
+                "shards": 1,
+                "comparisons": 1,
+                "avoid": tuple(dict.fromkeys((host, *first.avoid)))[: nodes - 1],
+            }
+            yield PlannedComparison(control=each.control, shards=(first.model_copy(update=changes),))
+
+
+def _key(run: NightRun) -> str:
+    return f"second_looks/{run.key.removeprefix('nights/')}"

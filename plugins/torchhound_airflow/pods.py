@@ -1,0 +1,50 @@
+"""Does an order in a pod, and waits for it in the triggerer."""
+
+from typing import Any
+
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundException
+from airflow.sdk.exceptions import AirflowException
+
+from torchhound.cluster.causes import cause_of
+from torchhound.cluster.manifest import pod_manifest
+from torchhound.cluster.orders import Order
+from torchhound.errors import TorchhoundError
+from torchhound.settings import load_settings
+
+_LOG_SECONDS = 30
+
+
+class PodOperator(KubernetesPodOperator):
+    def __init__(self, *, order: Order, **arguments: Any) -> None:
+        cluster = load_settings().kubernetes
+        super().__init__(
+            kubernetes_conn_id=cluster.connection,
+            deferrable=True,
+            schedule_timeout_seconds=round(cluster.schedule_minutes * 60),
+            startup_timeout_seconds=round(cluster.start_minutes * 60),
+            startup_check_interval_seconds=2,
+            logging_interval=_LOG_SECONDS,
+            termination_message_policy="FallbackToLogsOnError",
+            log_pod_spec_on_failure=False,
+            **arguments,
+        )
+        self.order = order
+
+    def execute(self, context: Any) -> None:
+        # Set here, after Airflow has rendered its templates, so that no setting is taken for one.
+        self.pod_template_dict = pod_manifest(load_settings(), self.order, context["ti"].try_number)
+        super().execute(context)
+
+    def trigger_reentry(self, context: Any, event: dict[str, Any]) -> None:
+        """The provider deletes the pod however it ended. This adds why it did."""
+        try:
+            super().trigger_reentry(context, event)
+        except (AirflowException, PodNotFoundException) as error:
+            raise TorchhoundError(f"The pod {event['name']} did not finish. {self._cause()}") from error
+
+    def _cause(self) -> str:
+        if self.pod is None:
+            return "It was evicted or deleted."
+        pod = self.client.api_client.sanitize_for_serialization(self.pod)
+        return cause_of(pod["status"])

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Run the tests marked `cluster`: run.sh PYTEST [ARGUMENT...]
+# With TEST_KUBECONFIG set they take that cluster. Otherwise this starts one, if the machine allows it.
+set -euo pipefail
+here=$(dirname "$(readlink -f "$0")")
+tests=("$@" -m cluster)
+
+can_start() { [ "$(id -u)" = 0 ] && [ -d /sys/fs/cgroup/memory ] && hash apt-get micromamba 2>/dev/null; }
+if [ -n "${TEST_KUBECONFIG:-}" ] || ! can_start; then exec "${tests[@]}"; fi
+
+export CLUSTER_NAME=torchhound$$ CLUSTER_HOME=/tmp/torchhound$$
+trap '"$here/cluster.sh" down; rm -rf --one-file-system "$CLUSTER_HOME"' EXIT
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah debootstrap postgresql >/dev/null
+"$here/cluster.sh" install
+unshare --mount "$here/images.sh" "$CLUSTER_HOME/images"
+"$here/cluster.sh" up
+"$here/cluster.sh" gpus 1
+for image in runner builder; do "$here/cluster.sh" ctr images import "$CLUSTER_HOME/images/$image.tar" >/dev/null; done
+"$here/cluster.sh" run env TEST_KUBECONFIG="$CLUSTER_HOME/state/kubeconfig" TEST_HOST=10.88.0.1 \
+  PATH="$PATH:$CLUSTER_HOME/tools/bin" "${tests[@]}"

@@ -1,0 +1,122 @@
+import json
+
+import pytest
+
+from torchhound.cluster.causes import cause_of
+from torchhound.cluster.manifest import GPU, pod_manifest
+from torchhound.cluster.pools import pools
+from torchhound.errors import TorchhoundError
+from torchhound.settings import load_settings
+
+SETTINGS = """
+runner = "kubernetes"
+store = "s3://nights"
+repo = "https://user:hunter2@example.invalid/pytorch"
+recipe.command = "make -j$(nproc) PID=$$ {{ ds }}"
+targets.cpu = {}
+targets.h100 = { device = "cuda", nodes = 3, pod = { node_selector = { gpu = "h100" } } }
+"""
+
+
+@pytest.fixture
+def settings(tmp_path):
+    def load(more=""):
+        (tmp_path / "torchhound.toml").write_text(SETTINGS + more)
+        return load_settings()
+
+    return load
+
+
+def order(target, **more):
+    return {"job": "experiment/1", "label": "", "target": target, **more}
+
+
+def container(pod):
+    return pod["spec"]["containers"][0]
+
+
+@pytest.mark.parametrize(("target", "gpus"), [("h100", "1"), ("cpu", None), (None, None)])
+def test_only_a_cuda_target_asks_for_a_gpu(settings, target, gpus):
+    resources = container(pod_manifest(settings(), order(target)))["resources"]
+    assert resources["requests"] == resources["limits"]
+    assert resources["limits"].get(GPU) == gpus
+
+
+def test_the_pod_gets_the_settings_as_written_but_for_passwords(settings):
+    arguments = container(pod_manifest(settings(), order(None)))["args"]
+    as_received = arguments[arguments.index("--settings") + 1].replace("$$", "$")
+
+    in_pod = load_settings(values=json.loads(as_received))
+
+    assert in_pod.recipe == settings().recipe
+    assert in_pod.repo == "https://example.invalid/pytorch"
+    assert in_pod.target_for("cuda").device == "cuda"
+
+
+def test_a_template_adds_and_overrides_and_each_of_its_terms_avoids_the_nodes(settings, tmp_path):
+    (tmp_path / "pod.yaml").write_text("""
+spec:
+  securityContext: {runAsUser: null}
+  containers:
+    - {name: base, env: [{name: HOME, value: /home}, {name: EXTRA, value: "1"}]}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions: [{key: zone, operator: In, values: [a]}]
+          - matchExpressions: [{key: zone, operator: In, values: [b]}]
+""")
+    pod = pod_manifest(settings('kubernetes.template = "pod.yaml"'), order("h100", avoid=["one", "two"]))
+
+    variables = [(each["name"], each.get("value")) for each in container(pod)["env"]]
+    assert {("HOME", "/home"), ("EXTRA", "1"), ("MAX_JOBS", "8")} <= set(variables)
+    assert len(dict(variables)) == len(variables)
+    assert "runAsUser" not in pod["spec"]["securityContext"]
+    assert pod["spec"]["nodeSelector"] == {"gpu": "h100"}
+    (required,) = pod["spec"]["affinity"]["nodeAffinity"].values()
+    avoided = [[each["values"] for each in term["matchFields"]] for term in required["nodeSelectorTerms"]]
+    assert avoided == [[["one"], ["two"]]] * 2
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("", "must run apart"),
+        ('kubernetes.pull_requests.store = "s3://nights/pulls"', "another bucket"),
+        (
+            'kubernetes = { secret = "a", pull_requests = { store = "s3://pulls", secret = "a" } }',
+            "of its own",
+        ),
+        ('kubernetes.pull_requests = { store = "s3://pulls", template = "none.yaml" }', "none.yaml"),
+    ],
+)
+def test_a_pull_request_shares_nothing(settings, more, message):
+    with pytest.raises(TorchhoundError, match=message):
+        pod_manifest(settings(more), order("cpu", pull_request=7))
+
+
+def test_each_target_has_a_pool_only_in_pods(settings, monkeypatch):
+    assert pools(settings()) == {
+        "torchhound_device_cpu": 1,
+        "torchhound_device_h100": 3,
+        "torchhound_builds": 1,
+    }
+    local = settings().model_copy(update={"runner": "local"})
+    assert pools(local) == {"torchhound_device": 1, "torchhound_builds": 1}
+
+
+def ended(**terminated):
+    return {"containerStatuses": [{"state": {"terminated": terminated}}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [
+        (ended(exitCode=137, reason="OOMKilled"), "OOMKilled. Give the pod more memory."),
+        (ended(exitCode=2, message="Pair 1\ntorchhound: No store\n"), "Exit status 2: torchhound: No store"),
+        (ended(exitCode=137) | {"reason": "Evicted", "message": "Low on disk."}, "Evicted: Low on disk."),
+        ({"phase": "Running"}, "It is still Running."),
+    ],
+)
+def test_the_cause(status, cause):
+    assert cause_of(status) == cause
