@@ -202,6 +202,7 @@ def test_a_command_with_no_page_refuses_html(cli):
         (b" \r\n", "is empty"),
         (b'{"name": "a", "metrics": {"a_lat', "cut off"),
         (b"\x1f\x8b\x08\x00\xff\xfe", "not UTF-8"),
+        ('{"name": "a"}'.encode("utf-16"), "save it as UTF-8"),
         (b"<html>", "no result of a known kind"),
         (b'[{"repo": "a"}]', "no result of a known kind"),
         (b'{"name": "a", "metrics": {}}', "no measurement"),

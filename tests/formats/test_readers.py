@@ -177,9 +177,8 @@ def test_oneflows_comment_compares_it_with_pytorch(compare):
     assert (done.report["device"], done.rows[0]["control"], done.rows[0]["treatment"]) == ("Card", 0.1, 0.15)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_from_windows_gives_the_same_run(encoding):
+def test_a_file_from_windows_gives_the_same_run():
     clean = metrics("run.json", {"é_latency": 2})
     text = json.dumps(json.loads(clean.read_text()), indent="\t", ensure_ascii=False)
-    Path("a b's.TXT").write_text(f"\n{text}\n\n", encoding, newline="\r\n")
+    Path("a b's.TXT").write_text(f"\n{text}\n\n", "utf-8-sig", newline="\r\n")
     assert read_runs(Path("a b's.TXT")) == read_runs(clean)

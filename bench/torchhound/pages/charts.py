@@ -227,11 +227,12 @@ def _tone() -> alt.Color:
 
 
 def _dots(chart: alt.Chart, size: int = 60) -> alt.Chart:
-    return chart.mark_circle(size=size, opacity=1, aria=True).encode(color=_tone(), description="about:N")
+    marks: alt.Chart = chart.mark_circle(size=size, opacity=1, aria=True)
+    return marks.encode(color=_tone(), description="about:N")
 
 
 def _crosses(rows: Sequence[dict[str, Any]], color: str, y: int) -> alt.Chart:
-    marks = _chart(rows).mark_point(
+    marks: alt.Chart = _chart(rows).mark_point(
         shape="cross", angle=45, filled=True, size=90, color=color, y=y, aria=True
     )
     return marks.encode(description="about:N")

@@ -119,7 +119,9 @@ def read_comparisons(snapshot: Snapshot, run: Run) -> list[Compared]:
 
 def read_samples(snapshot: Snapshot, compared: Compared, case: str) -> tuple[CaseResult, Conditions] | None:
     job = next((job for job in compared.shards if has_result(snapshot, job, case)), None)
-    return job and snapshot.attempt(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
+    if job is None:
+        return None
+    return snapshot.attempt(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
 
 
 def _packages(snapshot: Snapshot, compared: Compared) -> list[str]:
