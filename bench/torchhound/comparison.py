@@ -34,8 +34,10 @@ class Comparison:
 
     @property
     def binding(self) -> list[Verdict]:
-        """Another framework is expected to differ in time and memory, so there only failures count."""
-        return [row for row in self.verdicts if row.kind == "failure" or not self.is_across_frameworks]
+        """Another framework is expected to differ in time and memory, so only cases with no time count."""
+        if not self.is_across_frameworks:
+            return self.verdicts
+        return [row for row in self.verdicts if row.kind in ("failure", "time") and row.ratio is None]
 
     @property
     def signals(self) -> list[Verdict]:

@@ -3,8 +3,10 @@ import sys
 
 import pytest
 
-from tests import toy
+from tests import in_process, toy
 from tests.measure.test_pairs import TENSOR
+
+cli = in_process.cli
 
 SUITE = """
 def bench_step(torch):
@@ -65,6 +67,24 @@ def test_a_crash_still_fails_and_an_unsupported_case_only_when_strict(across):
     assert "needs a GPU" in unsupported.stdout
     assert across(lacks.format("NotImplementedError"), "-k", "gpu", "--strict").returncode == 1
     assert across(lacks.format("ValueError"), "-k", "gpu").returncode == 1
+
+
+def test_a_case_that_failed_too_few_times_for_a_verdict_still_says_why(across, monkeypatch):
+    monkeypatch.setenv("TORCHHOUND_JUDGING__MAX_PAIRS", "3")
+    raises = "def bench_odd(torch):\n    assert torch.DRAW == 3, 'no such option'\n    return torch.work\n"
+
+    done = across(raises, "-k", "odd", "--strict")
+
+    assert done.returncode == 1
+    assert "the treatment failed in 3 of 3 pairs: error: AssertionError: no such option" in done.stdout
+
+
+def test_the_page_has_the_speed_stats_too(across):
+    done = across("bench_step.least_ratio = 0.95", "--format", "html")
+
+    assert done.returncode == 1
+    assert "Speed stats: 1 gate failed" in done.stdout
+    assert "gates ✘ ≥ 0.95" in done.stdout
 
 
 def test_a_gate_from_the_settings_holds_within_one_framework_too(cli, tmp_path, suite, monkeypatch):

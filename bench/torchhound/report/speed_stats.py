@@ -17,6 +17,7 @@ from torchhound.report.model import Report, comparison_report
 from torchhound.report.phrases import counted, factor, quantity
 
 _MARKS = {"passed": "✔", "failed": "✘", "undecided": "?"}
+_WIDEST = 1000  # an interval whose ends differ by more than this factor says nothing
 
 
 def stats_text(comparison: Comparison, gate: Gate | None = None) -> RenderableType:
@@ -102,8 +103,9 @@ def _gate(check: Check, limit: str) -> str:
 def _relative(estimate: Estimate | None) -> str:
     if estimate is None:
         return "not measured"
-    interval = f" ({factor(estimate.low)}–{factor(estimate.high)})" if estimate.low and estimate.high else ""
-    return factor(estimate.value) + interval
+    if not (estimate.low and estimate.high) or estimate.high > _WIDEST * estimate.low:
+        return f"{factor(estimate.value)} (too few pairs)"
+    return f"{factor(estimate.value)} ({factor(estimate.low)}–{factor(estimate.high)})"
 
 
 def _coloured(cell: str) -> Text:

@@ -4,6 +4,7 @@ Run as a script, this is one rank.
 """
 
 import importlib
+import multiprocessing
 import os
 import random
 import select
@@ -133,8 +134,9 @@ class _Images:
 
 def _epoch(torch: Any, device: str, workers: int) -> Step:
     images = _Images(torch, 256 if is_large(device) else 64)
+    forking = multiprocessing.get_context("fork")  # OneFlow does not take its name
     loader = torch.utils.data.DataLoader(
-        images, _LOADER_BATCH, num_workers=workers, persistent_workers=True, multiprocessing_context="fork"
+        images, _LOADER_BATCH, num_workers=workers, persistent_workers=True, multiprocessing_context=forking
     )
     return lambda: deque(loader, maxlen=1).pop()
 
