@@ -1,6 +1,8 @@
 import json
 
-from tests import toy
+from tests import in_process, toy
+
+cli = in_process.cli
 
 SUITE = """
 def make(*tags):

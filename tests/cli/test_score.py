@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from tests import toy
+from tests import in_process, toy
 from tests.nights.simulated import Nights, date
 from torchhound.nights import decisions
 from torchhound.report.score import scores_json, scores_markdown
 from torchhound.scores import anchor_score
+
+cli = in_process.cli
 
 MARKUP = "[bold]a|b[/] @all"
 

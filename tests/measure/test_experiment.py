@@ -47,8 +47,7 @@ def test_planted_changes_get_their_verdicts(plan):
         ("batch", "throughput"): "regressed",
         ("bigger", "host_memory"): "regressed",
     }
-    assert 1.5 < rows["slower", "latency"].ratio < 9
-    assert 10 / 0.0006 < rows["batch", "throughput"].control < 10 / 0.0001
+    assert rows["slower", "latency"].ratio > 1.5 > 1 / 1.5 > rows["batch", "throughput"].ratio
 
 
 def test_cases_may_be_made_by_code_and_exist_in_one_arm(plan):

@@ -76,8 +76,9 @@ def publish(index, pip, monkeypatch):  # noqa: F811
         toy.make_wheel(index.root / "cpu", version, code, name=name, requires=requires, files=files)
         write_page(index.root, "cpu", name)
 
-    for name in ("numpy", "psutil", "pyyaml"):
-        put(name, "1.0", files={"yaml.py": ""} if name == "pyyaml" else None)
+    put("numpy", "1.0", "import random")
+    put("psutil", "1.0")
+    put("pyyaml", "1.0", files={"yaml.py": ""})
     return put
 
 
