@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLS := $(CURDIR)/$(VENV)/tools
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 READY := $(VENV)/.ready
 
 .PHONY: demo test test-full lint scorecard lock
@@ -11,12 +11,12 @@ demo: $(READY)
 	$(BIN)/torchhound demo
 
 test: $(READY)
-	$(BIN)/pytest -m "not full"
+	$(PYTEST) -m "not full"
 
 test-full: $(READY)
-	@command -v minio >/dev/null || test -x $(TOOLS)/bin/minio || ! command -v micromamba >/dev/null || \
-		micromamba create --yes --quiet --prefix $(TOOLS) --override-channels --channel conda-forge minio-server
-	$(BIN)/pytest
+	tests/install_programs.sh $(VENV)/tools
+	$(PYTEST) -m "not cluster"
+	tests/cluster/run.sh $(BIN)/pytest
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@
 Measures any two builds against each other: a pull request, a release candidate, two releases.
 The verdicts are in the log of `report`. The run succeeds whatever they say, and opens no incident.
 
-Name a pull request by its number, never as a `git:` build: only then is its code kept from our store and caches.
+Name a pull request by its number, not as a `git:` build. Only then is it kept from our store and caches.
 """
 
 from typing import Any

@@ -36,9 +36,8 @@ def save_request(store: Store, request: Request) -> str:
     """Returns its id."""
     for build in (request.control, request.treatment):
         if "://" in build and without_passwords(build) != build and "ssh://" not in build:
-            raise TorchhoundError(
-                f"The build {without_passwords(build)} would be stored with its password. Put that in ~/.netrc."
-            )
+            shown = without_passwords(build)
+            raise TorchhoundError(f"{shown} would be stored with its password. Put that in ~/.netrc.")
     request = request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
     request_id = digest(request.model_dump_json())
     create_record(store, _key(request_id, "request"), request)

@@ -7,7 +7,9 @@ import pkgutil
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk import Connection, DeadlineAlert, DeadlineReference, SyncCallback, task
+from airflow.sdk import Connection, task
+from airflow.sdk.definitions.callback import SyncCallback
+from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 

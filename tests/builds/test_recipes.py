@@ -4,6 +4,7 @@ import pytest
 
 from tests import projects, toy
 from torchhound.builds.recipes import PYTORCH, BuildFailedError, package_of
+from torchhound.errors import TorchhoundError
 from torchhound.settings import Recipe, Settings
 from torchhound.workspace import Workspace
 
@@ -37,6 +38,12 @@ def test_a_failure_names_its_cause_and_its_log(history, tmp_path, command, cause
         build(history, history.commits[0], command=command)
     (log,) = (tmp_path / "store").glob("compiled/*/*.log")
     assert str(log) in str(failure.value)
+
+
+def test_a_full_disk_is_not_the_commits_fault(history):
+    with pytest.raises(TorchhoundError, match="cannot be built now") as failure:
+        build(history, history.commits[0], command="echo 'No space left on device'; false")
+    assert not isinstance(failure.value, BuildFailedError)
 
 
 def test_a_backends_failure_is_told_in_its_own_words(history):

@@ -1,4 +1,5 @@
 import datetime as dt
+from itertools import pairwise
 
 from torchhound.doctor.machine import noise
 
@@ -6,7 +7,7 @@ from torchhound.doctor.machine import noise
 def findings(done):
     """Each finding's level and topic, having checked that whatever is not well has a next step."""
     lines = done.stdout.splitlines()
-    for line, following in zip(lines, lines[1:], strict=False):
+    for line, following in pairwise(lines):
         assert following.startswith(" ") == line.startswith(("skipped", "warning", "problem"))
     return {tuple(line.split()[:2]) for line in lines[:-1] if not line.startswith(" ")}
 

@@ -1,7 +1,6 @@
 """Airflow on PostgreSQL, with only the rights of docker/, beside a real cluster and a real S3 server.
 
-tests/cluster/run.sh provides the cluster. To use one of your own, which must be one to throw away, load the two
-images into it, advertise one nvidia.com/gpu, and set TEST_KUBECONFIG and TEST_HOST (see docs/deployment.md).
+tests/cluster/run.sh provides the cluster. docs/deployment.md says how to use one of your own.
 """
 
 import email

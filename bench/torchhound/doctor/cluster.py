@@ -48,12 +48,10 @@ def _cluster(settings: Settings) -> Iterator[Finding]:
     if lacking := list(_lacking_rights(client.AuthorizationV1Api(), settings.kubernetes.namespace)):
         fact = f"These credentials may not {', '.join(lacking)} in {settings.kubernetes.namespace}"
         yield Finding("problem", "cluster", fact, "Apply docker/kubernetes/rbac.yaml.")
-    orders: list[Order] = [
-        *({"job": "", "label": name, "target": name} for name in settings.targets),
-        {"job": "", "label": "a build", "target": None},
-    ]
+    orders = [Order(job="", label=name, target=name) for name in settings.targets]
+    orders.append(Order(job="", label="a build", target=None))
     if settings.kubernetes.pull_requests.store:
-        orders.append({"job": "", "label": "a pull request", "target": None, "pull_request": 1})
+        orders.append(Order(job="", label="a pull request", target=None, pull_request=1))
     for order in orders:
         pod = pod_manifest(settings, order)
         pod["metadata"]["name"] = "torchhound-doctor"
