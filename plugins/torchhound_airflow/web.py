@@ -93,14 +93,14 @@ def accept(incident_id: str, user: GetUserDep, reason: Annotated[str, Form()] = 
 def _refused(request: Request, error: HTTPException) -> Response:
     if error.status_code == status.HTTP_401_UNAUTHORIZED:
         return _html(render("login", url=page_url(OVERVIEW + _path(request))), error.status_code)
-    return _html(error_page(_path(request), str(error.detail)), error.status_code)
+    return _error(request, str(error.detail), error.status_code)
 
 
 @app.exception_handler(RequestValidationError)
 def _invalid(request: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
     message = f"Bad {first['loc'][-1]} in the request: {first['msg']}."
-    return _html(error_page(_path(request), message), status.HTTP_400_BAD_REQUEST)
+    return _error(request, message, status.HTTP_400_BAD_REQUEST)
 
 
 @app.exception_handler(TorchhoundError)
@@ -108,7 +108,11 @@ def _failed(request: Request, error: TorchhoundError) -> Response:
     code = (
         status.HTTP_404_NOT_FOUND if isinstance(error, NoPageError) else status.HTTP_503_SERVICE_UNAVAILABLE
     )
-    return _html(error_page(_path(request), str(error)), code)
+    return _error(request, str(error), code)
+
+
+def _error(request: Request, message: str, code: int) -> Response:
+    return _html(error_page(_path(request), message, code), code)
 
 
 def _path(request: Request) -> str:

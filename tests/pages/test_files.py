@@ -1,8 +1,11 @@
 from urllib.parse import urldefrag
 
+from tests import in_process
 from tests.nights.simulated import date
 from tests.pages.conftest import LAST
 from tests.pages.reader import Page
+
+cli = in_process.cli
 
 
 def test_the_report_is_a_folder_in_which_no_link_is_dead(full, stored, cli, tmp_path):

@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
 import pytest
 
+from tests import programs
 from tests.conftest import isolate
 from tests.nights.simulated import date
 from tests.pages.reader import HOSTILE, Page
@@ -32,13 +34,14 @@ class Airflow:
     workspace: Workspace
     passwords: dict[str, str]
 
+    @contextmanager
     def client(self, user=None):
         """Known by its cookie, as a browser is."""
-        client = httpx.Client(base_url=self.api.address, timeout=120, trust_env=False)
-        if user:
-            login = client.post("/auth/token", json={"username": user, "password": self.passwords[user]})
-            client.cookies["_token"] = login.json()["access_token"]
-        return client
+        with httpx.Client(base_url=self.api.address, timeout=120, trust_env=False) as client:
+            if user:
+                login = client.post("/auth/token", json={"username": user, "password": self.passwords[user]})
+                client.cookies["_token"] = login.json()["access_token"]
+            yield client
 
 
 @pytest.fixture(scope="module")
@@ -124,8 +127,7 @@ def test_loading_the_plugin_does_not_load_the_pages():
 
 @pytest.fixture
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
+    chromium = programs.find("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -153,7 +155,7 @@ def test_a_browser_logs_in_and_walks_to_the_culprit(browser, airflow, stored):
 
     entry.click()
     frame = page.frame_locator("iframe")
-    frame.get_by_role("link", name="9", exact=True).click()
+    frame.get_by_role("link", name=f"{date(9)}: worse than its control").click()
     frame.get_by_role("row").filter(has_text="regressed").get_by_role("link", name="work").click()
     frame.get_by_role("heading", name="work · on cpu").wait_for()
     frame.get_by_role("link", name="Overview").click()

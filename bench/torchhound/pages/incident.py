@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchhound.judge.incidents import Row
 from torchhound.pages.bisection import Progress, read_progress
 from torchhound.pages.incidents import Followed, follow, named_incident
-from torchhound.pages.night import Compared, read_comparisons
+from torchhound.pages.night import Compared, read_comparisons, read_packages
 from torchhound.pages.runs import Run, read_runs
 from torchhound.pages.snapshot import Snapshot
 
@@ -18,6 +18,8 @@ class IncidentView:
     """Each with the run that holds its pairs."""
     compared: Compared | None
     """The comparison that gave the worst signal."""
+    packages: Sequence[str]
+    """How the dependencies of its two builds differ."""
     progress: Progress | None
 
 
@@ -32,9 +34,11 @@ def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     signals = [(row, source(row)) for row in incident.signals]
     worst, run = signals[0]
     comparisons = read_comparisons(snapshot, run) if run else []
+    compared = next((each for each in comparisons if worst in each.rows), None)
     return IncidentView(
         followed=follow(snapshot, [incident])[0],
         signals=signals,
-        compared=next((each for each in comparisons if worst in each.rows), None),
+        compared=compared,
+        packages=read_packages(snapshot, compared) if compared else [],
         progress=read_progress(snapshot, incident.id),
     )

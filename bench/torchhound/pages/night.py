@@ -48,7 +48,8 @@ class Compared:
 
     @property
     def machines(self) -> list[str]:
-        return sorted({", ".join(filter(None, (row.machine_class, row.host))) for row in self.rows} - {""})
+        named = ((row.machine_class, row.host and f"host {row.host}") for row in self.rows)
+        return sorted({", ".join(filter(None, each)) for each in named} - {""})
 
     def reproduce(self, case: str = "") -> str:
         return "".join(reproduce_command(job, job.control, job.treatment, case) for job in self.shards[:1])
@@ -92,7 +93,9 @@ def read_night(
         run=run,
         comparisons=comparisons,
         finished=[sum(snapshot.exists(completion_key(job)) for job in each.shards) for each in waiting],
-        packages=[line for each in comparisons if each.role == "night" for line in _packages(snapshot, each)],
+        packages=[
+            line for each in comparisons if each.role == "night" for line in read_packages(snapshot, each)
+        ],
         incidents=follow(snapshot, incidents),
         earlier=max((other for other in nights if other < night), default=None),
         later=min((other for other in nights if other > night), default=None),
@@ -124,6 +127,6 @@ def read_samples(snapshot: Snapshot, compared: Compared, case: str) -> tuple[Cas
     return snapshot.attempt(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
 
 
-def _packages(snapshot: Snapshot, compared: Compared) -> list[str]:
+def read_packages(snapshot: Snapshot, compared: Compared) -> list[str]:
     stored = read_samples(snapshot, compared, compared.rows[0].verdict.case) if compared.rows else None
     return package_changes(stored[1].control, stored[1].treatment) if stored else []

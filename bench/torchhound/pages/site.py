@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Container
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any
 
 from torchhound.nights.history import WINDOW
@@ -84,8 +85,9 @@ class Site:
         raise NoPageError(f"There is no page {path}.")
 
 
-def error_page(path: str, message: str) -> str:
-    return render("error", message=message, href=Links(path), problems=[], search="")
+def error_page(path: str, message: str, status: int) -> str:
+    status = HTTPStatus(status)
+    return render("error", message=message, status=status, href=Links(path), problems=[], search="")
 
 
 def file_name(path: str) -> str:
