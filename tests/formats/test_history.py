@@ -136,3 +136,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
 
 def test_a_no_break_space_does_not_split_a_series(read):
     assert set(read(HEADER + "a b;1;1\na\u00a0b;2;1\n")["series"]) == {"a b"}
+
+
+def test_two_spellings_of_an_accent_do_not_split_a_series(read):
+    assert set(read(HEADER + "\u00e9;1;1\ne\u0301;2;1\n")["series"]) == {"\u00e9"}

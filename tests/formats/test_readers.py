@@ -143,6 +143,16 @@ def test_v3_lines_pool_repeats_and_keep_configurations_and_commits_apart():
     assert (second.commit, second.time.date()) == ("b", dt.date(2026, 1, 1))
 
 
+def test_v3_lines_gathered_into_one_array_lose_no_record():
+    (run,) = read_runs(write("run.json", [record("a", "speedup", [1]), [record("b", "speedup", [2])]]))
+    assert [each.value for each in run.measurements] == [1, 2]
+
+
+def test_two_spellings_of_an_accent_are_one_case(compare):
+    done = compare(metrics("old.json", {"\u00e9_latency": 1}), metrics("new.json", {"e\u0301_latency": 2}))
+    assert done.verdicts == [("\u00e9", "regressed")]
+
+
 def test_pytest_benchmarks_of_one_name_are_told_apart_and_still_matched(compare):
     both = pytest_run("old.json", benchmark("test_x", 1), benchmark("test_x", 5, "test_b.py"))
     done = compare(both, pytest_run("new.json", benchmark("test_x", 10, "test_b.py")))
@@ -168,10 +178,12 @@ def test_a_bisectors_result_of_the_pytest_era():
     assert (before.time.hour, suspect.commit, suspect.measurements[0].value) == (2, "b", 2)
 
 
-def test_oneflows_comment_compares_it_with_pytorch(compare):
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_oneflows_comment_compares_it_with_pytorch(compare, newline):
     Path("comment").write_text(
         "GPU Name: Card \n\nOneFlow net time: 0.2s (= 30.0s / 200, num_workers=1)\n"
-        "PyTorch net time: 100.0ms (= 10000.0ms / 100, num_workers=1)\nRelative speed: 0.67 (= 0.1s / 0.2s)"
+        "PyTorch net time: 100.0ms (= 10000.0ms / 100, num_workers=1)\nRelative speed: 0.67 (= 0.1s / 0.2s)",
+        newline=newline,
     )
     done = compare("comment")
     assert (done.report["device"], done.rows[0]["control"], done.rows[0]["treatment"]) == ("Card", 0.1, 0.15)

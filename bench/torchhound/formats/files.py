@@ -135,7 +135,10 @@ class _Loader(yaml.SafeLoader):
         self._level -= 1
         return node
 
+    def as_written(self, node: Any) -> str:
+        return str(self.construct_scalar(node))
+
 
 for _kind in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", yaml.SafeLoader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_written)
 _Loader.add_constructor("tag:yaml.org,2002:map", lambda loader, node: _unique(loader.construct_pairs(node)))

@@ -144,7 +144,8 @@ def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype("string").fillna("").astype(str).str.replace("\u00a0", " ").str.strip()
+    text = cells.astype("string").fillna("").astype(str)
+    return text.str.normalize("NFC").str.replace("\u00a0", " ").str.strip()
 
 
 def _indexes(cells: pd.Series, grouping_dots: bool) -> pd.Series:

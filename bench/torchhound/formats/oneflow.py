@@ -19,6 +19,7 @@ def is_speed_stats(text: str) -> bool:
 
 def read_speed_stats(text: str) -> list[Run]:
     """PyTorch's run, then OneFlow's."""
+    text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     found: dict[str, dict[str, Measurement]] = {"PyTorch": {}, "OneFlow": {}}
     for framework, model, total, unit, steps, options in _TIME.findall(text):
         case = f"{model} ({options})"

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from unicodedata import normalize
 
 from torchhound.formats.files import UnreadableError, quote
 from torchhound.formats.quantities import Quantity
@@ -85,12 +86,12 @@ def number(written: Any, scale: float = 1) -> float | None:
 
 
 def text(written: Any) -> str:
-    """JSON and file names can hold half a character, which Parquet cannot."""
-    return "" if written is None else str(written).encode(errors="replace").decode()
+    """In one spelling of accents. JSON and file names can hold half a character, which Parquet cannot."""
+    return "" if written is None else normalize("NFC", str(written).encode(errors="replace").decode())
 
 
 def facts(written: Mapping[str, Any]) -> dict[str, str]:
-    return {text(name): text(value) for name, value in written.items() if value not in (None, "")}
+    return {text(name): text(value).strip() for name, value in written.items() if value not in (None, "")}
 
 
 def moment(written: Any) -> dt.datetime | None:

@@ -41,7 +41,7 @@ class _Record(Model):
 
 def v3_records(documents: Sequence[Any]) -> list[Any]:
     """An array, one object, or one of either a line. Those that hold only a job's metadata are left out."""
-    found = (each for document in documents for each in (document if type(document) is list else [document]))
+    found = (each for one in documents for each in (v3_records(one) if type(one) is list else [one]))
     return [each for each in found if isinstance(each, dict) and "metric" in each]
 
 
