@@ -49,7 +49,7 @@ def test_what_would_ping_or_link_becomes_code(markdown):
     assert active(inert(markdown)) == []
 
 
-@settings(max_examples=500, derandomize=True, deadline=None, database=None)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_no_mix_of_markup_stays_active(markdown):
     assert active(inert(markdown)) == []

@@ -10,12 +10,18 @@ from tests.github.made_up import CULPRIT, announce, blame, build, incident, reco
 from tests.github.rendering import HOSTILE, active, spans
 from tests.github.server import BOT, TOKEN, Answer, lose_the_answer, refusal
 from tests.nights.simulated import Nights, date
+from torchhound.bisection.state import read_request
 from torchhound.errors import TorchhoundError
 from torchhound.github.issues import sync_issues
 from torchhound.github.turns import turn
+from torchhound.measure.jobs import Completion, completion_key
+from torchhound.measure.machine import this_machine
+from torchhound.measure.results import Case, CaseResult
 from torchhound.nights.decisions import accept
 from torchhound.store import announcements
 from torchhound.store.incidents import record_signals
+from torchhound.store.records import create_record
+from torchhound.store.samples import Conditions, write_result
 from torchhound.store.verdicts import write_verdicts
 from torchhound.workspace import Workspace
 
@@ -73,6 +79,24 @@ def test_an_issue_holds_the_builds_the_cases_and_then_the_culprit(github, store,
     assert "| `aten::isfinite` | none → 200 ms |" in issue["body"]
     assert [CULPRIT[:12] in comment["body"] for comment in github.comments.values()] == [True]
     assert not any(TOKEN.encode() in store.read(key) for key in store.keys(""))
+
+
+def test_an_issue_names_the_packages_that_differ(github, store):
+    job = read_request(store, announce(store).id).workload
+    conditions = Conditions(machine=this_machine("cpu"), control={"numpy": "1"}, treatment={"numpy": "2"})
+    write_result(store, job, CaseResult(Case("other")), conditions)
+    create_record(store, completion_key(job), Completion(cases=("other",), tests=1))
+    sync()
+    assert "- differs: `numpy 1 → 2`" in github.issues[1]["body"]
+
+
+def test_an_issue_links_to_its_page_once_airflows_address_is_known(github, store):
+    one = announce(store)
+    sync()
+    assert active(github.issues[1]["body"]) == []
+    sync_issues(Workspace(), TOKEN, "https://airflow.example/")
+    page = f"https://airflow.example/plugin/torchhound/torchhound/incidents/{one.id}"
+    assert f"In Airflow: [`cpu`]({page})" in github.issues[1]["body"]
 
 
 def test_targets_share_an_issue_until_the_last_is_settled(github, store):

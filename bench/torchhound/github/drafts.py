@@ -11,13 +11,15 @@ from torchhound.builds.build import Build
 from torchhound.comparison import reproduce_command
 from torchhound.ids import digest
 from torchhound.judge.incidents import Incident
-from torchhound.measure.jobs import Job
+from torchhound.measure.jobs import Completion, Job, completion_key
+from torchhound.pages.paths import framed_url, incident_path
 from torchhound.report.bisection import bisection_markdown, culprit_title
 from torchhound.report.incidents import incident_title
 from torchhound.report.markdown import code, table
-from torchhound.report.phrases import change
+from torchhound.report.phrases import change, package_changes
 from torchhound.report.verdicts import verdicts_markdown
-from torchhound.store import Store
+from torchhound.store import Store, samples
+from torchhound.store.records import find_record
 from torchhound.store.verdicts import read_verdicts
 
 # A title is not Markdown, so nothing can be escaped in it.
@@ -29,13 +31,15 @@ _KINDS = {"time": "Slowdown", "memory": "Memory growth", "failure": "Failure", "
 class Draft:
     title: str
     markdown: str
+    links: str
+    """Markdown that holds no users' text, and so is posted as it is."""
     comments: dict[str, str]
     """By name. An edit notifies nobody, so a culprit also gets a comment."""
     closing: Literal["completed", "not_planned"] | None
     """GitHub's reason for closing it, once no incident is open."""
 
 
-def draft_issue(store: Store, group: Sequence[Incident]) -> Draft:
+def draft_issue(store: Store, group: Sequence[Incident], airflow_url: str) -> Draft:
     results = [read_result(store, incident.id) for incident in group]
     culprits = {
         culprit.commits: code(culprit_title(culprit))
@@ -50,6 +54,7 @@ def draft_issue(store: Store, group: Sequence[Incident]) -> Draft:
     return Draft(
         title=_title(group[0]),
         markdown="\n\n".join(parts),
+        links=_links(group, airflow_url),
         comments={
             f"culprit {digest(commits)}": f"The bisection found a culprit: {title}. The evidence is above."
             for commits, title in culprits.items()
@@ -63,6 +68,11 @@ def _title(first: Incident) -> str:
     name = worst.case if _FIT_FOR_A_TITLE.fullmatch(worst.case) else "a case"
     what = f"{name} {change(worst.ratio, None, None, worst.metric) or worst.verdict}"
     return f"{_KINDS[first.kind]} in nightly {first.night}: {what}" + (f", and {more} more" if more else "")
+
+
+def _links(group: Sequence[Incident], airflow_url: str) -> str:
+    links = (f"[{code(each.target)}]({framed_url(airflow_url, incident_path(each.id))})" for each in group)
+    return f"In Airflow: {', '.join(links)}" if airflow_url else ""
 
 
 def _summary(group: Sequence[Incident]) -> str:
@@ -80,6 +90,7 @@ def _section(store: Store, incident: Incident, result: Result | None) -> list[st
     facts = {
         "accepted because": incident.acceptance and incident.acceptance.reason,
         "device": f"{job.device} on {worst.machine_class}",
+        "differs": ", ".join(_package_changes(store, job)),
         "reproduce": reproduce_command(job, job.control, job.treatment, worst.verdict.case),
     }
     builds = [_build_row("control", job.control), _build_row("treatment", job.treatment)]
@@ -94,6 +105,16 @@ def _section(store: Store, incident: Incident, result: Result | None) -> list[st
         "### Bisection",
         bisection_markdown(result) if result else "No result yet.",
     ]
+
+
+def _package_changes(store: Store, job: Job) -> list[str]:
+    """Each result of a job holds the packages of both builds."""
+    completion = find_record(store, completion_key(job), Completion)
+    for case in completion.cases if completion else ():
+        if samples.has_result(store, job, case):
+            _, conditions = samples.read_result(store, job, case)
+            return package_changes(conditions.control, conditions.treatment)
+    return []
 
 
 def _build_row(arm: str, build: Build) -> tuple[str, ...]:

@@ -49,19 +49,23 @@ class _Update:
         return f"<!-- torchhound incident {self.first.id} -->"
 
 
-def sync_issues(workspace: Workspace, token: str | None) -> None:
-    """Open, update and close issues. With no news in the store, GitHub is not asked at all."""
+def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") -> None:
+    """Open, update and close issues. With no news in the store, GitHub is not asked at all.
+
+    Given Airflow's address, each issue links to the pages of its incidents.
+    """
     store, settings = workspace.store, workspace.settings.github
     if settings.repo is None:
         return
     checked_token(settings, token)
-    if not any(_updates(store, settings)):
+    if not any(_updates(store, settings, airflow_url)):
         return
     refusals = []
     # The turn outlasts the client's deadline by more than its last request can take.
     with turn(store, 60 * settings.max_minutes + 4 * TIMEOUT_SECONDS), connect(settings, token) as client:
         issues_url = f"{client.repo_url}/issues"
-        for update in _updates(store, settings):  # read again: the turn before ours may have done them
+        # Read again: the turn before ours may have done them.
+        for update in _updates(store, settings, airflow_url):
             try:
                 _record(store, settings, update, _carry_out(client, store, issues_url, update))
             except RefusedError as error:
@@ -71,7 +75,7 @@ def sync_issues(workspace: Workspace, token: str | None) -> None:
         raise TorchhoundError(str(refusals[0]))
 
 
-def _updates(store: Store, settings: GitHub) -> Iterator[_Update]:
+def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Update]:
     groups = announced_groups(store)
     newest = {key.split("/")[-2]: key for key in store.keys(_folder(settings))}
     for group in groups:
@@ -80,8 +84,8 @@ def _updates(store: Store, settings: GitHub) -> Iterator[_Update]:
         is_over = all(incident.state != "open" for incident in group)
         if is_over and (last is None or last.state in ("closed", "left")):
             continue
-        draft = draft_issue(store, group)
-        content = digest(draft.markdown, settings.mention)
+        draft = draft_issue(store, group, airflow_url)
+        content = digest(draft.markdown, draft.links, settings.mention)
         if last is None or last.content != content:
             yield _Update(first, draft, content, last)
 
@@ -150,7 +154,7 @@ def _body(update: _Update, settings: GitHub, old: str = "") -> str:
     before, after = (old[: ours.start()], old[ours.end() :]) if ours else (old and f"{old}\n\n", "")
     mentions = " ".join(f"@{name}" for name in settings.mention)
     head = f"{before}{update.marker}\n\n"
-    tail = (f"\n\ncc {mentions}" if mentions else "") + f"\n\n{_END}{after}"
+    tail = "\n\n".join(["", *filter(None, (update.draft.links, mentions and f"cc {mentions}")), _END + after])
     return head + fit(inert(update.draft.markdown), LIMIT - len(head) - len(tail)) + tail
 
 
