@@ -9,5 +9,5 @@ if hash micromamba 2>/dev/null && ! [ -x "$tools/bin/minio" -a -x "$tools/bin/do
 fi
 if ! hash chromium 2>/dev/null && [ "$(id -u)" = 0 ] && hash apt-get 2>/dev/null; then
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium >/dev/null
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-liberation >/dev/null
 fi

@@ -10,9 +10,13 @@ from torchhound.embedded.names import BISECTION, NIGHTLY
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 
 
+def airflow_url() -> str:
+    return conf.get("api", "base_url", fallback="")
+
+
 def page_url(path: str) -> str:
     """Where people open a page. It is relative to the host unless Airflow's `[api] base_url` is set."""
-    return framed_url(conf.get("api", "base_url", fallback=""), path)
+    return framed_url(airflow_url(), path)
 
 
 class PageLink(BaseOperatorLink):

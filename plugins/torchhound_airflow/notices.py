@@ -54,7 +54,7 @@ def publish_news(target: str) -> None:
     from torchhound.github.issues import sync_issues
     from torchhound.nights.news import mark_told, untold
     from torchhound.workspace import Workspace
-    from torchhound_airflow.links import page_url
+    from torchhound_airflow.links import airflow_url, page_url
 
     workspace = Workspace()
     try:
@@ -64,7 +64,7 @@ def publish_news(target: str) -> None:
                 mark_told(workspace.store, news.name)
     finally:
         if workspace.settings.github.repo:
-            sync_issues(workspace, github_token())
+            sync_issues(workspace, github_token(), airflow_url())
 
 
 publish = task(task_id="publish")(publish_news)

@@ -10,6 +10,7 @@ from tests import programs
 DOCKER = Path(__file__).parents[2] / "docker"
 NAMESPACE = "torchhound-jobs"
 CACHE = """
+---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: torchhound-cache}, spec: {
   storageClassName: "", capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /tmp}}}
 ---

@@ -12,8 +12,6 @@ from tests.conftest import isolate
 from tests.nights import simulated
 from tests.nights.simulated import Nights, date
 from tests.pages.reader import HOSTILE
-from torchhound.bisection.loop import Loop
-from torchhound.bisection.ranges import record_range
 from torchhound.bisection.rounds import run_to_end
 from torchhound.demo.index_server import serve
 from torchhound.judge.incidents import Incident, Mute
@@ -52,14 +50,6 @@ class _Published:
             self._history.publish(self._index, day, self._history.commits[-1 if day >= date(9) else 0])
 
 
-def _with_ranges(findings):
-    def recorded(loop):
-        record_range(loop._journal, loop._id, loop._line, loop._signal)
-        return findings(loop)
-
-    return recorded
-
-
 @pytest.fixture(scope="session")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nights")
@@ -77,7 +67,6 @@ def stored(tmp_path_factory):
         monkeypatch.setenv("TORCHHOUND_JUDGING__LIMITS", '[{"floor": 0.25, "tolerance": 0.3}]')
         monkeypatch.setenv("TORCHHOUND_JUDGING__MAX_PAIRS", "12")
         monkeypatch.setattr(simulated, "Pair", partial(Pair, seconds=5.0))
-        monkeypatch.setattr(Loop, "findings", _with_ranges(Loop.findings))
         workspace = Workspace()
         index = _Published(toy.Index(folder / "index", url), history)
         world = Nights(workspace, index, CASES, noise={"noisy": 1.0})

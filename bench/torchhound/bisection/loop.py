@@ -10,6 +10,7 @@ from torchhound.bisection.gauges import Gauge, TakePair, Trial
 from torchhound.bisection.journal import Batch, Journal, Made
 from torchhound.bisection.lines import Line, WheelLine
 from torchhound.bisection.planner import plan, suspects
+from torchhound.bisection.ranges import record_range
 from torchhound.bisection.results import Outcome
 from torchhound.bisection.search import contrast
 from torchhound.bisection.state import Signal
@@ -57,6 +58,7 @@ class Loop:
         self._drawn: tuple[tuple[int, int], ...] = ()
 
     def findings(self) -> list[Finding]:
+        record_range(self._journal, self._id, self._line, self._signal)
         ended = self._journal.once(f"conclusions/{self._id}", _Conclusion, self._run)
         stop = ended.stop
         whole = Finding(stop.outcome, stop.reason, whole=stop.harm, blocked=ended.blocked)

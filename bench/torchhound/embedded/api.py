@@ -6,11 +6,16 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from torchhound.errors import TorchhoundError
 
 LIVE = ("queued", "running")
 _PAGE = 100
+
+
+class _BusyError(TorchhoundError):
+    """On SQLite, Airflow undoes a request that the scheduler wrote in the middle of."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,12 @@ class Api:
         self.password = password
         self._client = httpx.Client(base_url=address, timeout=60, trust_env=False)
 
+    @retry(
+        retry=retry_if_exception_type(_BusyError),
+        stop=stop_after_attempt(20),
+        wait=wait_random(0.5, 2),
+        reraise=True,
+    )
     def call(self, method: str, path: str, **arguments: Any) -> Any:
         response = self._send(method, f"/api/v2{path}", **arguments)
         if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):  # a token lasts a day
@@ -88,9 +99,8 @@ class Api:
 def _body(response: httpx.Response) -> Any:
     if response.is_error:
         is_json = response.headers.get("content-type") == "application/json"
-        raise TorchhoundError(
-            f"Airflow refused: {response.json().get('detail') if is_json else response.text}"
-        )
+        kind = _BusyError if response.status_code == httpx.codes.SERVICE_UNAVAILABLE else TorchhoundError
+        raise kind(f"Airflow refused: {response.json().get('detail') if is_json else response.text}")
     return response.json()
 
 
