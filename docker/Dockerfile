@@ -1,13 +1,24 @@
 # The images of pods. From the repository's root:
-#   docker build -f docker/Dockerfile --target runner -t torchhound-runner:0.1.0 .
+#   docker build -f docker/Dockerfile --target runner -t torchhound-runner:0.1.0 --build-arg CUDA=13-0 .
 #   docker build -f docker/Dockerfile --target builder -t torchhound-builder:0.1.0 --build-arg CUDA=13-0 .
 # All three images must have one minor version of Python, because Airflow picks the wheels that pods install.
 ARG BASE=docker.io/library/debian:bookworm-slim
+# A version of NVIDIA's toolkit. Without one, only nightlies run on a GPU, and commits compile for the CPU.
+ARG CUDA=""
 
-# It needs no CUDA: a wheel brings its libraries, and the node its driver. torch.compile needs g++.
+# The node brings the driver, and a nightly its CUDA libraries. A compiled wheel needs the image's.
+# torch.compile needs g++.
 FROM ${BASE} AS runner
+ARG CUDA
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates catatonit g++ git python3-dev python3-venv \
+    && apt-get install --yes --no-install-recommends ca-certificates catatonit curl g++ git python3-dev python3-venv \
+    && if [ -n "$CUDA" ]; then \
+        curl --fail --silent --show-error --location --output /tmp/keyring.deb \
+            https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb \
+        && dpkg --install /tmp/keyring.deb && rm /tmp/keyring.deb && apt-get update \
+        && apt-get install --yes --no-install-recommends \
+            "cuda-libraries-$CUDA" "cuda-cupti-$CUDA" "cuda-nvtx-$CUDA" "libcudnn9-cuda-${CUDA%-*}"; \
+    fi \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --user-group --home-dir /tmp torchhound \
     && install --directory --owner torchhound /var/lib/torchhound
@@ -25,17 +36,11 @@ USER 1000
 ENTRYPOINT ["catatonit", "--", "torchhound"]
 
 FROM runner AS builder
-# A version of NVIDIA's toolkit, such as 13-0. Without one, the image compiles for the CPU alone.
-ARG CUDA=""
+ARG CUDA
 USER root
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ccache curl make \
-    && if [ -n "$CUDA" ]; then \
-        curl --fail --silent --show-error --location --output /tmp/keyring.deb \
-            https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb \
-        && dpkg --install /tmp/keyring.deb && rm /tmp/keyring.deb && apt-get update \
-        && apt-get install --yes --no-install-recommends "cuda-toolkit-$CUDA" "libcudnn9-dev-cuda-${CUDA%-*}"; \
-    fi \
+    && apt-get install --yes --no-install-recommends \
+        ccache make ${CUDA:+cuda-toolkit-$CUDA libcudnn9-dev-cuda-${CUDA%-*}} \
     && rm -rf /var/lib/apt/lists/*
 ENV PATH=$PATH:/usr/local/cuda/bin
 USER 1000

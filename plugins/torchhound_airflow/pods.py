@@ -7,7 +7,7 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundExcep
 from airflow.sdk.exceptions import AirflowException
 
 from torchhound.cluster.causes import cause_of
-from torchhound.cluster.manifest import pod_manifest
+from torchhound.cluster.manifest import longest_wait, pod_manifest
 from torchhound.cluster.orders import Order
 from torchhound.errors import TorchhoundError
 from torchhound.settings import load_settings
@@ -17,9 +17,11 @@ _LOG_SECONDS = 30
 
 class PodOperator(KubernetesPodOperator):
     def __init__(self, *, order: Order, **arguments: Any) -> None:
-        cluster = load_settings().kubernetes
+        settings = load_settings()
+        cluster = settings.kubernetes
         super().__init__(
             kubernetes_conn_id=cluster.connection,
+            in_cluster=cluster.in_cluster or None,  # unlike a task, the triggerer never finds out by itself
             deferrable=True,
             schedule_timeout_seconds=round(cluster.schedule_minutes * 60),
             startup_timeout_seconds=round(cluster.start_minutes * 60),
@@ -30,10 +32,11 @@ class PodOperator(KubernetesPodOperator):
             **arguments,
         )
         self.order = order
+        self.execution_timeout = longest_wait(settings, order)
 
     def execute(self, context: Any) -> None:
         # Set here, after Airflow has rendered its templates, so that no setting is taken for one.
-        self.pod_template_dict = pod_manifest(load_settings(), self.order, context["ti"].try_number)
+        self.pod_template_dict = pod_manifest(load_settings(), self.order)
         super().execute(context)
 
     def trigger_reentry(self, context: Any, event: dict[str, Any]) -> None:

@@ -74,7 +74,7 @@ def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident
     assert state.unfinished(workspace.store) == [ID]
     assert rounds.next_builds(workspace, ID) == []
 
-    done = cli("run-job", rounds.measure_job(ID))
+    done = cli("run-job", f"bisection/{ID}")
 
     assert done.returncode == 0, done.stderr
     result = state.read_result(workspace.store, ID)

@@ -32,12 +32,17 @@ from tests.relay import relay
 from torchhound.embedded.server import running
 from torchhound.workspace import Workspace
 
-BUCKETS = {"TRUSTED_BUCKET": "nights", "PULL_REQUEST_BUCKET": "pulls"}
+PLACEHOLDERS = {
+    "TRUSTED_BUCKET": "nights",
+    "TRUSTED_STORE": "nights/perf",
+    "PULL_REQUEST_BUCKET": "pulls",
+    "PULL_REQUEST_STORE": "pulls",
+}
 SETTINGS = """
 runner = "kubernetes"
 retries = 1
 retry_seconds = 1
-store = "s3://nights"
+store = "s3://nights/perf"
 repo = "git://{git}/repo"
 suite = "suite.py"
 measuring = {{ seconds = 0.02, timeout = 600 }}
@@ -114,12 +119,12 @@ def s3_users(port):
         endpoint=f"127.0.0.1:{port}", credentials=StaticProvider(*programs.ROOT_KEYS), secure=False
     )
     keys = {}
-    for bucket in BUCKETS.values():
+    for bucket in ("nights", "pulls"):
         client.create_bucket(Bucket=bucket)
     for path in DOCKER.glob("policies/*.json"):
         policy, user, secret = path.read_text(), path.stem, secrets.token_hex(12)
-        for placeholder, bucket in BUCKETS.items():
-            policy = policy.replace(placeholder, bucket)
+        for placeholder, place in PLACEHOLDERS.items():
+            policy = policy.replace(placeholder, place)
         admin.policy_add(user, policy=json.loads(policy))
         admin.user_add(user, secret)
         admin.attach_policy([user], user=user)

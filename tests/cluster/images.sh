@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Build docker/Dockerfile with no Docker engine and no registry, on a Debian made by debootstrap. Needs root.
-#   images.sh FOLDER    leaves runner.tar and builder.tar there
+#   images.sh FOLDER    leaves both images in FOLDER/oci
 set -euo pipefail
 out=$1 root=$(dirname "$(readlink -f "$0")")/../..
 base=localhost/debian:bookworm-slim
@@ -22,6 +22,5 @@ for target in runner builder; do
   image=localhost/torchhound-$target:test
   builder bud --quiet --layers --isolation chroot --pull-never --build-arg BASE=$base \
     --file "$root/docker/Dockerfile" --target $target --tag $image "$root" >/dev/null
-  rm -f "$out/$target.tar"
-  builder push --quiet --disable-compression $image "docker-archive:$out/$target.tar:$image"
+  builder push --quiet --disable-compression $image "oci:$out/oci:$image"
 done

@@ -16,6 +16,6 @@ DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends bu
 unshare --mount "$here/images.sh" "$CLUSTER_HOME/images"
 "$here/cluster.sh" up
 "$here/cluster.sh" gpus 1
-for image in runner builder; do "$here/cluster.sh" ctr images import "$CLUSTER_HOME/images/$image.tar" >/dev/null; done
+tar -C "$CLUSTER_HOME/images/oci" -c blobs index.json oci-layout | "$here/cluster.sh" ctr images import -
 "$here/cluster.sh" run env TEST_KUBECONFIG="$CLUSTER_HOME/state/kubeconfig" TEST_HOST=10.88.0.1 \
   PATH="$PATH:$CLUSTER_HOME/tools/bin" "${tests[@]}"

@@ -84,7 +84,7 @@ def test_two_targets_share_one_gpu_and_a_signal_is_bisected_in_pods(site):
     access, secret = programs.ROOT_KEYS
     endpoint = f"http://{site.networks['s3'].address}"
     s3 = S3FileSystem(access_key=access, secret_key=secret, region="us-east-1", endpoint_override=endpoint)
-    samples = pd.read_parquet("nights/samples", filesystem=s3)
+    samples = pd.read_parquet("nights/perf/samples", filesystem=s3)
     assert set(samples.query("role == 'night'")["target"]) == {"first", "second"}
     assert set(samples["host"]) == {
         pod["spec"]["nodeName"] for pod in site.cluster.seen if "nodeName" in pod["spec"]
@@ -227,12 +227,12 @@ def test_a_pull_request_runs_apart_and_its_memory_hog_is_broken(site):
 @pytest.mark.parametrize(
     ("user", "action", "bucket", "key"),
     [
-        ("pull-request", "get_object", "nights", "anything"),
-        ("pull-request", "put_object", "nights", "wheels/anything"),
-        ("job", "put_object", "nights", "incidents/anything"),
-        ("job", "delete_object", "nights", "wheels/anything"),
+        ("pull-request", "get_object", "nights", "perf/anything"),
+        ("pull-request", "put_object", "nights", "perf/wheels/anything"),
+        ("job", "put_object", "nights", "perf/incidents/anything"),
+        ("job", "delete_object", "nights", "perf/wheels/anything"),
         ("job", "get_object", "pulls", "anything"),
-        ("airflow", "delete_object", "nights", "samples/anything"),
+        ("airflow", "delete_object", "nights", "perf/samples/anything"),
     ],
 )
 def test_the_bucket_policies_refuse(site, user, action, bucket, key):

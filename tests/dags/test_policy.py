@@ -1,5 +1,6 @@
 """Rules that hold for every DAG. They need no database and no scheduler."""
 
+import datetime as dt
 import subprocess
 import sys
 import zipfile
@@ -77,6 +78,18 @@ def test_in_pods_each_target_measures_in_its_own_pool(tmp_path):
         *((task, "builds") for task in ("build", "prepare")),
     }
     assert "h100.second_look" in bag.dags[names.NIGHTLY].get_task("h100.judge").upstream_task_ids
+
+
+def test_a_pod_is_waited_for_from_inside_the_cluster_and_not_for_ever(monkeypatch):
+    from torchhound_airflow.pods import PodOperator
+
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+
+    operator = PodOperator(task_id="measure", order={"job": "", "label": "", "target": "cpu"})
+
+    assert operator.in_cluster is True
+    assert operator.execution_timeout == dt.timedelta(hours=6 + 8, minutes=20)
 
 
 def test_the_wheel_ships_the_dags_where_the_bundle_looks(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.nights.simulated import Nights, date, number
+from torchhound.bisection.rounds import measuring_order
 from torchhound.nights.decisions import accept
 from torchhound.nights.news import mark_told, untold
 from torchhound.nights.retention import prune_mirror
@@ -65,6 +66,18 @@ def test_a_node_that_fails_its_self_check_is_avoided_and_in_time_reported(nights
     assert subjects(world, 2) == ["of cpu keeps failing its self-check"]
     assert {row.host for row in world.run(3).rows} == {"two"}
     assert {job.avoid for job in world.plan(9)[1].jobs} == {()}  # a week on, it gets another chance
+
+
+def test_an_unfit_node_gets_neither_the_second_look_nor_the_bisection(nights):
+    world = nights(slow_from=1, nodes=2)
+    world.quirks = {("one", "a"): 1.3}
+    world.run(1)
+
+    world.run(1, run="retake")
+
+    (incident,) = world.announced
+    assert [job.avoid for job in world.second_looks] == [("one",)]
+    assert measuring_order(world.workspace, incident.id)["avoid"] == ["one"]
 
 
 def test_the_only_node_is_never_avoided(nights):

@@ -8,6 +8,7 @@ from torchhound.bisection.lines import CompilationsNeededError
 from torchhound.bisection.results import Result
 from torchhound.bisection.state import Command, Request, is_finished, key, read_request, save_result
 from torchhound.builds.recipes import BuildFailedError
+from torchhound.cluster.orders import Order
 from torchhound.errors import TorchhoundError
 from torchhound.measure.jobs import Job
 from torchhound.store.records import create_record
@@ -21,16 +22,12 @@ def next_builds(workspace: Workspace, bisection_id: str) -> list[str]:
     return [f"build/{bisection_id}/{commit}" for commit in wanted_commits(workspace, bisection_id)]
 
 
-def measure_job(bisection_id: str) -> str:
-    return f"bisection/{bisection_id}"
-
-
-def target_of(workspace: Workspace, bisection_id: str) -> str:
-    """The target whose incident it is."""
+def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
+    """The job that measures a round: on its incident's target, and off the nodes that the night avoided."""
     workload = read_request(workspace.store, bisection_id).workload
-    name = workload.target if isinstance(workload, Job) else "on-demand"
-    workspace.settings.target(name)
-    return name
+    target, avoid = (workload.target, workload.avoid) if isinstance(workload, Job) else ("on-demand", ())
+    workspace.settings.target(target)
+    return Order(job=f"bisection/{bisection_id}", label=f"on {target}", target=target, avoid=list(avoid))
 
 
 def wanted_commits(workspace: Workspace, bisection_id: str) -> list[str]:

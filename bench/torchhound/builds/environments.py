@@ -77,8 +77,11 @@ class Environments:
 
         with self._cache.entry("environments", name, make) as folder:
             if is_new:
-                self._cache.evict(self._settings.cache_gb * 1e9, self._release)
+                self.trim_cache()
             yield Environment(folder / "bin" / "python", _packages(folder), next(iter(wheel.modules), ""))
+
+    def trim_cache(self) -> None:
+        self._cache.evict(self._settings.cache_gb * 1e9, self._release)
 
     def _install(self, build: Build, wheel: Wheel, requirements: Sequence[str], folder: Path) -> None:
         log.info("Installing %s", build.name)

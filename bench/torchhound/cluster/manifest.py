@@ -1,5 +1,6 @@
 """The pod that does an order."""
 
+import datetime as dt
 import json
 import math
 from pathlib import Path
@@ -23,11 +24,10 @@ _HOME = "/var/lib/torchhound"
 _USER = 1000
 # What a job needs beyond its stored description.
 _SHARED = {"package", "cache_gb", "recipe", "measuring", "judging"}
-# The share of its memory that a pod keeps free. Each retry keeps more, in case that was why it failed.
-_MEMORY_MARGIN, _MOST_MEMORY_MARGIN = 0.1, 0.4
+_MEMORY_MARGIN = 0.1  # the share of its memory that a pod keeps free
 
 
-def pod_manifest(settings: Settings, order: Order, attempt: int = 1) -> Manifest:
+def pod_manifest(settings: Settings, order: Order) -> Manifest:
     cluster, pull_request = settings.kubernetes, order.get("pull_request")
     access: Access = cluster.pull_requests if pull_request else cluster
     placement = _placement(settings, order["target"])
@@ -37,7 +37,7 @@ def pod_manifest(settings: Settings, order: Order, attempt: int = 1) -> Manifest
     volumes["/tmp"] = {"emptyDir": {}}
     tolerations = list(placement.tolerations)
     if isinstance(placement, BenchmarkPod):
-        arguments += ["--memory-margin", f"{min(_MEMORY_MARGIN * attempt, _MOST_MEMORY_MARGIN):.2f}"]
+        arguments += ["--memory-margin", str(_MEMORY_MARGIN)]
         volumes["/dev/shm"] = {"emptyDir": {"medium": "Memory", "sizeLimit": placement.shared_memory}}
         if placement.gpus:
             resources[GPU] = str(placement.gpus)
@@ -99,6 +99,12 @@ def pod_manifest(settings: Settings, order: Order, attempt: int = 1) -> Manifest
     pod = _merge(pod, _template(access.template)) if access.template else pod
     _keep_off(pod, order.get("avoid", []))
     return pod
+
+
+def longest_wait(settings: Settings, order: Order) -> dt.timedelta:
+    """A pod's own deadline is kept by its node, so on a node that has died it never comes."""
+    cluster, hours = settings.kubernetes, _placement(settings, order["target"]).hours
+    return dt.timedelta(minutes=cluster.schedule_minutes + cluster.start_minutes, hours=hours)
 
 
 def _placement(settings: Settings, name: str | None) -> Placement:

@@ -1,5 +1,6 @@
 """The settings of pods: `[kubernetes]`, and `pod` in a target."""
 
+import os
 from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
@@ -43,7 +44,7 @@ class PullRequests(Access):
 
 
 class Kubernetes(Access):
-    connection: str = Field("kubernetes_default", description="The Airflow connection to the cluster.")
+    connection: str | None = Field(None, description="An Airflow connection, for another cluster.")
     namespace: str = Field("torchhound-jobs", description="Where the pods run.")
     image: str = Field("torchhound-runner:0.1.0", description="The image of benchmark pods.")
     variables: dict[str, str] = Field({}, description="Variables for all pods. They are not secret.")
@@ -52,3 +53,10 @@ class Kubernetes(Access):
     start_minutes: float = Field(20, gt=0, description="How long it may then take to pull and start.")
     builder: BuildPod = BuildPod()
     pull_requests: PullRequests = PullRequests()
+
+    @property
+    def in_cluster(self) -> bool:
+        """Whether to use the service account of the pod that we run in, rather than a kubeconfig."""
+        return (
+            not self.connection and "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
+        )

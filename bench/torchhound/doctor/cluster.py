@@ -37,7 +37,7 @@ def check_cluster(settings: Settings) -> Iterator[Finding]:
 def _cluster(settings: Settings) -> Iterator[Finding]:
     from kubernetes import client, config
 
-    if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+    if settings.kubernetes.in_cluster:
         config.load_incluster_config()
     else:
         config.load_kube_config()

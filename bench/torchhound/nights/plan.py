@@ -86,6 +86,7 @@ def plan_night(workspace: Workspace, night_run: NightRun, backfill: bool = False
     )
     for job in plan.jobs:
         save_job(workspace.store, job)
+    workspace.environments.trim_cache()  # where pods do the installing, nothing else would
     return plan
 
 

@@ -65,7 +65,8 @@ def _comparisons(plan: Plan, news: Sequence[Row], nodes: int) -> Iterator[Planne
                 "selection": first.selection.model_copy(update={"names": tuple(sorted(names))}),
                 "shards": 1,
                 "comparisons": 1,
-                "avoid": tuple(dict.fromkeys((host, *first.avoid)))[: nodes - 1],
+                # Where every other node is unfit, a fresh pod on the same one is the better witness.
+                "avoid": tuple(dict.fromkeys((*first.avoid, host)))[: nodes - 1],
             }
             yield PlannedComparison(control=each.control, shards=(first.model_copy(update=changes),))
 
