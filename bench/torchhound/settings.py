@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from torchhound.cluster.settings import BenchmarkPod, Kubernetes
 from torchhound.errors import TorchhoundError
+from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.github.settings import GitHub
 from torchhound.judge.gate import Waiver
 from torchhound.judge.metrics import Limit, Policy
@@ -216,8 +217,9 @@ def load_settings(store: str | None = None, values: dict[str, Any] | None = None
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        with reading(path):
+            values = tomllib.loads(read_bytes(path, MOST_TYPED_BYTES).decode("utf-8-sig"))
+    except ValueError as error:
         raise TorchhoundError(f"Cannot read the settings in {path}: {error}") from error
     for key in ("home", "store", "repo", "suite"):
         value = values.get(key)

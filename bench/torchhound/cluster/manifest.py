@@ -13,6 +13,7 @@ from torchhound.builds.downloads import without_secrets
 from torchhound.cluster.orders import Order
 from torchhound.cluster.settings import Access, BenchmarkPod, Placement
 from torchhound.errors import TorchhoundError
+from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.measure.machine import NODE_VARIABLE
 from torchhound.settings import PREFIX, Settings
 
@@ -136,8 +137,9 @@ def _literal(text: str) -> str:
 
 def _template(path: str) -> Manifest:
     try:
-        template = yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        with reading(Path(path)):
+            template = yaml.safe_load(read_bytes(Path(path), MOST_TYPED_BYTES))
+    except yaml.YAMLError as error:
         raise TorchhoundError(f"Cannot read the pod template {path}: {error}") from error
     if not isinstance(template, dict) or not template.keys() & {"metadata", "spec"}:
         raise TorchhoundError(f"The pod template {path} is not a pod: it has no metadata and no spec.")

@@ -1,4 +1,4 @@
-"""Other tools' files as JSON or YAML, within limits that keep a wrong file from costing time or memory."""
+"""Files that users give, within limits that keep a wrong one from costing time or memory."""
 
 import json
 import re
@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from torchhound.errors import TorchhoundError
 
 MOST_BYTES = 64 << 20
-MOST_YAML_BYTES = 1 << 20
+MOST_TYPED_BYTES = 1 << 20  # for what people write by hand
 MOST_OBJECTS = 1_000_000
 MOST_LEVELS = 50
 
-_TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep, which no result file is."
+_TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep."
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
@@ -34,6 +34,8 @@ def reading(path: Path) -> Iterator[None]:
         raise TorchhoundError(f"Cannot read {path}: {error.strerror}.") from error
     except UnreadableError as error:
         raise TorchhoundError(f"{path}: {error}") from error
+    except (RecursionError, MemoryError) as error:  # Python's own parser raises either
+        raise TorchhoundError(f"{path}: it is nested too deeply to read.") from error
     except ValidationError as error:
         first = error.errors()[0]
         place = quote(".".join(map(str, first["loc"])))
@@ -45,7 +47,7 @@ def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
     with path.open("rb") as file:
         content = file.read(most + 1)
     if len(content) > most:
-        raise UnreadableError(f"the file is over the limit of {most >> 20} MiB. Split it.")
+        raise UnreadableError(f"the file is over the limit of {most >> 20} MiB.")
     return content
 
 
@@ -87,8 +89,8 @@ def json_documents(text: str) -> list[Any]:
 
 def yaml_document(text: str) -> Any:
     """Numbers stay text, because a short commit hash can look like one."""
-    if len(text) > MOST_YAML_BYTES:
-        raise UnreadableError(f"the file is over the limit of {MOST_YAML_BYTES >> 20} MiB for YAML.")
+    if len(text) > MOST_TYPED_BYTES:
+        raise UnreadableError(f"the file is over the limit of {MOST_TYPED_BYTES >> 20} MiB for YAML.")
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, TypeError) as error:

@@ -9,12 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from torchhound.errors import TorchhoundError
-from torchhound.formats.files import UnreadableError, quote, read_bytes, reading
+from torchhound.formats.files import MOST_BYTES, UnreadableError, quote, read_bytes, reading
 
 COLUMNS = ["series", "index", "value"]
 
+MOST_PARQUET_BYTES = 256 << 20
+MOST_ROWS, MOST_LINES = 12_000_000, 2_000_000
+MOST_UNPACKED = 1 << 30
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
 _MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "#div/0!", "#num!", "#value!"}
@@ -42,7 +46,7 @@ def read_history(path: Path) -> pd.DataFrame:
     """The columns series (text), index (numbers or dates) and value (floats, NaN where missing)."""
     try:
         with reading(path):
-            content = read_bytes(path)
+            content = read_bytes(path, MOST_PARQUET_BYTES)
             return _parquet(content) if content.startswith(b"PAR1") else _csv(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise TorchhoundError(f"{path} is neither Parquet nor UTF-8 text. Save it as CSV UTF-8.") from error
@@ -50,7 +54,7 @@ def read_history(path: Path) -> pd.DataFrame:
 
 def _parquet(content: bytes) -> pd.DataFrame:
     try:
-        table = pd.read_parquet(pa.BufferReader(content))
+        table = pd.read_parquet(pa.BufferReader(content), columns=_columns_to_read(content))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UnreadableError("this Parquet file is cut off or damaged. Write or copy it again.") from error
     table = table.reset_index([name for name in table.index.names if name and name not in table.columns])
@@ -58,7 +62,23 @@ def _parquet(content: bytes) -> pd.DataFrame:
     return _typed(table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row")), grouping_dots=False)
 
 
+def _columns_to_read(content: bytes) -> list[str] | None:
+    """Ours alone, once the footer shows that they will fit: a small file can unpack to any size."""
+    footer = pq.read_metadata(pa.BufferReader(content))
+    unpacked = sum(footer.row_group(number).total_byte_size for number in range(footer.num_row_groups))
+    if footer.num_rows > MOST_ROWS or unpacked > MOST_UNPACKED:
+        raise UnreadableError(
+            f"it is over the limit of {MOST_ROWS:,} rows or {MOST_UNPACKED >> 30} GiB unpacked. Split it."
+        )
+    ours = [name for name in footer.schema.to_arrow_schema().names if name.strip().lower() in COLUMNS]
+    return ours if len(ours) >= len(COLUMNS) else None
+
+
 def _csv(text: str) -> pd.DataFrame:
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES or len(text) > MOST_BYTES:
+        raise UnreadableError(
+            f"it is over the limit of {MOST_LINES:,} lines or {MOST_BYTES >> 20} MiB. Save it as Parquet."
+        )
     lines = list(io.StringIO(text, newline=""))
     start, delimiter = _find_header(lines)
     rows = _rows(lines, start, delimiter)

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from torchhound.errors import TorchhoundError
+from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.ids import digest
 from torchhound.judge.metrics import Limit
 from torchhound.measure.results import Case
@@ -56,8 +57,9 @@ def _parse(path: Path) -> ast.Module:
             f"There is no suite file {path}. The built-in suites are: {', '.join(_BUILTIN)}."
         )
     try:
-        tree = ast.parse(path.read_bytes(), path)
-        compile(tree, path, "exec", dont_inherit=True)  # some errors are found only here
+        with reading(path):
+            tree = ast.parse(read_bytes(path, MOST_TYPED_BYTES), path)
+            compile(tree, path, "exec", dont_inherit=True)  # some errors are found only here
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise TorchhoundError(f"The suite {path} has a syntax error{line}: {error.args[0]}") from error
