@@ -1,0 +1,55 @@
+"""docs/commands.md is generated. `python -m tests.test_commands_page` writes it again."""
+
+from pathlib import Path
+
+import typer
+
+from torchhound.cli.main import app
+from torchhound.formats.files import MOST_BYTES, MOST_LEVELS, MOST_OBJECTS, MOST_TYPED_BYTES
+from torchhound.formats.history import MOST_LINES, MOST_PARQUET_BYTES, MOST_ROWS, MOST_UNPACKED
+from torchhound.report.markdown import table
+
+PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+INTRODUCTION = f"""\
+# Commands
+
+Results go to standard output, and progress to standard error. Exit status 1 means a signal, a failed gate
+or a culprit. Status 2 means that the job could not be done, and one message names the cause.
+
+| A file over this is refused | |
+|---|---|
+| Settings, a suite, a pod template, regression YAML | {MOST_TYPED_BYTES >> 20} MiB |
+| Another tool's results | {MOST_BYTES >> 20} MiB, {MOST_OBJECTS:,} objects and lists, {MOST_LEVELS} levels |
+| A history as CSV | {MOST_BYTES >> 20} MiB, {MOST_LINES:,} lines |
+| A history as Parquet | {MOST_PARQUET_BYTES >> 20} MiB, {MOST_UNPACKED >> 30} GiB raw, {MOST_ROWS:,} rows |
+"""
+
+
+def row(parameter):
+    is_option = parameter.param_type_name == "option"
+    names = parameter.opts if is_option else [(parameter.metavar or parameter.name).upper()]
+    choices = ", ".join(f"`{choice}`" for choice in getattr(parameter.type, "choices", ()))
+    return ", ".join(f"`{name}`" for name in names), f"{parameter.help} {choices}".strip()
+
+
+def sections(command, name):
+    rows = [row(parameter) for parameter in command.params if not parameter.hidden]
+    if name:
+        yield f"## {name}\n\n{command.help}\n" + (
+            f"\n{table(('Argument', 'Meaning'), rows)}\n" if rows else ""
+        )
+    for word, inner in getattr(command, "commands", {}).items():
+        if not inner.hidden:
+            yield from sections(inner, f"{name} {word}".strip())
+
+
+def page():
+    return "\n".join([INTRODUCTION, *sections(typer.main.get_command(app), "")])
+
+
+def test_the_page_lists_the_commands_as_they_are():
+    assert PAGE.read_text() == page()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
