@@ -25,15 +25,9 @@ or a culprit. Status 2 means that the job could not be done, and one message nam
 """
 
 
-def row(parameter):
-    is_option = parameter.param_type_name == "option"
-    names = parameter.opts if is_option else [(parameter.metavar or parameter.name).upper()]
-    choices = ", ".join(f"`{choice}`" for choice in getattr(parameter.type, "choices", ()))
-    return ", ".join(f"`{name}`" for name in names), f"{parameter.help} {choices}".strip()
-
-
 def sections(command, name):
-    rows = [row(parameter) for parameter in command.params if not parameter.hidden]
+    records = filter(None, (each.get_help_record(typer.Context(command)) for each in command.params))
+    rows = [(f"`{usage.replace('|', ', ')}`", " ".join(meaning.split())) for usage, meaning in records]
     if name:
         yield f"## {name}\n\n{command.help}\n" + (
             f"\n{table(('Argument', 'Meaning'), rows)}\n" if rows else ""
