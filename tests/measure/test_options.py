@@ -89,9 +89,26 @@ def test_each_build_keeps_its_own_compile_cache_and_a_cold_case_gets_none(plan):
 
     notes = [json.loads(line) for line in Path("notes").read_text().splitlines()]
     for new in (False, True):
-        assert [found for name, arm, found, _ in notes if (name, arm) == ("warm", new)] == [[], [f"by-{new}"]]
+        warm = [found for name, arm, found, _ in notes if (name, arm) == ("warm", new)]
+        assert warm == [[], [f"by-{new}"], [f"by-{new}"]]
         assert [found for name, arm, found, _ in notes if (name, arm) == ("cold", new)] == [[], []]
     assert not any(Path(temporary).exists() for *_, temporary in notes)
+
+
+@linux
+def test_filling_the_compile_cache_is_not_charged_to_the_new_build(one_pair):
+    pair = one_pair("""
+        from pathlib import Path
+        def bench_case():
+            kernel = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel")
+            if toy.NEW and not kernel.exists():
+                kernel.write_text(str(len(b"x" * (60 << 20))))
+            return toy.rest
+    """)["case"]
+
+    assert pair.treatment.samples["host_memory"] == pytest.approx(
+        pair.control.samples["host_memory"], abs=5 << 20
+    )
 
 
 @linux

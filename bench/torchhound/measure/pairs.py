@@ -50,6 +50,7 @@ class Bench:
         self._random = random.Random()
         self._disputed_outputs: dict[str, list[Tensor] | None] = {}
         self._too_big: set[str] = set()
+        self._warmed: set[str] = set()
         self._stays_throttled = self._has_neighbours = False
 
     def cases(self) -> list[Case]:
@@ -75,7 +76,7 @@ class Bench:
             pairs = {}
             for case in self._random.sample(cases, len(cases)):
                 start = time.monotonic()
-                pairs[case.name] = replace(self._unthrottled(case, arms), seconds=time.monotonic() - start)
+                pairs[case.name] = replace(self._warm(case, arms), seconds=time.monotonic() - start)
                 self._warn_of_neighbours(pairs[case.name])
             return pairs
 
@@ -97,6 +98,19 @@ class Bench:
                     for side, trace in zip(sides, traces, strict=True)
                 ]
         return None if any(side.failure for side in sides) else [reply["operators"] for reply in replies]
+
+    def _warm(self, case: Case, arms: list[Arm]) -> Pair:
+        """A first pair that compiled is measured again: that raises the peak, most often of one arm."""
+        if case.cold or case.name in self._warmed:
+            return self._unthrottled(case, arms)
+        self._warmed.add(case.name)
+        before = self._compiled_files()
+        pair = self._unthrottled(case, arms)
+        return self._unthrottled(case, arms) if is_sound(pair) and self._compiled_files() > before else pair
+
+    def _compiled_files(self) -> int:
+        caches = {launch.compile_cache for launch in self._launches if launch.compile_cache}
+        return sum(len(files) for cache in caches for _, _, files in os.walk(cache))
 
     def _unthrottled(self, case: Case, arms: list[Arm]) -> Pair:
         """A pair that was throttled is measured again, unless that did not help the last time."""
