@@ -17,6 +17,8 @@ from torchhound.suites.files import find_suite
 
 BUILTIN = find_suite("full").parent
 RUNNER = Path(__file__).with_name("run_cases.py")
+# BERT stands for the other models along each axis, and its cold case for all that compile.
+OTHER_VARIANTS = r"\[(?!bert)\w+-(eager-|script)|-compile|workers[18]"
 DESCRIBE = """
 import full, json
 print(json.dumps({name[6:]: vars(case) for name, case in vars(full).items() if name.startswith("bench_")}))
@@ -68,20 +70,23 @@ def test_an_edit_restarts_only_the_series_that_it_reaches(tmp_path, file, old, n
 
 
 @pytest.mark.torch
-def test_the_cases_run_on_real_torch(workspace, tmp_path_factory):
-    """One test, because each would install torch again. Compiling takes too long for more than one case."""
+def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory):
+    """One test, because each would install torch again. `run_cases.py cpu` runs every variant."""
     cases = described()
-    compiled = {name for name, case in cases.items() if "compile" in case["tags"]}
+    chosen = {name for name in cases if not re.search(OTHER_VARIANTS, name)}
+    assert {tag for name in chosen for tag in cases[name]["tags"]} == {
+        tag for case in cases.values() for tag in case["tags"]
+    }
     build = cpu_wheel(workspace, "http://127.0.0.1:1")  # so it comes from pip's own sources
     with workspace.environments.open(build) as torch:
-        pattern = r"^cold_compile| (eager|script) "
+        pattern = "|".join(f"^{re.escape(name)} " for name in chosen)
         ran = run_cases(torch.python, "cpu", pattern, tmp_path_factory.mktemp("t"))
         bench = Bench(torch, torch, Workload(find_suite("full"), "cpu", workspace.settings.measuring))
         pairs = bench.pair(
             [case for case in bench.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
         )
 
-    assert ran.keys() == cases.keys() - compiled | {"cold_compile[bert]"}
+    assert ran.keys() == chosen
     assert {row["status"] for row in ran.values()} == {"ok"}
     assert [name for name, row in ran.items() if not row["outputs"]] == ["import"]
     outcomes = {
