@@ -23,6 +23,7 @@ class Uv:
             "UV_CACHE_DIR": str(self._cache_folder),  # beside the environments, or links would be copies
             "UV_LINK_MODE": "hardlink",
             "UV_NO_CONFIG": "1",  # the pyproject.toml of whatever folder we are run in has no say
+            "UV_NO_WRAP": "1",  # its errors are read by line
             "UV_PYTHON_DOWNLOADS": "never",
         }
 
