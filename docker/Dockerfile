@@ -25,7 +25,7 @@ RUN apt-get update \
 RUN --mount=type=bind,target=/source \
     python3 -m venv /opt/torchhound \
     && /opt/torchhound/bin/pip install --no-cache-dir --constraint /source/requirements.lock uv \
-    && /opt/torchhound/bin/uv pip install --no-cache --compile-bytecode --python /opt/torchhound/bin/python \
+    && /opt/torchhound/bin/uv pip install --quiet --no-cache --compile-bytecode --python /opt/torchhound/bin/python \
         --constraint /source/requirements.lock /source
 # Some clusters mount the driver under /usr/local/nvidia.
 ENV PATH=/opt/torchhound/bin:/usr/local/nvidia/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
