@@ -11,10 +11,11 @@ from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.judge.speeds import Speed, speed
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.experiment import check_device, judge_experiments, read_results
+from torchhound.measure.experiment import check_device
 from torchhound.measure.jobs import Job, save_job
 from torchhound.measure.results import Frameworks, are_different
 from torchhound.store import Store
+from torchhound.store.experiments import judge_experiments
 from torchhound.store.samples import Conditions
 from torchhound.suites.shipping import pack_suite, suite_requirements
 from torchhound.workspace import Workspace
@@ -108,11 +109,11 @@ def plan_comparison(
 
 def judge_comparison(store: Store, job: Job) -> Comparison:
     judged = judge_experiments(store, [job])
-    verdicts = [verdict for verdict, _ in judged]
+    verdicts = judged.verdicts
     if all(verdict.verdict == "failing" for verdict in verdicts):
         raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
-    conditions, policy = judged[0][1], job.judging.policy(tests=1)
-    speeds = (speed(result, policy) for result, _ in read_results(store, job))
+    conditions, policy = judged.conditions[verdicts[0].case], job.judging.policy(tests=1)
+    speeds = (speed(result, policy) for result in judged.results)
     shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
     return Comparison(job, verdicts, conditions, shown)
 

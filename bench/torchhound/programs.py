@@ -13,6 +13,8 @@ from torchhound.errors import TorchhoundError
 
 # pip gives the reason why it cannot reach an index only in warnings, of which the last is enough.
 _NOISE = re.compile(r"WARNING(?!: Retrying \(Retry\(total=0)")
+# A watcher takes our pipe, and kills its process group when the pipe closes. The program replaces the shell.
+_TIE = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 
 
 def run(command: Sequence[str | Path], failure: str, variables: Mapping[str, str] | None = None) -> str:
@@ -41,8 +43,16 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
+def start_tied(command: Sequence[str | Path], **how: Any) -> subprocess.Popen[bytes]:
+    """Start a program in a session of its own, which ends with this process, even if that is killed."""
+    tied = ["/bin/sh", "-c", _TIE, "sh", *command]
+    return subprocess.Popen(tied, stdin=subprocess.PIPE, start_new_session=True, **how)
+
+
 def kill_group(process: subprocess.Popen[Any]) -> None:
     """End a process that was started in a new session, and whatever it started."""
     with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    if process.stdin:
+        process.stdin.close()

@@ -4,15 +4,18 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pyarrow.compute import field
+
 from torchhound.builds.build import Build
 from torchhound.judge.score import Entry, Mean, Turnover, mean, sort_out, turnover
-from torchhound.judge.verdicts import Verdict, judge
-from torchhound.measure.experiment import read_results
-from torchhound.measure.jobs import Completion, Job, completion_key
+from torchhound.judge.table import distinct
+from torchhound.judge.verdicts import Verdict
+from torchhound.measure.jobs import Job
 from torchhound.nights.plan import NightRun, Plan, PlannedComparison
 from torchhound.store import Store
+from torchhound.store.experiments import judge_experiments
 from torchhound.store.parquet import read_table
-from torchhound.store.records import find_record, read_record
+from torchhound.store.records import find_record
 from torchhound.store.verdicts import summaries
 
 
@@ -33,10 +36,8 @@ class Score(Mean):
 
 def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
     """The score of a finished comparison. None if no case counts."""
-    job = shards[0]
-    results = [result for shard in shards for result, _ in read_results(store, shard)]
-    policy = job.judging.policy(read_record(store, completion_key(job), Completion).tests)
-    entries, left_out = sort_out(results, judge(results, policy), job.device)
+    job, judged = shards[0], judge_experiments(store, shards, despite_damage=True)
+    entries, left_out = sort_out(judged.results, judged.verdicts, job.device)
     if not entries:
         return None
     return Score(
@@ -67,10 +68,8 @@ def anchor_score(store: Store, target: str) -> Score | None:
 def _anchor_comparisons(store: Store, target: str) -> Iterator[PlannedComparison]:
     """Newest first. A night that failed its self-check kept no anchor rows, and so is passed over."""
     for key, _, night in reversed(list(summaries(store, target))):
-        rows = read_table(store, key).select(["run", "role"]).to_pylist()
-        for run in {row["run"] for row in rows if row["role"] == "anchor"}:
+        for (run,) in distinct(
+            read_table(store, key, ("run", "role")), "run", where=field("role") == "anchor"
+        ):
             plan = find_record(store, NightRun(target, night, run).key, Plan)
-            for each in plan.comparisons if plan else ():
-                # An accepted incident's cases also meet an anchor of their own.
-                if each.shards[0].role == "anchor" and each.shards[0].selection.names is None:
-                    yield each
+            yield from (each for each in (plan.comparisons if plan else ()) if each.is_scored)

@@ -80,6 +80,7 @@ def judge(target: str) -> list[Trigger]:
     """Judge, update incidents and report. Returns the run that measures the night again, if it needs one."""
     from torchhound.nights import conclude
     from torchhound.nights.retention import prune_mirror
+    from torchhound.nights.summaries import refresh_summaries
     from torchhound.report.incidents import incident_text
     from torchhound.report.night import night_text
     from torchhound.workspace import Workspace
@@ -88,6 +89,7 @@ def judge(target: str) -> list[Trigger]:
     night = conclude.judge_night(workspace.store, _night_run(target))
     report = night_text(night, conclude.machine_record(workspace.store, night))
     log_report(report, logging.INFO if night.is_sound else logging.WARNING)
+    refresh_summaries(workspace.store, target, night.run.night)
     if not night.is_sound:
         return [_retake(night.run)]
     incidents = conclude.update_incidents(workspace.store, night)

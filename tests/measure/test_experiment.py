@@ -10,7 +10,8 @@ import pytest
 from torchhound.comparison import judge_comparison, plan_comparison
 from torchhound.errors import TorchhoundError
 from torchhound.measure import experiment
-from torchhound.measure.experiment import judge_experiments, read_results, run_experiment
+from torchhound.measure.experiment import run_experiment
+from torchhound.store.experiments import judge_experiments
 from torchhound.workspace import Workspace
 
 THREE_CASES = "bench_a = bench_b = bench_c = lambda: toy.rest"
@@ -120,7 +121,7 @@ def test_a_spent_budget_still_gives_every_case_its_minimum(plan, workspace, monk
     monkeypatch.setenv("TORCHHOUND_JUDGING__LIMITS", '[{"floor": 1e-9, "tolerance": 1e-9}]')
     job = plan(THREE_CASES).model_copy(update={"budget_seconds": 0.001})
     run_experiment(job, workspace)
-    assert [len(result.pairs) for result, _ in read_results(workspace.store, job)] == [3, 3, 3]
+    assert [len(result.pairs) for result in judge_experiments(workspace.store, [job]).results] == [3, 3, 3]
 
 
 def test_shards_split_the_cases(plan, workspace):
@@ -128,9 +129,12 @@ def test_shards_split_the_cases(plan, workspace):
     shards = [job.model_copy(update={"shard": shard, "shards": 2}) for shard in range(2)]
     for shard in shards:
         run_experiment(shard, workspace)
-    names = [[result.case.name for result, _ in read_results(workspace.store, shard)] for shard in shards]
+    names = [
+        [result.case.name for result in judge_experiments(workspace.store, [shard]).results]
+        for shard in shards
+    ]
     assert names == [["a", "c"], ["b"]]
-    assert len(judge_experiments(workspace.store, shards)) == 6
+    assert len(judge_experiments(workspace.store, shards).verdicts) == 6
 
 
 def test_numpy_is_seeded_and_its_arrays_are_compared(workspace, tmp_path):
@@ -146,7 +150,7 @@ def test_numpy_is_seeded_and_its_arrays_are_compared(workspace, tmp_path):
     builds = (f"python:{Path(sys.executable).with_name(name)}" for name in ("python", "python3"))
     job = plan_comparison(workspace, "run", *builds, suite="arrays.py")
     assert words(job)["wrong", "output"] == "broken"
-    seeded, _ = read_results(workspace.store, job)[0]
+    seeded = judge_experiments(workspace.store, [job]).results[0]
     assert {pair.output for pair in seeded.pairs} == {"same"}
 
 

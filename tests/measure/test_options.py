@@ -9,7 +9,8 @@ import pytest
 
 from tests.measure.test_pairs import TENSOR
 from torchhound.comparison import judge_comparison
-from torchhound.measure.experiment import open_bench, read_results, run_experiment
+from torchhound.measure.experiment import open_bench, run_experiment
+from torchhound.store.experiments import judge_experiments
 from torchhound.workspace import Workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
@@ -68,7 +69,12 @@ def test_each_planted_fault_raises_its_own_signal_and_no_other(plan, workspace):
         ("compiles[cold]", "latency"),
         ("wrong", "output"),
     }
-    cold = [pair for each, _ in read_results(workspace.store, job) if each.case.cold for pair in each.pairs]
+    cold = [
+        pair
+        for each in judge_experiments(workspace.store, [job]).results
+        if each.case.cold
+        for pair in each.pairs
+    ]
     assert {(len(pair.control.samples["latency"]), pair.output) for pair in cold} == {(1, "same")}
 
 
@@ -141,7 +147,7 @@ def test_arms_that_do_not_fit_together_alternate_and_are_still_judged(plan, work
     assert [(row.metric, row.verdict) for row in judge_comparison(workspace.store, job).signals] == [
         ("latency", "regressed")
     ]
-    ((result, _),) = read_results(workspace.store, job)
+    (result,) = judge_experiments(workspace.store, [job]).results
     assert {pair.control.samples["alone"] for pair in result.pairs} == {(1,)}
     assert len(list(Path().glob("started-*"))) == 2 * (len(result.pairs) + 1)
 

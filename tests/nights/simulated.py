@@ -10,6 +10,7 @@ from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.nights import conclude
 from torchhound.nights.plan import NightRun, plan_night
+from torchhound.nights.summaries import refresh_summaries
 from torchhound.store.incidents import read_incidents
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
@@ -68,6 +69,7 @@ class Nights:
                 self.second_looks.append(job)
                 self._measure(job)
             judged = conclude.judge_night(store, night_run)
+            refresh_summaries(store, "cpu", night_run.night)
             if judged.is_sound:
                 touched = conclude.update_incidents(store, judged)
                 self.announced += (

@@ -20,7 +20,7 @@ from torchhound.builds.build import Build
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.recipes import BuildFailedError
-from torchhound.programs import kill_group, last_words
+from torchhound.programs import kill_group, last_words, start_tied
 
 log = logging.getLogger(__name__)
 
@@ -130,15 +130,7 @@ def _rise(control: float, treatment: float, scale: float | None) -> float:
 def _shell(command: str, folder: Path, timeout: float) -> Run:
     # Files, because a pipe stays open for as long as anything that the command left running.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )
+        process = start_tied(["/bin/sh", "-c", command], cwd=folder, stdout=stdout, stderr=stderr)
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:

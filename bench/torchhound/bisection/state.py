@@ -14,6 +14,7 @@ from torchhound.models import Model
 from torchhound.settings import Bisecting
 from torchhound.store import Store
 from torchhound.store.records import create_record, find_record
+from torchhound.store.view import View
 
 if TYPE_CHECKING:
     from torchhound.judge.verdicts import Verdict
@@ -78,6 +79,10 @@ def key(bisection_id: str, name: str) -> str:
     return f"bisections/{bisection_id}/{name}"
 
 
+def result_key(bisection_id: str) -> str:
+    return key(bisection_id, "result.json")
+
+
 def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals: Sequence["Verdict"]) -> None:
     """Store the request to bisect an incident, unless there is one."""
     if len({signal.kind for signal in signals}) != 1:
@@ -105,21 +110,26 @@ def read_request(store: Store, bisection_id: str) -> Request:
 
 
 def save_result(store: Store, bisection_id: str, result: Result) -> None:
-    create_record(store, key(bisection_id, "result.json"), result)
+    create_record(store, result_key(bisection_id), result)
 
 
 def read_result(store: Store, bisection_id: str) -> Result | None:
-    return find_record(store, key(bisection_id, "result.json"), Result)
+    return find_record(store, result_key(bisection_id), Result)
 
 
 def is_finished(store: Store, bisection_id: str) -> bool:
-    return store.exists(key(bisection_id, "result.json"))
+    return store.exists(result_key(bisection_id))
+
+
+def scheduled(store: Store) -> list[str]:
+    """The incidents' bisections."""
+    return [name.removeprefix(_SCHEDULED) for name in store.keys(_SCHEDULED)]
 
 
 def unfinished(store: Store) -> list[str]:
     """The incidents' bisections that have no result yet."""
-    opened = (name.removeprefix(_SCHEDULED) for name in store.keys(_SCHEDULED))
-    return [bisection_id for bisection_id in opened if not is_finished(store, bisection_id)]
+    view = View(store)
+    return [bisection_id for bisection_id in scheduled(store) if not is_finished(view, bisection_id)]
 
 
 def cancel(store: Store, bisection_id: str, reason: str) -> None:

@@ -9,8 +9,9 @@ from torchhound.bisection.loop import Finding
 from torchhound.bisection.state import Signal
 from torchhound.comparison import judge_comparison
 from torchhound.errors import TorchhoundError
-from torchhound.measure.experiment import read_results, run_experiment
+from torchhound.measure.experiment import run_experiment
 from torchhound.measure.jobs import Job, save_job
+from torchhound.store.experiments import judge_experiments
 from torchhound.workspace import Workspace
 
 _KINDS = ("failure", "output", "time", "memory")
@@ -50,5 +51,5 @@ def survey(line: Line, gauge: SuiteGauge, journal: Journal, workspace: Workspace
 def _measure(job: Job, journal: Journal, workspace: Workspace) -> None:
     start = time.monotonic()
     run_experiment(job, workspace)
-    pairs = sum(len(result.pairs) for result, _ in read_results(workspace.store, job))
+    pairs = sum(len(result.pairs) for result in judge_experiments(workspace.store, [job]).results)
     journal.add_batch(Batch(search="ends", measurements=2 * pairs, seconds=time.monotonic() - start))

@@ -22,7 +22,7 @@ from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.programs import kill_group, last_words, without_passwords
+from torchhound.programs import kill_group, last_words, start_tied, without_passwords
 from torchhound.settings import Recipe
 from torchhound.store import Store
 from torchhound.store.records import agree_on, find_record
@@ -165,15 +165,12 @@ class Compiler:
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(self._cache.root / "ccache")),
         }
         with (scratch / "log").open("wb") as output:
-            process = subprocess.Popen(
-                str(order.recipe.command),
-                shell=True,
+            process = start_tied(
+                ["/bin/sh", "-c", str(order.recipe.command)],
                 cwd=scratch / "source",
                 env={**os.environ, **uv.variables(), **variables, **order.recipe.variables},
-                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
             )
             try:
                 return process.wait()

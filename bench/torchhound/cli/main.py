@@ -21,6 +21,7 @@ from torchhound.cli.imports import import_files
 from torchhound.cli.incidents import incidents
 from torchhound.cli.output import CANNOT
 from torchhound.cli.pools import pools
+from torchhound.cli.rebuild import rebuild
 from torchhound.cli.report import report
 from torchhound.cli.run_job import run_job
 from torchhound.cli.score import score
@@ -46,6 +47,7 @@ for command in (
     changes,
     score,
     backfill,
+    rebuild,
     report,
     export,
 ):

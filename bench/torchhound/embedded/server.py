@@ -17,7 +17,7 @@ from torchhound.embedded.api import Api
 from torchhound.embedded.installation import USER, Installation
 from torchhound.embedded.names import DAGS
 from torchhound.errors import TorchhoundError
-from torchhound.programs import kill_group, last_words
+from torchhound.programs import kill_group, last_words, start_tied
 from torchhound.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -64,13 +64,11 @@ class Server:
         if name in self._processes:
             kill_group(self._processes[name])
         with (self._installation.folder / f"{name}.log").open("wb") as output:
-            self._processes[name] = subprocess.Popen(
+            self._processes[name] = start_tied(
                 self._installation.command(name, *_FLAGS.get(name, ())),
                 env=self._variables,
-                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
             )
 
     def stop(self) -> None:
@@ -83,6 +81,8 @@ class Server:
                     with suppress(psutil.Error):
                         process.send_signal(number)
                 psutil.wait_procs(ours, timeout=_STOP_SECONDS)
+            for component in self._processes.values():
+                kill_group(component)
         finally:
             signal.signal(signal.SIGINT, handler)
 

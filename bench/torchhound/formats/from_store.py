@@ -12,6 +12,7 @@ from torchhound.comparison import judge_comparison
 from torchhound.errors import TorchhoundError
 from torchhound.formats.quantities import Quantity
 from torchhound.formats.runs import Measurement, Run
+from torchhound.judge.table import IS_NIGHT
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job, completion_key, load_job
 from torchhound.nights.history import stored_history
@@ -39,7 +40,10 @@ def stored_series(store: Store) -> pd.DataFrame:
     if not any(summaries(store)):
         return imported
     nights = stored_history(store)
-    return nights if imported.empty else pd.concat([nights, imported], ignore_index=True)
+    if imported.empty:
+        return nights
+    names = pd.CategoricalDtype(sorted({*nights["series"].unique(), *imported["series"]}))
+    return pd.concat([each.astype({"series": names}) for each in (nights, imported)], ignore_index=True)
 
 
 def find_source(store: Store, name: str | None, target: str | None) -> Source:
@@ -78,7 +82,7 @@ def _night(store: Store, name: str | None, target: str | None) -> Source:
         raise TorchhoundError(
             f"{night} has the targets {target}, {', '.join(others)}. Give one with --target."
         )
-    rows = [row for row in read_verdicts(store, target, night, night) if row.role == "night"]
+    rows = read_verdicts(store, target, night, night, IS_NIGHT)
     if not rows:
         raise TorchhoundError(f"The night {night} of {target} failed its self-check, and has no result.")
     key = next(key for key, _, date in stored if date == night and read_table(store, key).num_rows)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pyarrow.compute import field
+
 from torchhound.bisection.state import Result, read_request, read_result
 from torchhound.builds.build import Build
 from torchhound.comparison import reproduce_command
@@ -123,7 +125,8 @@ def _build_row(arm: str, build: Build) -> tuple[str, ...]:
 
 def _added_and_dropped(store: Store, incident: Incident) -> list[str]:
     """Over every night of the incident's range, since its own comparison may have run few cases."""
-    rows = read_verdicts(store, incident.target, incident.control + dt.timedelta(days=1), incident.night)
+    first, turnover = incident.control + dt.timedelta(days=1), field("verdict").isin(("added", "removed"))
+    rows = read_verdicts(store, incident.target, first, incident.night, turnover)
     parts = []
     for label, word in (("added", "added"), ("dropped", "removed")):
         cases = sorted({row.verdict.case for row in rows if row.verdict.verdict == word})

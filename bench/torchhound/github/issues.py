@@ -20,6 +20,7 @@ from torchhound.judge.incidents import Incident
 from torchhound.store import Store
 from torchhound.store.announcements import announced_groups
 from torchhound.store.records import create_record, read_record
+from torchhound.store.view import prefetched
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -78,9 +79,10 @@ def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") 
 def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Update]:
     groups = announced_groups(store)
     newest = {key.split("/")[-2]: key for key in store.keys(_folder(settings))}
+    view = prefetched(store, newest.values())
     for group in groups:
         first = group[0]
-        last = read_record(store, newest[first.id], _Filing) if first.id in newest else None
+        last = read_record(view, newest[first.id], _Filing) if first.id in newest else None
         is_over = all(incident.state != "open" for incident in group)
         if is_over and (last is None or last.state in ("closed", "left")):
             continue

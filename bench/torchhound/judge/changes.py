@@ -45,9 +45,9 @@ def find_changes(history: pd.DataFrame) -> list[Change]:
     values = history["value"].astype(float)
     measured = history.assign(value=values)[np.isfinite(values)]
     points = measured.groupby(["series", "index"], observed=True)["value"].median().reset_index("index")
-    indexes, levels = points["index"].tolist(), points["value"].to_numpy()
+    indexes, levels = points["index"], points["value"].to_numpy()
     return [
-        Change(str(series), indexes[rows[position]], ratio)
+        Change(str(series), indexes.iloc[[rows[position]]].item(), ratio)
         for series, rows in points.groupby("series", observed=True).indices.items()
         for position, ratio in change_points(levels[rows])
     ]

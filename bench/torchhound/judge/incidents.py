@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from torchhound.ids import digest
@@ -15,6 +16,7 @@ from torchhound.judge.metrics import matches
 from torchhound.judge.verdicts import Kind, Verdict
 from torchhound.measure.jobs import Role
 
+GAINS = ("improved", "fixed")
 _RAN = ("unchanged", "improved", "regressed")
 
 
@@ -67,7 +69,7 @@ class Incident:
     recovery: Recovery | None = None
     acceptance: Acceptance | None = None
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest(self.target, self.control, self.night, self.kind)
 
@@ -95,10 +97,21 @@ class Incident:
         return signal.control < self.acceptance.baseline if self.acceptance else self.control < signal.night
 
     def _signal_of(self, verdict: Verdict) -> Row | None:
-        series = verdict.case, verdict.metric, verdict.kind
-        return next(
-            (s for s in self.signals if (s.verdict.case, s.verdict.metric, self.kind) == series), None
-        )
+        signal = self._by_series.get((verdict.case, verdict.metric))
+        return signal if signal and verdict.kind == self.kind else None
+
+    @cached_property
+    def _by_series(self) -> dict[tuple[str, str], Row]:
+        return {(signal.verdict.case, signal.verdict.metric): signal for signal in reversed(self.signals)}
+
+
+def by_case(incidents: Iterable[Incident]) -> dict[str, list[Incident]]:
+    """The incidents that hold each case. Any other case gives an empty list."""
+    found = defaultdict(list)
+    for incident in incidents:
+        for case in incident.cases:
+            found[case].append(incident)
+    return found
 
 
 def triage(
@@ -106,25 +119,29 @@ def triage(
 ) -> list[Incident]:
     """The incidents that tonight's signals open or add to, as they then stand."""
     known = {incident.id: incident for incident in incidents}
-    touched = []
+    touched, held = [], by_case(incidents)
+    added: dict[tuple[str, str], list[str]] = defaultdict(list)
     signals = [row for row in tonight if row.verdict.is_signal and not _is_muted(row, mutes)]
     # The narrowest comparison goes first, and then explains what wider ones saw of the same change.
     for signal in sorted(signals, key=lambda row: row.control, reverse=True):
-        if any(incident.explains(signal) for incident in known.values()):
+        series = signal.verdict.case, signal.verdict.metric
+        holders = (*held[signal.verdict.case], *(known[each] for each in added[series]))
+        if any(incident.explains(signal) for incident in holders):
             continue
         incident = _home(
             Incident(target, signal.verdict.kind, signal.control, signal.night, ()), signal, known
         )
         known[incident.id] = replace(incident, signals=(*incident.signals, signal))
         touched.append(incident.id)
+        added[series].append(incident.id)
     return [known[incident_id] for incident_id in dict.fromkeys(touched)]
 
 
 def recovery(incident: Incident, tonight: Sequence[Row], past: Iterable[Row] = ()) -> Recovery | None:
     """The incident's end, if tonight measured every one of its series to be as good as it was."""
-    rows = defaultdict(list)
+    rows, cases = defaultdict(list), set(incident.cases)
     for row in tonight:
-        if row.night > incident.night:
+        if row.verdict.case in cases and row.night > incident.night:
             rows[row.verdict.case, row.control].append(row.verdict)
     if not all(_has_recovered(s.verdict, rows[s.verdict.case, s.control]) for s in incident.signals):
         return None
@@ -133,7 +150,7 @@ def recovery(incident: Incident, tonight: Sequence[Row], past: Iterable[Row] = (
         row.night
         for row in (*past, *tonight)
         if row.role == "night"
-        and row.verdict.verdict in ("improved", "fixed")
+        and row.verdict.verdict in GAINS
         and incident.night < row.night <= measured
         and incident.holds(row.verdict)
     ]

@@ -1,5 +1,6 @@
 """The score: a geometric mean of speeds, with an interval. docs/suites.md gives the method."""
 
+import datetime as dt
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,6 +44,14 @@ class Mean:
     low: float
     high: float
     cases: int
+
+
+@dataclass(frozen=True)
+class Anchored(Mean):
+    """The score of one night against the anchor."""
+
+    night: dt.date
+    anchor: dt.date
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ Word = Literal[
 ]
 Kind = Literal["time", "memory", "failure", "output"]
 
+SIGNALS = ("regressed", "broken")
+
 # The whole part of a promise. Its fraction says how near the decision is.
 _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
 
@@ -50,7 +52,7 @@ class Verdict:
 
     @property
     def is_signal(self) -> bool:
-        return self.verdict in ("regressed", "broken")
+        return self.verdict in SIGNALS
 
     @property
     def harm(self) -> float:

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -14,16 +14,15 @@ from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.metrics import Policy
 from torchhound.judge.speeds import gate_in_doubt
-from torchhound.judge.verdicts import Verdict, in_doubt, judge, promise
+from torchhound.judge.verdicts import in_doubt, promise
 from torchhound.measure.arm import Workload
 from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import Case, CaseResult, Frameworks, are_different
 from torchhound.measure.shards import balance
-from torchhound.store import Store
-from torchhound.store.records import create_record, read_record
-from torchhound.store.samples import Conditions, has_result, read_result, write_result
+from torchhound.store.records import create_record
+from torchhound.store.samples import Conditions, has_result, write_result
 from torchhound.suites.selecting import select
 from torchhound.suites.shipping import suite_requirements, unpack_suite
 from torchhound.workspace import Workspace
@@ -98,21 +97,6 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
     create_record(
         store, completion_key(job), Completion(cases=tuple(case.name for case in cases), tests=tests)
     )
-
-
-def read_results(store: Store, job: Job) -> list[tuple[CaseResult, Conditions]]:
-    """The cases of a finished experiment."""
-    completion = read_record(store, completion_key(job), Completion)
-    return [read_result(store, job, name) for name in completion.cases]
-
-
-def judge_experiments(store: Store, shards: Sequence[Job]) -> list[tuple[Verdict, Conditions]]:
-    """The verdicts of one comparison, from the stored samples of all its shards."""
-    stored = [item for job in shards for item in read_results(store, job)]
-    tests = read_record(store, completion_key(shards[0]), Completion).tests
-    conditions = {result.case.name: conditions for result, conditions in stored}
-    verdicts = judge([result for result, _ in stored], shards[0].judging.policy(tests))
-    return [(verdict, conditions[verdict.case]) for verdict in verdicts]
 
 
 def mirror_builds(workspace: Workspace, *builds: Build) -> None:

@@ -3,16 +3,20 @@
 import logging
 from dataclasses import dataclass, replace
 
+from pyarrow.compute import field
+
 from torchhound.bisection.state import cancel, open_bisection, unfinished
 from torchhound.errors import TorchhoundError
-from torchhound.judge.incidents import Incident, Row, recovery, triage
+from torchhound.judge.incidents import GAINS, Incident, Row, recovery, triage
+from torchhound.judge.score import Anchored, mean, sort_out
 from torchhound.judge.self_check import SelfCheck, self_check
-from torchhound.measure.experiment import judge_experiments, read_results
+from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows
 from torchhound.measure.jobs import Job
-from torchhound.nights.history import recent_rows
+from torchhound.nights.history import WINDOW, recent
 from torchhound.nights.plan import NightRun, Plan, read_plan
 from torchhound.nights.second_look import after_second_look, plan_second_look
 from torchhound.store import Store
+from torchhound.store.experiments import judge_experiments
 from torchhound.store.incidents import (
     claim_announcement,
     read_incidents,
@@ -20,7 +24,7 @@ from torchhound.store.incidents import (
     record_recovery,
     record_signals,
 )
-from torchhound.store.verdicts import write_verdicts
+from torchhound.store.verdicts import read_verdicts, write_verdicts
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,7 @@ class Night:
     run: NightRun
     plan: Plan
     rows: list[Row]
+    score: Anchored | None = None
 
     @property
     def is_sound(self) -> bool:
@@ -52,35 +57,43 @@ def judge_night(store: Store, night_run: NightRun) -> Night:
     """Judge the stored samples and write the summary. Of an unsound night, only the self-check is kept."""
     night = _as_measured(store, night_run)
     if night.is_sound:
-        rows = after_second_look(store, night_run, night.rows)
+        night = replace(night, rows=after_second_look(store, night_run, night.rows))
     else:
-        rows = [row for row in night.rows if row.role == "self_check"]
-    write_verdicts(store, night_run.target, night_run.night, night_run.run, rows)
-    return replace(night, rows=rows)
+        night = replace(night, rows=[row for row in night.rows if row.role == "self_check"], score=None)
+    write_verdicts(store, night_run.target, night_run.night, night_run.run, night.rows, night.score)
+    return night
 
 
 def _as_measured(store: Store, night_run: NightRun) -> Night:
-    plan = read_plan(store, night_run)
-    rows = []
+    plan, night = read_plan(store, night_run), night_run.night
+    rows, score = [], None
     for each in plan.comparisons:
-        seconds = {
-            result.case.name: result.seconds for job in each.shards for result, _ in read_results(store, job)
-        }
-        for verdict, conditions in judge_experiments(store, each.shards):
-            where = conditions.machine.machine_class, conditions.machine.host
-            rows.append(
-                Row(
-                    night_run.night, each.control, each.shards[0].role, verdict, *where, seconds[verdict.case]
-                )
+        job, judged = each.shards[0], judge_experiments(store, each.shards, despite_damage=True)
+        seconds = {result.case.name: result.seconds for result in judged.results}
+        places = {case: (at.machine.machine_class, at.machine.host) for case, at in judged.conditions.items()}
+        rows += [
+            Row(
+                night,
+                each.control,
+                job.role,
+                verdict,
+                *places.get(verdict.case, ("", "")),
+                seconds[verdict.case],
             )
-    return Night(night_run, plan, rows)
+            for verdict in judged.verdicts
+        ]
+        if each.is_scored and (entries := sort_out(judged.results, judged.verdicts, job.device)[0]):
+            score = Anchored(**vars(mean(entries)), night=night, anchor=each.control)
+    return Night(night_run, plan, rows, score)
 
 
 def is_on_probation(workspace: Workspace, night_run: NightRun) -> bool:
     """Only a night that passed its self-check has rows of its own."""
-    needed = workspace.settings.target(night_run.target).probation_nights
-    past = recent_rows(workspace.store, night_run.target, night_run.night) if needed else []
-    return len({row.night for row in past if row.role == "night"}) < needed
+    if not (needed := workspace.settings.target(night_run.target).probation_nights):
+        return False
+    return (
+        len(distinct(recent(workspace.store, night_run.target, night_run.night, IS_NIGHT), "night")) < needed
+    )
 
 
 def check_something_ran(night: Night) -> None:
@@ -94,9 +107,12 @@ def update_incidents(store: Store, night: Night) -> list[Incident]:
     """Record recoveries and new signals. Returns the incidents that this night opened, added to or ended."""
     target, date = night.run.target, night.run.night
     rows = [row for row in night.rows if row.role != "self_check"]
-    past = recent_rows(store, target, date)
     for incident in read_incidents(store, target):
-        if incident.state == "open" and (ended := recovery(incident, rows, past)):
+        if incident.state == "open" and (ended := recovery(incident, rows)):
+            # The fix may have come on an earlier night.
+            since = max(incident.night, date - WINDOW)
+            gains = read_verdicts(store, target, since, date, field("verdict").isin(GAINS))
+            ended = recovery(incident, rows, gains) or ended
             end_bisection(store, incident, f"The incident recovered on {ended.night}.")
             record_recovery(store, incident, ended)
     for incident in triage(target, rows, read_incidents(store, target), read_mutes(store)):
@@ -136,4 +152,4 @@ def end_bisection(store: Store, incident: Incident, reason: str) -> None:
 
 def machine_record(store: Store, night: Night) -> SelfCheck:
     """The target's self-checks over the recent nights and this one."""
-    return self_check([*recent_rows(store, night.run.target, night.run.night), *night.rows])
+    return self_check([*to_rows(recent(store, night.run.target, night.run.night, IS_CHECK)), *night.rows])

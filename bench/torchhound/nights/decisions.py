@@ -1,13 +1,12 @@
 """What people decide about incidents."""
 
-import datetime as dt
-
 from torchhound.errors import TorchhoundError
 from torchhound.judge.incidents import Acceptance, Incident
+from torchhound.judge.table import IS_NIGHT
 from torchhound.nights.conclude import end_bisection
 from torchhound.store import Store
 from torchhound.store.incidents import read_incidents, record_acceptance
-from torchhound.store.verdicts import read_verdicts
+from torchhound.store.verdicts import intact_summaries, summaries
 
 
 def find_incident(store: Store, prefix: str) -> Incident:
@@ -22,8 +21,9 @@ def accept(store: Store, incident: Incident, reason: str) -> Acceptance:
     """Take the change as intended: the newest judged build becomes the baseline and anchor of its series."""
     if not reason.strip():
         raise TorchhoundError("Accepting an incident needs a reason.")
-    rows = read_verdicts(store, incident.target, incident.night, dt.date.max)
-    newest = max((row.night for row in rows if row.role == "night"), default=incident.night)
+    since = reversed(list(summaries(store, incident.target, incident.night)))
+    judged = (each.night for each, rows in intact_summaries(store, since, ["role"]) if rows.filter(IS_NIGHT))
+    newest = next(judged, incident.night)
     acceptance = Acceptance(reason.strip(), newest)
     if incident.state != "open" or not record_acceptance(store, incident, acceptance):
         raise TorchhoundError(f"Incident {incident.id} is no longer open.")

@@ -2,20 +2,26 @@
 
 import datetime as dt
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+from pyarrow.compute import field
 
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.follow_ups import FollowUp, follow_ups
-from torchhound.judge.incidents import Row
 from torchhound.judge.self_check import unfit_nodes
+from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows, to_table, tuples
 from torchhound.measure.jobs import Job, completion_key, save_job
 from torchhound.models import Model
-from torchhound.nights.history import WINDOW, recent_rows
+from torchhound.nights.history import WINDOW, recent
 from torchhound.store import Store
 from torchhound.store.incidents import read_incidents
+from torchhound.store.objects import dated_keys, if_intact
 from torchhound.store.records import agree_on, find_record, read_record
 from torchhound.store.verdicts import read_verdicts
 from torchhound.suites.shipping import pack_suite
@@ -47,6 +53,11 @@ class NightRun:
 class PlannedComparison(Model):
     control: dt.date
     shards: tuple[Job, ...]
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether it is the whole suite against the anchor. Accepted cases also meet anchors of their own."""
+        return self.shards[0].role == "anchor" and self.shards[0].selection.names is None
 
 
 class Plan(Model):
@@ -94,6 +105,14 @@ def read_plan(store: Store, night_run: NightRun) -> Plan:
     return read_record(store, night_run.key, Plan)
 
 
+def planned_targets(store: Store) -> list[str]:
+    return store.folders("nights/")
+
+
+def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:
+    return dated_keys(store, f"nights/{target}/", first, last)
+
+
 def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     settings, night = workspace.settings, night_run.night
     target = settings.targets[night_run.target]
@@ -104,11 +123,11 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     )
     if control is None:
         raise NoNightError(f"The wheel of {night} is the first one, so it has no control. It is mirrored.")
-    past = [] if backfill else recent_rows(workspace.store, night_run.target, night)
+    past = to_table([]) if backfill else recent(workspace.store, night_run.target, night)
     extra = (
         [] if backfill else _feasible(workspace, night_run, _follow_ups(workspace, night_run, control, past))
     )
-    durations = {row.verdict.case: row.seconds for row in past if row.role == "night" and row.seconds}
+    durations = _durations(past) if target.shards > 1 else {}
     avoid = _nodes_to_avoid(workspace, night_run, past)
     wanted = [FollowUp("night", control, None), *extra]
     checks = [FollowUp("self_check", control, ())] if settings.nightly.self_check_cases else []
@@ -147,26 +166,32 @@ def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
     return Plan(control=control, comparisons=tuple(map(comparison, weights)))
 
 
-def _nodes_to_avoid(workspace: Workspace, night_run: NightRun, past: list[Row]) -> tuple[str, ...]:
+def _durations(past: pa.Table) -> dict[str, float]:
+    """The seconds that each case took when it was last measured."""
+    timed = past.filter(IS_NIGHT & (field("seconds") > 0))
+    newest = timed.group_by("case", use_threads=False).aggregate([("seconds", "last")])
+    return dict(tuples(newest, "case", "seconds_last"))
+
+
+def _nodes_to_avoid(workspace: Workspace, night_run: NightRun, past: pa.Table) -> tuple[str, ...]:
     """Tonight's rows are those of the run that this one takes again. One node always remains."""
     target, night = night_run.target, night_run.night
-    unfit = unfit_nodes([*past, *read_verdicts(workspace.store, target, night, night)], night)
+    tonight = read_verdicts(workspace.store, target, night, night, IS_CHECK)
+    unfit = unfit_nodes([*to_rows(past, IS_CHECK), *tonight], night)
     return tuple(unfit[: workspace.settings.targets[target].nodes - 1])
 
 
 def _follow_ups(
-    workspace: Workspace, night_run: NightRun, control: dt.date, past: list[Row]
+    workspace: Workspace, night_run: NightRun, control: dt.date, past: pa.Table
 ) -> list[FollowUp]:
     settings, store = workspace.settings, workspace.store
-    anchor = None
-    if _anchor_is_due(
-        night_run.night, settings.nightly.anchor_weekday, {(row.night, row.role) for row in past}
-    ):
+    anchor, measured = None, distinct(past, "night", "role")
+    if _anchor_is_due(night_run.night, settings.nightly.anchor_weekday, measured):
         anchor = settings.nightly.anchor or min(
             workspace.mirror(settings.targets[night_run.target].variant).mirrored()
         )
     found = follow_ups(control, past, read_incidents(store, night_run.target), anchor)
-    if any(row.role == "night" for row in past):
+    if any(role == "night" for _, role in measured):
         return found
     # No night has been judged yet, so no case has a last good build but the first one that was planned.
     first = _first_control(store, night_run)
@@ -190,11 +215,10 @@ def _feasible(workspace: Workspace, night_run: NightRun, wanted: list[FollowUp])
 
 def _failed_controls(store: Store, night_run: NightRun) -> set[dt.date]:
     """The older builds that the last plan could not measure, though it could measure its own control."""
-    folder = f"nights/{night_run.target}/"
-    keys = [key for key in store.keys(folder) if key < f"{folder}{night_run.night}"]
-    if not keys:
+    night = night_run.night
+    keys = plan_keys(store, night_run.target, night - WINDOW, night - dt.timedelta(days=1))
+    if (plan := _first_intact(store, reversed(keys))) is None:
         return set()
-    plan = read_record(store, keys[-1], Plan)
     failed = {
         each.control
         for each in plan.comparisons
@@ -212,6 +236,9 @@ def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, st
 
 
 def _first_control(store: Store, night_run: NightRun) -> dt.date | None:
-    folder = f"nights/{night_run.target}/"
-    keys = [key for key in store.keys(folder) if key >= f"{folder}{night_run.night - WINDOW}"]
-    return read_record(store, keys[0], Plan).control if keys else None
+    plan = _first_intact(store, plan_keys(store, night_run.target, night_run.night - WINDOW, dt.date.max))
+    return plan.control if plan else None
+
+
+def _first_intact(store: Store, keys: Iterable[tuple[str, dt.date]]) -> Plan | None:
+    return next(filter(None, (if_intact(partial(read_record, store, key, Plan)) for key, _ in keys)), None)

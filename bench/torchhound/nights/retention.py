@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 
 from torchhound.judge.follow_ups import last_good
-from torchhound.nights.history import recent_rows
+from torchhound.nights.history import recent
 from torchhound.store.incidents import read_incidents
 from torchhound.workspace import Workspace
 
@@ -42,5 +42,5 @@ def _needed(workspace: Workspace, target: str, night: dt.date) -> Iterator[tuple
             yield min(signal.control for signal in incident.signals), incident.night
         elif incident.acceptance:
             yield incident.acceptance.baseline, incident.acceptance.baseline
-    past = recent_rows(workspace.store, target, night + dt.timedelta(days=1))
+    past = recent(workspace.store, target, night + dt.timedelta(days=1))
     yield from ((good, good) for good in last_good(past, incidents).values())

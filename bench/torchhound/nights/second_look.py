@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchhound.judge.incidents import Incident, Row
-from torchhound.measure.experiment import judge_experiments
 from torchhound.measure.jobs import Job, save_job
 from torchhound.models import Model
 from torchhound.nights.plan import NightRun, Plan, PlannedComparison
 from torchhound.store import Store
+from torchhound.store.experiments import judge_experiments
 from torchhound.store.records import agree_on, find_record
 
 
@@ -37,10 +37,11 @@ def after_second_look(store: Store, run: NightRun, rows: Sequence[Row]) -> list[
     shown: dict[tuple[str, dt.date, str], set[str]] = {}
     hosts = {}
     for each in look.comparisons if look else ():
-        for verdict, conditions in judge_experiments(store, each.shards):
+        judged = judge_experiments(store, each.shards, despite_damage=True)
+        for verdict in judged.verdicts:
             case = each.shards[0].role, each.control, verdict.case
             shown.setdefault(case, set()).update([verdict.kind] if verdict.is_signal else [])
-            hosts[case] = conditions.machine.host
+            hosts[case] = where.machine.host if (where := judged.conditions.get(verdict.case)) else "another"
 
     def checked(row: Row) -> Row:
         case = row.role, row.control, row.verdict.case

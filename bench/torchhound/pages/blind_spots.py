@@ -1,16 +1,20 @@
 """What the nights do not see, and where their device time goes."""
 
 import datetime as dt
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+from pyarrow.compute import field
+
+from torchhound.judge.table import IS_CHECK, distinct, tuples
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.runs import Run, is_conclusive
+from torchhound.pages.runs import UNDECIDED, Run
 
 _UNDECIDED_NIGHTS = 3
 _COSTED_NIGHTS = 7
 _COSTLIEST = 5
+_IS_UNDECIDED = field("verdict").isin(UNDECIDED)
 
 
 @dataclass(frozen=True)
@@ -31,33 +35,41 @@ class Cost:
 
 def undecided(judged: Sequence[Run]) -> list[Undecided]:
     """The series of the newest run that have had no conclusive verdict for some nights, the longest first."""
-    streaks: dict[tuple[str, str], Undecided] = {}
-    for run in judged:
-        decided = {
-            (row.verdict.case, row.verdict.metric) for row in run.measured if is_conclusive(row.verdict)
-        }
-        earlier, streaks = streaks, {}
-        for verdict in (row.verdict for row in run.measured):
-            if (series := (verdict.case, verdict.metric)) not in decided:
-                before = earlier.get(series, Undecided(verdict, 0, run.night))
-                streaks[series] = Undecided(verdict, before.nights + 1, before.since)
-    long = (streak for streak in streaks.values() if streak.nights >= _UNDECIDED_NIGHTS)
-    return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case))
+    streaks: dict[tuple[str, ...], tuple[int, dt.date]] = {}
+    going = None
+    for nights, run in enumerate(reversed(judged), 1):
+        going = _in_doubt(run) if going is None else going & _in_doubt(run)
+        if not going:
+            break
+        streaks |= dict.fromkeys(going, (nights, run.night))
+    newest = {
+        (row.verdict.case, row.verdict.metric): row.verdict
+        for run in judged[-1:]
+        for row in run.rows(~IS_CHECK & _IS_UNDECIDED)
+    }
+    long = (
+        Undecided(newest[case, metric], *streak)
+        for (case, metric), streak in streaks.items()
+        if streak[0] >= _UNDECIDED_NIGHTS
+    )
+    return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case, streak.verdict.metric))
+
+
+def _in_doubt(run: Run) -> set[tuple[str, ...]]:
+    doubted = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
+    of_doubted = field("case").isin(pa.array({case for case, _ in doubted}, pa.string()))
+    return doubted - distinct(run.verdicts, "case", "metric", where=of_doubted & ~IS_CHECK & ~_IS_UNDECIDED)
 
 
 def costliest(judged: Sequence[Run]) -> list[Cost]:
-    recent = judged[-_COSTED_NIGHTS:]
+    if not (recent := judged[-_COSTED_NIGHTS:]):
+        return []
     # Each metric's row repeats the seconds of its case.
-    spent = {
-        (row.verdict.case, row.night, row.role, row.control): row.seconds or 0.0
-        for run in recent
-        for row in run.rows or ()
-    }
-    by_case: dict[str, float] = defaultdict(float)
-    for (case, *_), seconds in spent.items():
-        by_case[case] += seconds
-    total = sum(by_case.values())
-    costs = (
-        Cost(case, seconds / len(recent), seconds / total) for case, seconds in by_case.items() if seconds
+    rows = pa.concat_tables(run.verdicts for run in recent).filter(field("seconds") > 0)
+    spent = rows.group_by(["case", "night", "role", "control_date"]).aggregate([("seconds", "max")])
+    by_case = dict(
+        tuples(spent.group_by("case").aggregate([("seconds_max", "sum")]), "case", "seconds_max_sum")
     )
-    return sorted(costs, key=lambda cost: -cost.seconds)[:_COSTLIEST]
+    total = sum(by_case.values())
+    worst = sorted(by_case, key=lambda case: (-by_case[case], case))[:_COSTLIEST]
+    return [Cost(case, by_case[case] / len(recent), by_case[case] / total) for case in worst]

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from pyarrow.compute import field
+
 from torchhound.errors import TorchhoundError
 from torchhound.pages import paths
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.rendering import ASSETS, asset
-from torchhound.pages.runs import read_runs, stored_nights
-from torchhound.pages.series import search_cases
+from torchhound.pages.runs import read_runs, stored_nights, stored_targets
+from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
 from torchhound.pages.snapshot import Snapshot
 from torchhound.workspace import Workspace
@@ -42,15 +44,14 @@ def _paths(snapshot: Snapshot, nights: int, all_pairs: bool) -> Iterator[str]:
     yield from (paths.OVERVIEW, paths.SEARCH, paths.INCIDENTS)
     yield from (paths.incident_path(incident.id) for incident in stored_incidents(snapshot))
     yield from (paths.series_path(match.target, match.case) for match in search_cases(snapshot))
-    for target, dates in stored_nights(snapshot).items():
-        for night, runs in read_runs(snapshot, target, dates[-nights:][0], dates[-1]).items():
+    for target in stored_targets(snapshot):
+        first = min(stored_nights(snapshot, target)[-nights:], default=dt.date.min)
+        for night, runs in read_runs(snapshot, target, first, dt.date.max).items():
             yield paths.night_path(target, night)
             yield from (paths.night_path(target, night, run.id) for run in runs[1:])
             for run in runs:
-                shown = (
-                    row.verdict for row in run.rows or () if all_pairs or row.verdict.verdict != "unchanged"
-                )
-                yield from (paths.pairs_path(target, night, run.id, verdict.case) for verdict in shown)
+                shown = run.rows(None if all_pairs else field("verdict") != "unchanged")
+                yield from (paths.pairs_path(target, night, run.id, row.verdict.case) for row in shown)
 
 
 def _write(path: Path, text: str) -> None:

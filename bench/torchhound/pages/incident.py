@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchhound.judge.incidents import Row
+from torchhound.judge.table import IS_SIGNAL
 from torchhound.pages.bisection import Progress, read_progress
 from torchhound.pages.incidents import Followed, follow, named_incident
 from torchhound.pages.night import Compared, read_comparisons, read_packages
@@ -25,15 +26,15 @@ class IncidentView:
 
 def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     incident = named_incident(snapshot, incident_id)
-    nights = [row.night for row in incident.signals]
-    runs = read_runs(snapshot, incident.target, min(nights), max(nights))
-
-    def source(row: Row) -> Run | None:
-        return next((run for run in runs.get(row.night, ()) if row in run.measured), None)
-
-    signals = [(row, source(row)) for row in incident.signals]
+    sources = {
+        row: run
+        for night in {row.night for row in incident.signals}
+        for run in reversed(read_runs(snapshot, incident.target, night, night).get(night, []))
+        for row in run.rows(IS_SIGNAL)
+    }
+    signals = [(row, sources.get(row)) for row in incident.signals]
     worst, run = signals[0]
-    comparisons = read_comparisons(snapshot, run) if run else []
+    comparisons = read_comparisons(snapshot, run, worst.verdict.case) if run else []
     compared = next((each for each in comparisons if worst in each.rows), None)
     return IncidentView(
         followed=follow(snapshot, [incident])[0],

@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from torchhound.bisection.results import Result
-from torchhound.bisection.state import key, read_result
+from torchhound.bisection.state import key, read_result, result_key
 from torchhound.judge.incidents import Incident
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.report.phrases import change, counted
-from torchhound.store.incidents import read_incidents
+from torchhound.store.incidents import fold_incident, incident_records
 
 _OUTCOMES = {
     "not_reproduced": "Not reproduced",
@@ -58,14 +59,11 @@ class Followed:
 
 def stored_incidents(snapshot: Snapshot) -> list[Incident]:
     """The open ones first, then the newest. Each is read apart, so that a damaged one hides no other."""
-    keys = snapshot.keys("incidents/")
-    snapshot.prefetch(keys)
-    folders = dict.fromkeys(name.rpartition("/")[0] for name in keys if name.count("/") == 3)
-    found = (
-        snapshot.attempt(folder, partial(read_incidents, snapshot, folder.removeprefix("incidents/")))
-        for folder in folders
+    records = incident_records(snapshot)
+    snapshot.prefetch(chain(*records))
+    incidents = filter(
+        None, (snapshot.attempt(keys[0], partial(fold_incident, snapshot, keys)) for keys in records)
     )
-    incidents = [incident for each in found for incident in each or ()]
     return sorted(incidents, key=lambda each: (each.state == "open", each.night, each.id), reverse=True)
 
 
@@ -77,13 +75,14 @@ def named_incident(snapshot: Snapshot, incident_id: str) -> Incident:
 
 
 def follow(snapshot: Snapshot, incidents: Iterable[Incident]) -> list[Followed]:
-    results = {incident: key(incident.id, "result.json") for incident in incidents}
-    snapshot.prefetch(results.values())
-    return [_follow(snapshot, incident, name) for incident, name in results.items()]
+    incidents = list(incidents)
+    snapshot.prefetch(result_key(incident.id) for incident in incidents)
+    return [_follow(snapshot, incident) for incident in incidents]
 
 
-def _follow(snapshot: Snapshot, incident: Incident, result_key: str) -> Followed:
-    if not snapshot.exists(result_key):
-        return Followed(incident, None, snapshot.exists(key(incident.id, "request.json")), False)
-    result = snapshot.attempt(result_key, partial(read_result, snapshot, incident.id))
+def _follow(snapshot: Snapshot, incident: Incident) -> Followed:
+    if not snapshot.exists(result_key(incident.id)):
+        is_bisecting = incident.state == "open" and snapshot.exists(key(incident.id, "request.json"))
+        return Followed(incident, None, is_bisecting, False)
+    result = snapshot.attempt(result_key(incident.id), partial(read_result, snapshot, incident.id))
     return Followed(incident, result, False, result is None)

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from pyarrow.compute import field
+
 from torchhound.comparison import reproduce_command
-from torchhound.judge.incidents import Row
+from torchhound.judge.incidents import Row, by_case
+from torchhound.judge.table import IS_CHECK, IS_SIGNAL
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job, completion_key
 from torchhound.measure.results import CaseResult
 from torchhound.pages.days import Day, mirrored_nights, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.runs import Run, plan_of, stored_nights
+from torchhound.pages.runs import Run, night_after, night_before, plan_of, stored_targets
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.report.phrases import package_changes
 from torchhound.store.samples import Conditions, has_result, read_result
@@ -73,18 +76,17 @@ class NightView:
 def read_night(
     workspace: Workspace, snapshot: Snapshot, target: str, night: dt.date, run_id: str, today: dt.date
 ) -> NightView:
-    nights = stored_nights(snapshot).get(target, [])
-    if not nights and target not in workspace.settings.targets:
+    if target not in workspace.settings.targets and target not in stored_targets(snapshot):
         raise NoPageError(f"There is no target {target}.")
     (day,) = read_days(snapshot, target, mirrored_nights(workspace, snapshot, target), night, night, today)
     run = named_run(day.runs, run_id) if run_id else next(iter(day.runs), None)
     comparisons = read_comparisons(snapshot, run) if run else []
-    signals = [row for row in run.measured if row.verdict.is_signal] if run else []
+    signals = run.rows(IS_SIGNAL & ~IS_CHECK) if run else []
+    known = [incident for incident in stored_incidents(snapshot) if incident.target == target]
+    held = by_case(known)
+    seen = {each.id for row in signals for each in held[row.verdict.case] if each.explains(row)}
     incidents = (
-        incident
-        for incident in stored_incidents(snapshot)
-        if incident.target == target
-        and (any(map(incident.explains, signals)) or (incident.recovery and incident.recovery.night == night))
+        each for each in known if each.id in seen or (each.recovery and each.recovery.night == night)
     )
     waiting = comparisons if run and run.state == "unfinished" else []
     return NightView(
@@ -97,8 +99,8 @@ def read_night(
             line for each in comparisons if each.role == "night" for line in read_packages(snapshot, each)
         ],
         incidents=follow(snapshot, incidents),
-        earlier=max((other for other in nights if other < night), default=None),
-        later=min((other for other in nights if other > night), default=None),
+        earlier=night_before(snapshot, target, night),
+        later=night_after(snapshot, target, night),
     )
 
 
@@ -109,11 +111,11 @@ def named_run(runs: Sequence[Run], run_id: str) -> Run:
     raise NoPageError(f"This night has no run {run_id}.")
 
 
-def read_comparisons(snapshot: Snapshot, run: Run) -> list[Compared]:
+def read_comparisons(snapshot: Snapshot, run: Run, case: str | None = None) -> list[Compared]:
     plan = plan_of(snapshot, run)
     shards = {(each.shards[0].role, each.control): each.shards for each in (plan.comparisons if plan else ())}
     rows = defaultdict(list)
-    for row in run.rows or ():
+    for row in run.rows(None if case is None else field("case") == case):
         rows[row.role, row.control].append(row)
     found = (Compared(*each, shards.get(each, ()), rows[each]) for each in {*shards, *rows})
     order = {role: rank for rank, role in enumerate(_TITLES)}

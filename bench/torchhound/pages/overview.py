@@ -3,28 +3,24 @@
 import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from torchhound.judge.incidents import Mute
-from torchhound.judge.score import EQUAL
+from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.pages.blind_spots import Cost, Undecided, costliest, undecided
 from torchhound.pages.days import DAY, Day, mirrored_nights, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.runs import Run, stored_nights
+from torchhound.pages.runs import night_before, stored_nights, stored_targets
 from torchhound.pages.snapshot import Snapshot
 from torchhound.report.phrases import counted
 from torchhound.report.text import plain
-from torchhound.scores import Score, anchor_score
 from torchhound.store.incidents import read_mutes
+from torchhound.store.verdicts import score_in
 from torchhound.workspace import Workspace
 
 _NIGHTS = 28
 _CLOSED = 5
 _MOST_LISTED = 10
-
-# A score is judged afresh from every sample of two nights, which takes longer than the rest of the page.
-_scores: dict[tuple[str | None, ...], Score | None] = {}
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class TargetView:
     ran: bool
     """Whether today's night or yesterday's was judged."""
     status: str
-    score: Score | None
+    score: Anchored | None
     check: SelfCheck
     open_incidents: int
     missing_wheels: Sequence[dt.date]
@@ -67,12 +63,11 @@ class Overview:
 def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> Overview:
     incidents = stored_incidents(snapshot)
     still_open = follow(snapshot, (each for each in incidents if each.state == "open"))
-    nights = stored_nights(snapshot)
-    mutes = snapshot.attempt("mutes", partial(read_mutes, snapshot)) or []
+    mutes = read_mutes(snapshot, snapshot.guard)
     return Overview(
         targets=[
-            _target(workspace, snapshot, name, nights.get(name, []), still_open, today)
-            for name in dict.fromkeys([*workspace.settings.targets, *nights])
+            _target(workspace, snapshot, name, still_open, today)
+            for name in dict.fromkeys([*workspace.settings.targets, *stored_targets(snapshot)])
         ],
         open=still_open,
         closed=follow(snapshot, incidents[len(still_open) :][:_CLOSED]),
@@ -98,11 +93,12 @@ def _target(
     workspace: Workspace,
     snapshot: Snapshot,
     name: str,
-    nights: Sequence[dt.date],
     still_open: Sequence[Followed],
     today: dt.date,
 ) -> TargetView:
     wheels = mirrored_nights(workspace, snapshot, name)
+    newest = night_before(snapshot, name)
+    nights = stored_nights(snapshot, name, newest - _NIGHTS * DAY) if newest else []
     is_scheduled = name in workspace.settings.targets
     # A target that stopped long ago shows its last nights, and not a row of empty ones.
     is_current = not nights or (is_scheduled and today - nights[-1] < _NIGHTS // 2 * DAY)
@@ -117,25 +113,13 @@ def _target(
         days=days,
         ran=ran,
         status=_status(days, ran, today),
-        score=_score(snapshot, name, judged),
-        check=self_check(row for day in days for run in day.runs for row in run.rows or ()),
+        score=next(filter(None, (score_in(run.verdicts) for run in reversed(judged))), None),
+        check=self_check(row for day in days for run in day.runs for row in run.checks),
         open_incidents=sum(each.incident.target == name for each in still_open),
         missing_wheels=[day.night for day in days if day.state == "no_wheel" and is_scheduled],
         undecided=undecided(judged),
         costs=costliest(judged),
     )
-
-
-def _score(snapshot: Snapshot, target: str, judged: Sequence[Run]) -> Score | None:
-    anchored = [run.summary_key for run in judged if any(row.role == "anchor" for row in run.measured)]
-    name = (snapshot.location, *anchored)
-
-    def score() -> Score | None:
-        if name not in _scores:
-            _scores[name] = anchor_score(snapshot, target)
-        return _scores[name]
-
-    return snapshot.attempt(f"The score of {target}", score) if anchored else None
 
 
 def _status(days: Sequence[Day], ran: bool, today: dt.date) -> str:

@@ -9,7 +9,7 @@ from torchhound.judge.observations import observation, samples
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.results import ArmResult, CaseResult
 from torchhound.pages.night import Compared, named_run, read_comparisons, read_samples
-from torchhound.pages.paths import slug
+from torchhound.pages.paths import unslug
 from torchhound.pages.runs import Run, read_runs
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.store.samples import Conditions
@@ -41,12 +41,12 @@ class PairsView:
 
 def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, case_slug: str) -> PairsView:
     run = named_run(read_runs(snapshot, target, night, night).get(night, []), run_id)
-    case = next((row.verdict.case for row in run.rows or () if slug(row.verdict.case) == case_slug), None)
+    case = unslug(case_slug, run.verdicts["case"].unique().to_pylist())
     if case is None:
         raise NoPageError(f"This run has no verdict on {case_slug}.")
     evidence = []
-    for compared in read_comparisons(snapshot, run):
-        if verdicts := [verdict for verdict in compared.verdicts if verdict.case == case]:
+    for compared in read_comparisons(snapshot, run, case):
+        if verdicts := compared.verdicts:
             result, conditions = read_samples(snapshot, compared, case) or (None, None)
             metrics = [(verdict, _raw(result, verdict.metric) if result else []) for verdict in verdicts]
             evidence.append(Evidence(compared, conditions, metrics))

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
 from torchhound.ids import digest
@@ -32,6 +33,14 @@ def incident_path(incident_id: str) -> str:
 def slug(case: str) -> str:
     """Stands for a case's name, whatever it holds, in an address and in a file's name."""
     return "-".join([*re.findall(r"\w+", case.lower()[:40], re.ASCII), digest(case)[:8]])
+
+
+def unslug(case_slug: str, cases: Iterable[str]) -> str | None:
+    return next((case for case in cases if slug(case) == case_slug), None)
+
+
+def digest_in(case_slug: str) -> str:
+    return case_slug.rpartition("-")[2]
 
 
 def framed_url(base_url: str, path: str) -> str:

@@ -13,6 +13,7 @@ from torchhound.report import phrases
 from torchhound.report.bisection import culprit_title
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
+MOST_ROWS = 500
 
 _templates = Environment(
     loader=PackageLoader("torchhound.pages"),
@@ -39,7 +40,7 @@ def _duration(seconds: float) -> str:
 
 
 _templates.globals.update(charts=charts, paths=paths, phrases=phrases, states=STATES)
-_templates.globals.update(culprit_title=culprit_title, equal_score=EQUAL)
+_templates.globals.update(culprit_title=culprit_title, equal_score=EQUAL, most_rows=MOST_ROWS)
 _templates.filters.update(
     quantity=phrases.quantity,
     counted=phrases.counted,

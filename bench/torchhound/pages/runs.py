@@ -3,19 +3,23 @@
 import datetime as dt
 import re
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from typing import Literal, cast
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+from typing import Literal
+
+import pyarrow as pa
+from pyarrow.compute import Expression
 
 from torchhound.judge.incidents import Row
 from torchhound.judge.self_check import self_check
-from torchhound.judge.verdicts import Verdict
-from torchhound.nights.plan import Plan
+from torchhound.judge.table import IS_CHECK, distinct, to_rows, to_table
+from torchhound.judge.verdicts import SIGNALS
+from torchhound.nights.plan import Plan, plan_keys, planned_targets
 from torchhound.pages.snapshot import Snapshot
-from torchhound.store import Store
 from torchhound.store.records import read_record
-from torchhound.store.verdicts import read_verdicts
+from torchhound.store.verdicts import Summary, judged_targets, read_summary, summaries
 
 State = Literal["signals", "worse", "quiet", "blind", "unsound", "damaged", "unfinished"]
 
@@ -33,56 +37,85 @@ STATES = {
     "first": "the first wheel, with no control",
 }
 
-_KEY = re.compile(r"(?:nights/|verdicts/target=)(\w[^/]*)/(?:date=)?(\d{4}-\d\d-\d\d)/([0-9a-f]{16})\.\w+")
+UNDECIDED = ("inconclusive", "failing")
+
+_NEAR = dt.timedelta(days=60)
+_DAY = dt.timedelta(days=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     target: str
     night: dt.date
     id: str
     plan_key: str | None
     summary_key: str | None
-    rows: tuple[Row, ...] | None
+    table: pa.Table | None
     """None where the summary is absent or damaged."""
 
     @cached_property
     def state(self) -> State:
-        if self.rows is None:
+        if self.table is None:
             return "damaged" if self.summary_key else "unfinished"
-        if self_check(self.rows).false_alarms:
+        if self_check(self.checks).false_alarms:
             return "unsound"
-        if roles := {row.role for row in self.measured if row.verdict.is_signal}:
+        found = distinct(self.table, "role", "verdict", where=~IS_CHECK)
+        if roles := {role for role, verdict in found if verdict in SIGNALS}:
             return "signals" if "night" in roles else "worse"
-        return "quiet" if any(is_conclusive(row.verdict) for row in self.measured) else "blind"
+        return "quiet" if any(verdict not in UNDECIDED for _, verdict in found) else "blind"
 
     @cached_property
-    def measured(self) -> list[Row]:
-        """The rows that are about the night's build."""
-        return [row for row in self.rows or () if row.role != "self_check"]
+    def checks(self) -> list[Row]:
+        return self.rows(IS_CHECK)
 
     @property
     def is_judged(self) -> bool:
         return self.state not in ("unsound", "damaged", "unfinished")
 
+    @property
+    def verdicts(self) -> pa.Table:
+        return to_table([]) if self.table is None else self.table
 
-def is_conclusive(verdict: Verdict) -> bool:
-    return verdict.verdict not in ("inconclusive", "failing")
+    def rows(self, where: Expression | None = None) -> list[Row]:
+        return to_rows(self.verdicts, where)
 
 
-def stored_nights(snapshot: Snapshot) -> dict[str, list[dt.date]]:
-    """For each target, the nights that have a plan or a summary, oldest first."""
-    return {target: sorted(nights) for target, nights in sorted(_catalogue(snapshot).items())}
+def stored_targets(snapshot: Snapshot) -> list[str]:
+    return sorted({*planned_targets(snapshot), *judged_targets(snapshot)})
+
+
+def stored_nights(
+    snapshot: Snapshot, target: str, first: dt.date = dt.date.min, last: dt.date = dt.date.max
+) -> list[dt.date]:
+    """The nights that have a plan or a summary, oldest first."""
+    return sorted(_catalogue(snapshot, target, first, last))
+
+
+def night_before(snapshot: Snapshot, target: str, day: dt.date = dt.date.max) -> dt.date | None:
+    """By default the newest of all. It is seldom far, so the years before are seldom listed."""
+    near = min(day, dt.datetime.now(dt.UTC).date()) - _NEAR
+    return _pick(max, snapshot, target, (near, day - _DAY), (dt.date.min, near))
+
+
+def night_after(snapshot: Snapshot, target: str, day: dt.date) -> dt.date | None:
+    return _pick(min, snapshot, target, (day + _DAY, day + _NEAR), (day + _NEAR, dt.date.max))
+
+
+def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
+    """Counted back from the target's newest night."""
+    if (newest := night_before(snapshot, target)) is None:
+        return []
+    return list(summaries(snapshot, target, dt.date.fromordinal(max(newest.toordinal() - days + 1, 1))))
 
 
 def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[Run]]:
     """Oldest night first. A night's first run is the one that speaks for it: sound, and the fullest."""
-    nights = sorted(item for item in _catalogue(snapshot).get(target, {}).items() if first <= item[0] <= last)
+    nights = sorted(_catalogue(snapshot, target, first, last).items())
     snapshot.prefetch(keys["verdicts"] for _, runs in nights for keys in runs.values() if "verdicts" in keys)
     return {
         night: sorted(
-            (_run(snapshot, target, night, run_id, keys) for run_id, keys in runs.items()),
-            key=lambda run: (not run.is_judged, -len(run.rows or ()), run.id),
+            (_run(snapshot, target, night, each, keys) for each, keys in runs.items()),
+            key=lambda run: (not run.is_judged, -len(run.verdicts), run.id),
         )
         for night, runs in nights
     }
@@ -93,50 +126,38 @@ def plan_of(snapshot: Snapshot, run: Run) -> Plan | None:
     return snapshot.attempt(key, partial(read_record, snapshot, key, Plan)) if key else None
 
 
-_Catalogue = dict[str, dict[dt.date, dict[str, dict[str, str]]]]
-"""Keys by target, night, run and prefix."""
+def summary_of(snapshot: Snapshot, summary: Summary) -> pa.Table | None:
+    return snapshot.attempt(summary.key, partial(read_summary, snapshot, summary))
 
 
-def _catalogue(snapshot: Snapshot) -> _Catalogue:
-    return _parse((*snapshot.keys("nights/"), *snapshot.keys("verdicts/")))
+def run_id(key: str) -> str:
+    return PurePosixPath(key).stem
 
 
-@lru_cache(maxsize=1)
-def _parse(keys: tuple[str, ...]) -> _Catalogue:
-    found: _Catalogue = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
-    for key in keys:
-        if parts := _KEY.fullmatch(key):
-            with suppress(ValueError):  # no date, and so nothing of ours
-                night = dt.date.fromisoformat(parts[2])
-                found[parts[1]][night][parts[3]][key.partition("/")[0]] = key
+def _pick(
+    choose: Callable[[list[dt.date]], dt.date],
+    snapshot: Snapshot,
+    target: str,
+    *spans: tuple[dt.date, dt.date],
+) -> dt.date | None:
+    """From the first span that holds a night."""
+    found = next(filter(None, (stored_nights(snapshot, target, *span) for span in spans)), None)
+    return choose(found) if found else None
+
+
+def _catalogue(
+    snapshot: Snapshot, target: str, first: dt.date, last: dt.date
+) -> dict[dt.date, dict[str, dict[str, str]]]:
+    """Keys by night, run and prefix."""
+    found: dict[dt.date, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    judged = ((each.key, each.night) for each in summaries(snapshot, target, first, last))
+    for key, night in (*plan_keys(snapshot, target, first, last), *judged):
+        if re.fullmatch("[0-9a-f]{16}", run_id(key)):
+            found[night][run_id(key)][key.partition("/")[0]] = key
     return found
 
 
-def _run(snapshot: Snapshot, target: str, night: dt.date, run_id: str, keys: dict[str, str]) -> Run:
-    rows = None
-    if key := keys.get("verdicts"):
-        rows = snapshot.attempt(
-            key, lambda: _decode(_Summary(snapshot.location, key, snapshot.read(key)), target, night)
-        )
-    return Run(target, night, run_id, keys.get("nights"), key, rows)
-
-
-@dataclass(frozen=True)
-class _Summary:
-    """A store of one object, so that the rows of a night's runs stay apart."""
-
-    location: str
-    key: str
-    content: bytes
-
-    def keys(self, prefix: str) -> list[str]:
-        return [self.key] if self.key.startswith(prefix) else []
-
-    def read(self, key: str) -> bytes:
-        return self.content
-
-
-# A summary can be rewritten, so it is remembered by its content.
-@lru_cache(maxsize=200)
-def _decode(summary: _Summary, target: str, night: dt.date) -> tuple[Row, ...]:
-    return tuple(read_verdicts(cast(Store, summary), target, night, night))
+def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> Run:
+    key = keys.get("verdicts")
+    table = summary_of(snapshot, Summary(key, target, night)) if key else None
+    return Run(target, night, name, keys.get("nights"), key, table)

@@ -1,23 +1,28 @@
-"""A case's history on one target, and the search across cases."""
+"""A case's history on one target."""
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+from pyarrow.compute import field
 
 from torchhound.judge.changes import change_points
 from torchhound.judge.incidents import Incident, Row
+from torchhound.judge.table import to_rows, tuples
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.paths import slug
-from torchhound.pages.runs import Run, read_runs, stored_nights
+from torchhound.pages.paths import digest_in, unslug
+from torchhound.pages.runs import last_summaries, run_id, summary_of
 from torchhound.pages.snapshot import NoPageError, Snapshot
-
-_SEARCHED_DAYS = 28
+from torchhound.store.months import own_rows, read_months
+from torchhound.store.verdicts import Summary
 
 
 @dataclass(frozen=True)
 class Point:
-    run: Run
+    run_id: str
     row: Row
     step: float | None = None
     """At a change point: the level from here on over the level before."""
@@ -45,66 +50,39 @@ class SeriesView:
     incidents: Sequence[Followed]
 
 
-@dataclass(frozen=True)
-class Match:
-    target: str
-    case: str
-    rows: Sequence[Row]
-    """Those of its newest night."""
-    open_incidents: Sequence[Incident]
-
-
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
-    runs = _last_runs(snapshot, target, days)
     incidents = [each for each in stored_incidents(snapshot) if each.target == target]
-    names = {row.verdict.case for run in runs for row in run.measured}
-    names |= {case for incident in incidents for case in incident.cases}
-    case = next((name for name in names if slug(name) == case_slug), None)
+    tables = _tables(snapshot, last_summaries(snapshot, target, days), case_slug)
+    names = (name for table in tables for name in table["case"].unique().to_pylist())
+    case = unslug(case_slug, chain(names, (name for incident in incidents for name in incident.cases)))
     if case is None:
         raise NoPageError(f"No case {case_slug} was measured on {target} in its last {days} days.")
-    points = defaultdict(list)
-    for run in runs:
-        for row in run.measured:
-            if row.verdict.case == case and row.role == "night":
-                points[row.verdict.metric].append(Point(run, row))
+    nights: dict[str, dict[dt.date, Point]] = defaultdict(dict)
+    for table in tables:
+        own = table.filter(field("case") == case)
+        for row, (key,) in zip(to_rows(own), tuples(own, "summary"), strict=True):
+            nights[row.verdict.metric].setdefault(row.night, Point(run_id(key), row))
+    points = {metric: [each[night] for night in sorted(each)] for metric, each in nights.items()}
     histories = [
         History(metric, _with_steps(each), [one for one in incidents if _is_about(one, case, metric)])
-        for metric, each in sorted(points.items(), key=lambda item: item[1][-1].row.verdict.kind == "memory")
+        for metric, each in sorted(
+            points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
+        )
     ]
     return SeriesView(
         target, case, days, histories, follow(snapshot, (i for i in incidents if case in i.cases))
     )
 
 
-def search_cases(snapshot: Snapshot, text: str = "") -> list[Match]:
-    """The cases of recent nights whose target and name hold every word, those with an open incident first."""
-    words = text.lower().split()
-    found = (
-        match for match in _cases(snapshot) if all(w in f"{match.target} {match.case}".lower() for w in words)
-    )
-    return sorted(found, key=lambda match: (not match.open_incidents, match.case, match.target))
-
-
-def _cases(snapshot: Snapshot) -> Iterator[Match]:
-    still_open = [incident for incident in stored_incidents(snapshot) if incident.state == "open"]
-    for target in stored_nights(snapshot):
-        newest: dict[str, list[Row]] = {}
-        for run in _last_runs(snapshot, target, _SEARCHED_DAYS):
-            rows = defaultdict(list)
-            for row in run.measured:
-                if row.role == "night":
-                    rows[row.verdict.case].append(row)
-            newest |= rows
-        hit = [(incident, incident.cases) for incident in still_open if incident.target == target]
-        for case, its_rows in newest.items():
-            yield Match(target, case, its_rows, [incident for incident, cases in hit if case in cases])
-
-
-def _last_runs(snapshot: Snapshot, target: str, days: int) -> list[Run]:
-    """Counted back from the target's newest night."""
-    nights = stored_nights(snapshot).get(target, [])
-    first = next((night for night in nights if (nights[-1] - night).days < days), dt.date.max)
-    return [runs[0] for runs in read_runs(snapshot, target, first, dt.date.max).values()]
+def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:
+    """Rows among which are all the case's points."""
+    missing, tables = {each.key: each for each in wanted}, []
+    for keys, part in snapshot.guard(lambda: list(read_months(snapshot, wanted, digest_in(case_slug)))) or ():
+        covered = [key for key in keys if missing.pop(key, None)]
+        tables.append(part.filter(field("summary").isin(pa.array(covered, pa.string()))))
+    snapshot.prefetch(missing)
+    found = {key: summary_of(snapshot, each) for key, each in missing.items()}
+    return tables + [own_rows(key, table) for key, table in found.items() if table is not None]
 
 
 def _with_steps(points: Sequence[Point]) -> list[Point]:
@@ -117,7 +95,7 @@ def _with_steps(points: Sequence[Point]) -> list[Point]:
         for values in series.values()
         for position, ratio in change_points([value for _, value in values])
     }
-    return [Point(point.run, point.row, steps.get(point.row.night)) for point in points]
+    return [Point(point.run_id, point.row, steps.get(point.row.night)) for point in points]
 
 
 def _is_about(incident: Incident, case: str, metric: str) -> bool:

@@ -14,7 +14,8 @@ from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
 from torchhound.pages.rendering import render
-from torchhound.pages.series import read_series, search_cases
+from torchhound.pages.search import search_cases
+from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.workspace import Workspace
 
@@ -96,6 +97,9 @@ def file_name(path: str) -> str:
 
 def _date(text: str) -> dt.date:
     try:
-        return dt.date.fromisoformat(text)
+        day = dt.date.fromisoformat(text)
     except ValueError:
         raise NoPageError(f"{text} is not a date. Write YYYY-MM-DD.") from None
+    if day.year in (dt.MINYEAR, dt.MAXYEAR):  # a page also looks at the weeks around its night
+        raise NoPageError(f"There is no night {day}.")
+    return day

@@ -37,7 +37,7 @@ def _headline(changes: Sequence[Change], history: pd.DataFrame) -> str:
     if history.empty:
         return "No series to judge yet."
     measured = history["index"].where(history["value"].notna())
-    points = measured.groupby(history["series"].to_numpy()).nunique()
+    points = measured.groupby(history["series"].array, observed=True).nunique()
     moved = f"{len({change.series for change in changes})} of " if changes else ""
     headline = f"{counted(len(changes), 'change').capitalize()} in {moved}{len(points)} series."
     if short := (points < FEWEST_POINTS).sum():

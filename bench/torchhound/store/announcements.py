@@ -1,12 +1,15 @@
 """The announced incidents, grouped by the announcement that they share."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 from torchhound.judge.announcements import first_of_its_kind
 from torchhound.judge.incidents import Incident
 from torchhound.store.incidents import read_incidents
-from torchhound.store.objects import Store
+from torchhound.store.objects import Store, if_intact
 from torchhound.store.records import agree_on, read_record
+from torchhound.store.view import prefetched
 
 _PREFIX = "announcements/"
 
@@ -19,14 +22,16 @@ class _Place:
 
 def announced_groups(store: Store) -> list[list[Incident]]:
     """Each group starts with its first incident. An incident is placed once, and then never moves."""
-    places = [read_record(store, _key(number), _Place) for number in range(len(store.keys(_PREFIX)))]
+    view = prefetched(store, keys := store.keys(_PREFIX))
+    places = list(filter(None, (if_intact(partial(read_record, view, key, _Place)) for key in keys)))
+    numbers = count(len(keys))
     announced = {key.split("/")[2] for key in store.keys("incidents/") if key.endswith("/announcement.json")}
     incidents = {incident.id: incident for incident in read_incidents(store)}
     announced -= {place.incident for place in places}
     # Places are numbered, so of two targets that are judged at once, one must hear of the other's.
     while waiting := next((one for name, one in incidents.items() if name in announced), None):
         first = first_of_its_kind(waiting, _groups(places, incidents))
-        place = agree_on(store, _key(len(places)), _Place(waiting.id, first.id))
+        place = agree_on(store, _key(next(numbers)), _Place(waiting.id, first.id))
         places.append(place)
         announced.discard(place.incident)
         if place.incident not in incidents:

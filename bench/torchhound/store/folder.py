@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchhound.store.objects import MissingObjectError, reader
+from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
 
 
 class FolderStore:
@@ -39,14 +39,27 @@ class FolderStore:
     def exists(self, key: str) -> bool:
         return (self.root / key).is_file()
 
-    def keys(self, prefix: str) -> list[str]:
-        found = (
-            Path(folder, name).relative_to(self.root).as_posix()
-            for folder, _, names in os.walk(self.root / prefix.rpartition("/")[0])
-            for name in names
-            if not name.startswith(".")
-        )
-        return sorted(key for key in found if key.startswith(prefix))
+    def keys(self, prefix: str, after: str = "", before: str = LAST_KEY) -> list[str]:
+        def walk(folder: str) -> Iterator[str]:
+            for entry in self._entries(folder):
+                key = folder + entry.name
+                if not key.startswith(prefix):
+                    continue
+                if not entry.is_dir():
+                    yield key
+                elif after < f"{key}/{LAST_KEY}" and f"{key}/" < before:
+                    yield from walk(f"{key}/")
+
+        return sorted(key for key in walk(prefix[: prefix.rfind("/") + 1]) if after < key < before)
+
+    def folders(self, folder: str) -> list[str]:
+        return sorted(entry.name for entry in self._entries(folder) if entry.is_dir())
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            return [entry for entry in os.scandir(f"{self.root}/{folder}") if not entry.name.startswith(".")]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def _existing(self, key: str) -> Path:
         if not self.exists(key):

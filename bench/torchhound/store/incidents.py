@@ -1,13 +1,16 @@
 """Incidents and mutes, folded from records that are only ever added."""
 
 import datetime as dt
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
 
 from torchhound.ids import digest
 from torchhound.judge.incidents import Acceptance, Incident, Mute, Recovery
-from torchhound.store.objects import Store
+from torchhound.store.objects import Store, if_intact
 from torchhound.store.records import create_record, read_record
+from torchhound.store.view import prefetched
 
 
 @dataclass(frozen=True)
@@ -16,11 +19,18 @@ class _Announcement:
 
 
 def read_incidents(store: Store, target: str | None = None) -> list[Incident]:
-    """Oldest first."""
-    keys = defaultdict(list)
-    for key in store.keys(f"incidents/{target}/" if target else "incidents/"):
-        keys[key.rpartition("/")[0]].append(key)
-    return sorted((_fold(store, each) for each in keys.values()), key=lambda one: (one.night, one.id))
+    """Oldest first. A damaged one is left out, so that signals which only it explained are news again."""
+    records = incident_records(store, target)
+    view = prefetched(store, chain(*records))
+    found = (if_intact(partial(fold_incident, view, keys)) for keys in records)
+    return sorted(filter(None, found), key=lambda one: (one.night, one.id))
+
+
+def incident_records(store: Store, target: str | None = None) -> list[list[str]]:
+    """The keys of each incident."""
+    keys = store.keys(f"incidents/{target}/" if target else "incidents/")
+    folders = (list(each) for _, each in groupby(keys, lambda key: key.rpartition("/")[0]))
+    return [each for each in folders if any("/signals-" in key for key in each)]
 
 
 def record_signals(store: Store, incident: Incident) -> None:
@@ -46,17 +56,18 @@ def record_mute(store: Store, mute: Mute) -> None:
     create_record(store, f"mutes/{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.json", mute)
 
 
-def read_mutes(store: Store) -> list[Mute]:
+def read_mutes(store: Store, guard: Callable[[Callable[[], Mute]], Mute | None] = if_intact) -> list[Mute]:
     """The newest for each case, so that a later mute can shorten an earlier one."""
-    mutes = (read_record(store, key, Mute) for key in store.keys("mutes/"))
-    return list({mute.case: mute for mute in mutes}.values())
+    view = prefetched(store, keys := store.keys("mutes/"))
+    mutes = (guard(partial(read_record, view, key, Mute)) for key in keys)
+    return list({mute.case: mute for mute in mutes if mute}.values())
 
 
 def _folder(incident: Incident) -> str:
     return f"incidents/{incident.target}/{incident.id}"
 
 
-def _fold(store: Store, keys: list[str]) -> Incident:
+def fold_incident(store: Store, keys: list[str]) -> Incident:
     named = {key.rpartition("/")[2].removesuffix(".json"): key for key in keys}
     versions = [
         read_record(store, key, Incident) for name, key in named.items() if name.startswith("signals-")

@@ -1,12 +1,21 @@
 """What every store offers, and the version of what goes into one."""
 
+import datetime as dt
 import io
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, TypeVar
 
 from torchhound.errors import TorchhoundError
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 FORMAT = 1
+LAST_KEY = "\U0010ffff"
 
 
 class MissingObjectError(TorchhoundError):
@@ -40,8 +49,29 @@ class Store(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
-    def keys(self, prefix: str) -> list[str]:
-        """The keys that start with `prefix`, sorted."""
+    def keys(self, prefix: str, after: str = "", before: str = LAST_KEY) -> list[str]:
+        """The keys that start with `prefix` and lie between the two bounds, sorted."""
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of the folders directly in this one, which ends with a slash."""
+
+
+def dated_keys(store: Store, prefix: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:
+    """The objects in the folders that are named `prefix` and a date from `first` to `last`."""
+    found = []
+    for key in store.keys(prefix, f"{prefix}{first}/", f"{prefix}{last}/{LAST_KEY}"):
+        with suppress(ValueError):  # no date, and so nothing of ours
+            found.append((key, dt.date.fromisoformat(key.removeprefix(prefix).partition("/")[0])))
+    return found
+
+
+def if_intact(read: Callable[[], T]) -> T | None:
+    """None where `read` meets a damaged object, which is named in the log."""
+    try:
+        return read()
+    except DamagedObjectError as error:
+        log.warning("%s", error)
+        return None
 
 
 def reader(content: bytes | Path) -> BinaryIO:

@@ -1,5 +1,7 @@
 """Parquet objects that carry the store's format version."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,10 +19,11 @@ def encode_table(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def read_table(store: Store, key: str) -> pa.Table:
+def read_table(store: Store, key: str, columns: Sequence[str] | None = None) -> pa.Table:
+    content = store.read(key)
     try:
-        file = pq.ParquetFile(pa.BufferReader(store.read(key)), page_checksum_verification=True)
-        table = file.read(use_threads=False)
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(columns, use_threads=False)
         found = int((table.schema.metadata or {})[_FORMAT_KEY])
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise DamagedObjectError(store.location, key, error) from error

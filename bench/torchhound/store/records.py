@@ -1,6 +1,8 @@
 """Small JSON records: jobs, plans, incidents and the like."""
 
 import json
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -9,10 +11,12 @@ from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_fo
 
 T = TypeVar("T")
 
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
 
 def create_record(store: Store, key: str, record: Any) -> bool:
     """Store a model or a dataclass, unless the key is taken."""
-    body = TypeAdapter(type(record)).dump_python(record, mode="json")
+    body = _adapter(type(record)).dump_python(record, mode="json")
     return store.create(key, json.dumps({"format": FORMAT, **body}, indent=1).encode())
 
 
@@ -20,9 +24,10 @@ def read_record(store: Store, key: str, kind: type[T]) -> T:
     try:
         body = json.loads(store.read(key))
         check_format(key, body.pop("format"))
-        return TypeAdapter(kind).validate_python(body)
+        record: T = _adapter(kind).validate_python(body)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedObjectError(store.location, key, error) from error
+    return record
 
 
 def find_record(store: Store, key: str, kind: type[T]) -> T | None:

@@ -27,7 +27,7 @@ from tenacity import (
 )
 
 from torchhound.errors import TorchhoundError
-from torchhound.store.objects import MissingObjectError, reader
+from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
 
 # The classic client sends through ours, and so through the hook that makes the upload conditional.
 _IN_PARTS = TransferConfig(
@@ -100,13 +100,24 @@ class S3Store:
             return False
         return True
 
-    def keys(self, prefix: str) -> list[str]:
+    def keys(self, prefix: str, after: str = "", before: str = LAST_KEY) -> list[str]:
+        found: list[str] = []
         with self._errors(prefix):
-            pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=self._prefix + prefix
-            )
-            found = [item["Key"] for page in pages for item in page.get("Contents", [])]
-        return sorted(key.removeprefix(self._prefix) for key in found if not key.endswith("/"))
+            for page in self._pages(prefix, **{"StartAfter": self._prefix + after} if after else {}):
+                found += (item["Key"].removeprefix(self._prefix) for item in page.get("Contents", []))
+                if found and found[-1] >= before:
+                    break
+        return sorted(key for key in found if key < before and not key.endswith("/"))
+
+    def folders(self, folder: str) -> list[str]:
+        with self._errors(folder):
+            pages = self._pages(folder, Delimiter="/")
+            found = [item["Prefix"] for page in pages for item in page.get("CommonPrefixes", [])]
+        return sorted(name.split("/")[-2] for name in found)
+
+    def _pages(self, prefix: str, **how: str) -> Any:
+        paginator: Any = self._client.get_paginator("list_objects_v2")
+        return paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **how)
 
     # S3 answers 409 while another conditional write to the key is in flight, and asks for a retry.
     @retry(

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from torchhound.ids import digest
+from torchhound.judge.table import tuples
 from torchhound.measure.jobs import Job
 from torchhound.measure.machine import Machine
 from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Frameworks, Pair
@@ -37,6 +38,7 @@ SCHEMA = pa.schema(
     }
 )
 _FOOTER_KEY = b"torchhound.case"
+_READ = ("pair", "arm", "status", "detail", "metric", "value")
 
 
 class Conditions(Model):
@@ -55,7 +57,7 @@ class _Footer(Model):
 
 
 def has_result(store: Store, job: Job, case: str) -> bool:
-    return store.exists(_key(job, case))
+    return store.exists(result_key(job, case))
 
 
 def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditions) -> None:
@@ -63,30 +65,38 @@ def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditi
     footer = _Footer(case=result.case, conditions=conditions, outputs=outputs)
     schema = SCHEMA.with_metadata({_FOOTER_KEY: footer.model_dump_json()})
     table = pa.Table.from_pylist(list(_rows(job, result, conditions.machine)), schema)
-    store.create(_key(job, result.case.name), encode_table(table))
+    store.create(result_key(job, result.case.name), encode_table(table))
 
 
 def read_result(store: Store, job: Job, case: str) -> tuple[CaseResult, Conditions]:
-    table = read_table(store, _key(job, case))
+    table = read_table(store, result_key(job, case), _READ)
     try:
         return _decode(table)
     except (LookupError, ValueError) as error:
-        raise DamagedObjectError(store.location, _key(job, case), error) from error
+        raise DamagedObjectError(store.location, result_key(job, case), error) from error
 
 
 def _decode(table: pa.Table) -> tuple[CaseResult, Conditions]:
     footer = _Footer.model_validate_json(table.schema.metadata[_FOOTER_KEY])
-    rows = defaultdict(list)
-    for row in table.select(["pair", "arm", "status", "detail", "metric", "value"]).to_pylist():
-        rows[row["pair"], row["arm"]].append(row)
+    outcomes = {}
+    samples: dict[tuple[int, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for pair, arm, status, detail, metric, value in tuples(table, *_READ):
+        outcomes[pair, arm] = status, detail
+        if metric:
+            samples[pair, arm][metric].append(value)
+
+    def arm_of(pair: int, arm: str) -> ArmResult:
+        status, detail = outcomes[pair, arm]
+        return ArmResult(status, detail, {name: tuple(each) for name, each in samples[pair, arm].items()})
+
     pairs = (
-        Pair(_arm(rows[number, "control"]), _arm(rows[number, "treatment"]), *output)
+        Pair(arm_of(number, "control"), arm_of(number, "treatment"), *output)
         for number, output in enumerate(footer.outputs)
     )
     return CaseResult(footer.case, tuple(pairs)), footer.conditions
 
 
-def _key(job: Job, case: str) -> str:
+def result_key(job: Job, case: str) -> str:
     return f"samples/target={job.target}/date={job.date}/{job.id}-{digest(case)}.parquet"
 
 
@@ -110,13 +120,3 @@ def _rows(job: Job, result: CaseResult, machine: Machine) -> Iterator[dict[str, 
             for metric, values in arm.samples.items():
                 for turn, value in enumerate(values):
                     yield row | {"metric": metric, "turn": turn, "value": value, "unit": UNITS[metric]}
-
-
-def _arm(rows: list[dict[str, Any]]) -> ArmResult:
-    samples = defaultdict(list)
-    for row in rows:
-        if row["metric"]:
-            samples[row["metric"]].append(row["value"])
-    return ArmResult(
-        rows[0]["status"], rows[0]["detail"], {name: tuple(each) for name, each in samples.items()}
-    )

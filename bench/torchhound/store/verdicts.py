@@ -1,63 +1,100 @@
 """The table `verdicts`: a summary of each run of a night, which its samples can rebuild."""
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
+from pyarrow.compute import Expression
+from pydantic import TypeAdapter
 
 from torchhound.ids import digest
 from torchhound.judge.incidents import Row
-from torchhound.judge.verdicts import Verdict
-from torchhound.store.objects import Store
+from torchhound.judge.score import Anchored
+from torchhound.judge.table import SCHEMA, to_rows, to_table
+from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_intact
 from torchhound.store.parquet import encode_table, read_table
+from torchhound.store.view import prefetched
 
-SCHEMA = pa.schema(
-    {
-        **dict.fromkeys(("run", "role", "machine_class", "host"), pa.string()),
-        "control_date": pa.date32(),
-        **dict.fromkeys(("case", "definition", "metric", "verdict", "unit", "detail"), pa.string()),
-        **dict.fromkeys(
-            ("control", "treatment", "ratio", "low", "high", "floor", "detectable"), pa.float64()
-        ),
-        "pairs": pa.int32(),
-        "seconds": pa.float64(),
-    }
-)
-_VERDICT_COLUMNS = [field.name for field in fields(Verdict) if field.name in SCHEMA.names]
+_PREFIX = "verdicts/target="
+_SCORE_KEY = b"torchhound.score"
+_SCORE = TypeAdapter(Anchored)
 
 
-def write_verdicts(store: Store, target: str, night: dt.date, run: str, rows: Sequence[Row]) -> None:
-    records = [
-        {"run": run, "role": row.role, "machine_class": row.machine_class, "control_date": row.control}
-        | {"host": row.host, "seconds": row.seconds}
-        | asdict(row.verdict)
-        for row in rows
-    ]
-    key = f"verdicts/target={target}/date={night}/{digest(run)}.parquet"
-    store.replace(key, encode_table(pa.Table.from_pylist(records, SCHEMA)))
+class Summary(NamedTuple):
+    key: str
+    target: str
+    night: dt.date
 
 
-def read_verdicts(store: Store, target: str, first: dt.date, last: dt.date) -> list[Row]:
+def write_verdicts(
+    store: Store, target: str, night: dt.date, run: str, rows: Sequence[Row], score: Anchored | None = None
+) -> None:
+    write_summary(store, target, night, run, to_table(rows), score)
+
+
+def write_summary(
+    store: Store, target: str, night: dt.date, run: str, table: pa.Table, score: Anchored | None = None
+) -> None:
+    table = table.drop_columns("night").add_column(0, "run", pa.repeat(run, len(table)))
+    footer = {_SCORE_KEY: _SCORE.dump_json(score)} if score else None
+    store.replace(summary_key(target, night, run), encode_table(table.replace_schema_metadata(footer)))
+
+
+def summary_key(target: str, night: dt.date, run: str) -> str:
+    return f"{_PREFIX}{target}/date={night}/{digest(run)}.parquet"
+
+
+def judged_targets(store: Store) -> list[str]:
+    return [name.removeprefix("target=") for name in store.folders("verdicts/") if name.startswith("target=")]
+
+
+def summaries(
+    store: Store, target: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
+) -> Iterator[Summary]:
+    """Those of the nights from `first` to `last`, both included. Each target's oldest comes first."""
+    for name in [target] if target else judged_targets(store):
+        for key, night in dated_keys(store, f"{_PREFIX}{name}/date=", first, last):
+            yield Summary(key, name, night)
+
+
+def read_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table:
+    table = read_table(store, summary.key, [name for name in columns if name != "night"])
+    try:
+        return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
+    except KeyError as error:
+        raise DamagedObjectError(store.location, summary.key, error) from error
+
+
+def score_in(table: pa.Table) -> Anchored | None:
+    """What a summary's footer says of the run's comparison with the anchor."""
+    text = (table.schema.metadata or {}).get(_SCORE_KEY)
+    return _SCORE.validate_json(text) if text else None
+
+
+def intact_summaries(
+    store: Store, wanted: Iterable[Summary], columns: Sequence[str] = SCHEMA.names
+) -> Iterator[tuple[Summary, pa.Table]]:
+    """To a later night, a damaged summary is a night that did not run."""
+    wanted = list(wanted)
+    for batch in (wanted[start : start + 50] for start in range(0, len(wanted), 50)):
+        view = prefetched(store, (each.key for each in batch))
+        for each in batch:
+            if (table := if_intact(partial(read_summary, view, each, columns))) is not None:
+                yield each, table
+
+
+def verdict_table(
+    store: Store, target: str, first: dt.date, last: dt.date, where: Expression | None = None
+) -> pa.Table:
     """The rows of the nights from `first` to `last`, both included."""
-    return [
-        Row(
-            night=night,
-            control=record["control_date"],
-            role=record["role"],
-            verdict=Verdict(**{name: record[name] for name in _VERDICT_COLUMNS}),
-            machine_class=record["machine_class"],
-            host=record["host"],
-            seconds=record["seconds"],
-        )
-        for key, _, night in summaries(store, target)
-        if first <= night <= last
-        for record in read_table(store, key).to_pylist()
-    ]
+    found = intact_summaries(store, summaries(store, target, first, last))
+    tables = (table if where is None else table.filter(where) for _, table in found)
+    return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
-def summaries(store: Store, target: str | None = None) -> Iterator[tuple[str, str, dt.date]]:
-    """The key, target and night of each summary."""
-    for key in store.keys(f"verdicts/target={target}/" if target else "verdicts/target="):
-        target_name, night = (part.partition("=")[2] for part in key.split("/")[1:3])
-        yield key, target_name, dt.date.fromisoformat(night)
+def read_verdicts(
+    store: Store, target: str, first: dt.date, last: dt.date, where: Expression | None = None
+) -> list[Row]:
+    return to_rows(verdict_table(store, target, first, last, where))

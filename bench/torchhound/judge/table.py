@@ -1,0 +1,58 @@
+"""Verdicts as columns. Months of them are too many for objects, so only the rows of interest become those."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+import pyarrow as pa
+from pyarrow.compute import Expression, field
+
+from torchhound.judge.incidents import Row
+from torchhound.judge.verdicts import SIGNALS, Verdict
+
+SCHEMA = pa.schema(
+    {
+        "night": pa.date32(),
+        **dict.fromkeys(("role", "machine_class", "host"), pa.string()),
+        "control_date": pa.date32(),
+        **dict.fromkeys(("case", "definition", "metric", "verdict", "unit", "detail"), pa.string()),
+        **dict.fromkeys(
+            ("control", "treatment", "ratio", "low", "high", "floor", "detectable"), pa.float64()
+        ),
+        "pairs": pa.int32(),
+        "seconds": pa.float64(),
+    }
+)
+IS_NIGHT = field("role") == "night"
+IS_CHECK = field("role") == "self_check"
+IS_SIGNAL = field("verdict").isin(SIGNALS)
+
+_OF_VERDICT = [each.name for each in fields(Verdict)]
+
+
+def to_table(rows: Sequence[Row]) -> pa.Table:
+    records = [
+        vars(row) | vars(row.verdict) | {"control_date": row.control}  # the verdict's names win
+        for row in rows
+    ]
+    return pa.Table.from_pylist(records, SCHEMA)
+
+
+def to_rows(table: pa.Table, where: Expression | None = None) -> list[Row]:
+    names = ("night", "control_date", "role", "machine_class", "host", "seconds", *_OF_VERDICT)
+    return [
+        Row(night, control, role, Verdict(*verdict), machine, host, seconds)
+        for night, control, role, machine, host, seconds, *verdict in tuples(table, *names, where=where)
+    ]
+
+
+def tuples(table: pa.Table, *names: str, where: Expression | None = None) -> Iterator[tuple[Any, ...]]:
+    columns = (table if where is None else table.filter(where)).select(names).columns
+    # NumPy makes dates and strings many times as fast, but turns a missing number into NaN.
+    lists = (each.to_pylist() if each.null_count else each.to_numpy().tolist() for each in columns)
+    return zip(*lists, strict=True)
+
+
+def distinct(table: pa.Table, *names: str, where: Expression | None = None) -> set[tuple[Any, ...]]:
+    chosen = table if where is None else table.filter(where)
+    return set(tuples(chosen.group_by(names).aggregate([]), *names))

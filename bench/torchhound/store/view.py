@@ -1,0 +1,80 @@
+"""The store as one reader sees it, with as few round trips as may be."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from torchhound.errors import TorchhoundError
+from torchhound.store.objects import LAST_KEY, MissingObjectError, Store
+from torchhound.store.pack import may_be_packed, read_pack
+
+_CONNECTIONS = 10  # the size of boto3's pool
+
+
+class View:
+    """Each object and listing is fetched once, so a view does not see later writes. It only reads."""
+
+    def __init__(self, store: Store) -> None:
+        self.location = store.location
+        self._store = store
+        self._contents: dict[str, bytes | None] = {}
+        self._keys = cache(store.keys)
+        self._folders = cache(store.folders)
+
+    @cached_property
+    def packed(self) -> dict[str, bytes]:
+        return read_pack(self._store)
+
+    def prefetch(self, keys: Iterable[str]) -> None:
+        """Read side by side, since on S3 each object costs a round trip."""
+
+        def fetch(key: str) -> None:
+            with suppress(TorchhoundError, OSError):  # it is met again, and named, when the object is used
+                self.read(key)
+
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            list(pool.map(fetch, [key for key in set(keys) if not self._is_known(key)]))
+
+    def read(self, key: str) -> bytes:
+        if not self._is_known(key):
+            try:
+                self._contents[key] = self._store.read(key)
+            except MissingObjectError:
+                self._contents[key] = None
+        if (content := self._contents[key]) is None:
+            raise MissingObjectError(self.location, key)
+        return content
+
+    def exists(self, key: str) -> bool:
+        return self._contents[key] is not None if self._is_known(key) else self._store.exists(key)
+
+    def keys(self, prefix: str, after: str = "", before: str = LAST_KEY) -> list[str]:
+        return list(self._keys(prefix, after, before))
+
+    def folders(self, folder: str) -> list[str]:
+        return list(self._folders(folder))
+
+    def download(self, key: str, path: Path) -> None:
+        self._store.download(key, path)
+
+    def create(self, key: str, content: bytes | Path) -> bool:
+        raise PermissionError("A view only reads the store.")
+
+    def replace(self, key: str, content: bytes) -> None:
+        raise PermissionError("A view only reads the store.")
+
+    def delete(self, key: str) -> None:
+        raise PermissionError("A view only reads the store.")
+
+    def _is_known(self, key: str) -> bool:
+        if may_be_packed(key) and key in self.packed:
+            self._contents[key] = self.packed[key]
+        return key in self._contents
+
+
+def prefetched(store: Store, keys: Iterable[str]) -> View:
+    view = store if isinstance(store, View) else View(store)
+    view.prefetch(keys)
+    return view
