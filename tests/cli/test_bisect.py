@@ -159,6 +159,7 @@ def test_a_shallow_clone_works_if_it_holds_the_range(history, bisect, tmp_path):
         (RUN, {}, "bad end cannot be tested: the command prints no number: its last line is 'done'"),
         (RUN, {"good": 0}, "good end cannot be tested: the command exited"),
         ((*RUN, "--build-command", "grep -q 1 run.sh"), {}, "bad end cannot be tested: Commit"),
+        (("--command", "echo 1 | cat > /dev/full"), {}, "The disk is full"),
         ((*RUN, "-k", "work"), {}, "does not go with --command"),
         ((), {}, "good end cannot be tested: Commit"),
     ],

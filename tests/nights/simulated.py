@@ -26,6 +26,14 @@ def number(day):
     return (day - START).days
 
 
+def step(first, end=1000, to=1.2):
+    return lambda night: to if first <= night < end else 1
+
+
+def spans(incidents):
+    return [(each.cases, number(each.control), number(each.night), each.state) for each in incidents]
+
+
 class Nights:
     """`cases` maps a name to its seconds on each night's build, which are None where it crashes."""
 
@@ -61,13 +69,13 @@ class Nights:
             night_run, plan = self.plan(night, **how)
             possible = [job for job in plan.jobs if self._installs(job)]
             for job in possible:
-                self._measure(job)
+                self.measure(job)
             if possible != plan.jobs:
                 judged = None
                 continue
             for job in conclude.second_look(self.workspace, night_run):
                 self.second_looks.append(job)
-                self._measure(job)
+                self.measure(job)
             judged = conclude.judge_night(store, night_run)
             refresh_summaries(store, "cpu", night_run.night)
             if judged.is_sound:
@@ -83,7 +91,7 @@ class Nights:
     def _installs(self, job):
         return not {job.control.name, job.treatment.name} & {f"nightly:{date(n)}" for n in self.uninstallable}
 
-    def _measure(self, job):
+    def measure(self, job):
         wanted = job.selection.names
         names = sorted(name for name in self.cases if wanted is None or name in wanted)[
             : job.selection.sample

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.nights.simulated import Nights, date, number
+from tests.nights.simulated import date, spans, step
 from torchhound.bisection.state import read_result, unfinished
 from torchhound.errors import TorchhoundError
 from torchhound.judge.incidents import Mute
@@ -12,27 +12,6 @@ from torchhound.nights.decisions import accept
 from torchhound.nights.history import stored_history
 from torchhound.nights.plan import NoNightError, is_published
 from torchhound.store.incidents import record_mute
-from torchhound.workspace import Workspace
-
-
-@pytest.fixture
-def nights(index, monkeypatch):
-    """Simulated nights at the default floors, with one quiet case beside those given."""
-    monkeypatch.delenv("TORCHHOUND_JUDGING__LIMITS")
-    monkeypatch.delenv("TORCHHOUND_JUDGING__MIN_PAIRS")
-
-    def make(noise=None, seed=0, **cases):
-        return Nights(Workspace(), index, {"calm": lambda night: 1, **cases}, noise, seed)
-
-    return make
-
-
-def step(first, end=1000, to=1.2):
-    return lambda night: to if first <= night < end else 1
-
-
-def spans(incidents):
-    return [(each.cases, number(each.control), number(each.night), each.state) for each in incidents]
 
 
 def compared(plan):

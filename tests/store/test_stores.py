@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ import pytest
 from torchhound.builds.build import Overlay
 from torchhound.errors import TorchhoundError
 from torchhound.store import open_store
-from torchhound.store.objects import MissingObjectError
+from torchhound.store.objects import MissingObjectError, dated_keys
 from torchhound.store.records import agree_on, create_record, find_record, read_record
 
 
@@ -46,11 +47,28 @@ def test_keys_are_sorted_and_match_by_prefix(store):
     assert store.keys("c/") == []
 
 
+def test_a_listing_between_two_dates_and_of_folders(store):
+    days = [dt.date(2026, 1, day) for day in (1, 2, 3, 10)]
+    for key in (
+        *(f"t/date={day}/x" for day in days),
+        "t/date=2026-01-02x/y",
+        "t/file",
+        "t-2/date=2026-01-02/x",
+    ):
+        store.create(key, b"")
+    assert [day for _, day in dated_keys(store, "t/date=", days[1], days[2])] == days[1:3]
+    assert [day for _, day in dated_keys(store, "t/date=", dt.date.min, dt.date.max)] == days
+    assert store.folders("") == ["t", "t-2"]
+    assert store.folders("t-2/") == ["date=2026-01-02"]
+    assert store.folders("none/") == []
+
+
 def test_a_listing_goes_past_one_page(store):
     keys = [f"many/{number:04}" for number in range(1005)]
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda key: store.create(key, b""), keys))
     assert store.keys("many/") == keys
+    assert store.keys("many/", keys[0], keys[-1]) == keys[1:-1]
 
 
 def test_one_of_several_racing_writers_wins(store, request, monkeypatch):

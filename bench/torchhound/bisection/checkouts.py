@@ -1,7 +1,9 @@
 """Checkouts of our own, in which a user's commands build and measure a commit."""
 
+import errno
 import logging
 import math
+import os
 import random
 import shutil
 import subprocess
@@ -20,6 +22,7 @@ from torchhound.builds.build import Build
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.recipes import BuildFailedError
+from torchhound.errors import TorchhoundError
 from torchhound.programs import kill_group, last_words, start_tied
 
 log = logging.getLogger(__name__)
@@ -143,6 +146,8 @@ def _shell(command: str, folder: Path, timeout: float) -> Run:
             tails.append(file.read().decode(errors="replace").strip())
     if status == 0:
         return Run(last_line=(tails[0].splitlines() or [""])[-1].strip())
+    if any(os.strerror(errno.ENOSPC) in tail for tail in tails):  # which says nothing of the commit
+        raise TorchhoundError(f"The disk is full: {last_words(tails[1] or tails[0], lines=2)}")
     how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
     said = last_words(tails[1] or tails[0], lines=2)
     return Run(f"the command {how}" + (f": {said}" if said else ""), declined=status == CANNOT_BE_TESTED)

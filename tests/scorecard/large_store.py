@@ -1,0 +1,171 @@
+"""A made-up store of one target over many nights, in the product's own formats.
+
+Past nights get their plans, summaries and records. Only the nights that are judged for real get samples.
+"""
+
+import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from torchhound.bisection.results import Culprit, Result
+from torchhound.bisection.state import save_result
+from torchhound.ids import digest
+from torchhound.judge.incidents import Acceptance, Incident, Recovery
+from torchhound.judge.score import Anchored
+from torchhound.judge.table import IS_NIGHT, IS_SIGNAL, SCHEMA, to_rows
+from torchhound.measure.jobs import Completion, completion_key
+from torchhound.measure.machine import this_machine
+from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.nights.news import mark_told, untold
+from torchhound.nights.plan import NightRun, plan_night
+from torchhound.nights.summaries import refresh_summaries
+from torchhound.store import incidents
+from torchhound.store.records import create_record
+from torchhound.store.samples import Conditions, write_result
+from torchhound.store.verdicts import write_summary
+
+TARGET = "cpu"
+PAIRS, TURNS = 8, 20
+SLOWDOWN = 1.1
+_KINDS = ("train", "eval")
+_PACKAGES = {f"package-{number}": "1.2.3" for number in range(25)}
+
+
+class LargeStore:
+    """Every third night, one case gets slower for four nights. One in twenty stays so, and is accepted."""
+
+    def __init__(self, workspace, index, series, nights, last):
+        self.workspace, self._index = workspace, index
+        self.dates = [last - dt.timedelta(days=back) for back in range(nights, -1, -1)]
+        self.cases = [f"test_{_KINDS[n % 2]}[model_{n // 2:04}-eager-float32]" for n in range(series // 2)]
+        self._random = np.random.default_rng(0)
+        self._seconds = self._random.lognormal(-4, 1.5, len(self.cases))
+        self._bytes = self._random.lognormal(20, 0.5, len(self.cases))
+        self._definitions = [digest(case) for case in self.cases]
+        self._machine = this_machine("cpu")
+        # By night: the case, and the night on which it is fast again.
+        self._faults = {
+            night: (night * 7 % len(self.cases), None if night % 60 == 0 else night + 4)
+            for night in range(3, nights + 1, 3)
+        }
+
+    def run(self, night):
+        return NightRun(TARGET, self.dates[night], f"scheduled-{self.dates[night]}")
+
+    def write_past(self, nights):
+        """Nights 1 to `nights`."""
+        store, mirror = self.workspace.store, self.workspace.mirror("cpu")
+        baselines = [night + 1 for night, (_, end) in self._faults.items() if end is None]
+        kept = [self.dates[0], *self.dates[-100:], *(self.dates[night] for night in baselines)]
+        for date in kept:
+            self._index.publish(date, code=f"NIGHT = '{date}'")
+        for date in kept:
+            mirror.build(date)
+        plan = plan_night(self.workspace, self.run(nights), backfill=True)
+        for night in range(1, nights + 1):
+            run, tables, score = self.run(night), [self._verdicts(night, "night", night - 1)], None
+            if run.night.isoweekday() == 7:
+                tables.append(self._verdicts(night, "anchor", 0))
+                score = Anchored(1000, 998, 1002, len(self.cases), run.night, self.dates[0])
+            tables.append(self._verdicts(night - 1, "self_check", night - 1).slice(0, 4))
+            write_summary(store, TARGET, run.night, run.run, pa.concat_tables(tables), score)
+            create_record(store, run.key, plan)
+            if night in self._faults:
+                self._record_incident(night, tables[0], plan.jobs[-1], nights)
+                if night % 30 == 0:
+                    self._tell(run.night)
+            if night == nights or self.dates[night + 1].day == 1:
+                refresh_summaries(store, TARGET, run.night)
+        self._tell(self.dates[nights])
+
+    def write_samples(self, plan):
+        """What the jobs of a night would store."""
+        store = self.workspace.store
+        conditions = Conditions(machine=self._machine, control=_PACKAGES, treatment=_PACKAGES)
+        for job in plan.jobs:
+            wanted = job.selection.names
+            numbers = [n for n, case in enumerate(self.cases) if wanted is None or case in wanted]
+            numbers = numbers[: job.selection.sample]
+            tests, numbers = 2 * len(numbers) * job.comparisons, numbers[job.shard :: job.shards]
+            nights = [
+                self.dates.index(dt.date.fromisoformat(b.name[-10:])) for b in (job.control, job.treatment)
+            ]
+            levels = [self._levels(night) for night in nights]
+            with ThreadPoolExecutor(2) as pool:
+                writes = [
+                    pool.submit(write_result, store, job, self._result(number, levels), conditions)
+                    for number in numbers
+                ]
+            for write in writes:
+                write.result()
+            cases = tuple(self.cases[number] for number in numbers)
+            create_record(store, completion_key(job), Completion(cases=cases, tests=tests))
+
+    def _levels(self, night):
+        levels = self._seconds.copy()
+        for start, (case, end) in self._faults.items():
+            if start <= night and (end is None or night < end):
+                levels[case] *= SLOWDOWN
+        return levels
+
+    def _result(self, number, levels):
+        def arm(level):
+            turns = tuple((level[number] * self._random.lognormal(0, 0.01, TURNS)).tolist())
+            return ArmResult(
+                samples={"latency": turns, "cpu_time": turns, "host_memory": (self._bytes[number],)}
+            )
+
+        pairs = tuple(Pair(*map(arm, levels), "same", seconds=1.0) for _ in range(PAIRS))
+        return CaseResult(Case(self.cases[number], self._definitions[number]), pairs)
+
+    def _verdicts(self, night, role, control):
+        count, noise = 2 * len(self.cases), self._random.lognormal
+        before, after = (np.concatenate([self._levels(each), self._bytes]) for each in (control, night))
+        ratio = after / before * noise(0, 0.003, count)
+        treatment = after * noise(0, 0.015, count)
+        in_doubt = (self._random.random(count) < 0.01) & (role != "self_check")
+        words = [ratio > 1.05, ratio < 0.95, in_doubt], ["regressed", "improved", "inconclusive"]
+        same = {"night": self.dates[night], "role": role, "control_date": self.dates[control], "detail": ""}
+        same |= {
+            "machine_class": self._machine.machine_class,
+            "host": "node-1",
+            "pairs": PAIRS,
+            "floor": 0.02,
+        }
+        columns = {name: pa.repeat(value, count) for name, value in same.items()} | {
+            "case": self.cases * 2,
+            "definition": self._definitions * 2,
+            "metric": np.repeat(["latency", "host_memory"], len(self.cases)),
+            "unit": np.repeat(["s", "B"], len(self.cases)),
+            "verdict": np.select(*words, "unchanged"),
+            "control": treatment / ratio,
+            "treatment": treatment,
+            "ratio": ratio,
+            "low": ratio / noise(0.015, 0.002, count),
+            "high": ratio * noise(0.015, 0.002, count),
+            "detectable": noise(-3.5, 0.2, count),
+            "seconds": np.tile(noise(2, 0.3, len(self.cases)), 2),
+        }
+        return pa.table(columns).select(SCHEMA.names).cast(SCHEMA)
+
+    def _record_incident(self, night, table, job, newest):
+        store, signals = self.workspace.store, tuple(to_rows(table, IS_NIGHT & IS_SIGNAL))
+        incident = Incident(TARGET, "time", self.dates[night - 1], self.dates[night], signals)
+        incidents.record_signals(store, incident)
+        incidents.claim_announcement(store, incident, job.run)
+        store.create(f"bisections/_scheduled/{incident.id}", b"")
+        builds = {"control": job.control, "treatment": job.treatment}
+        culprit = Culprit(commits=(digest(night) * 2,), probability=0.99, ratio=SLOWDOWN, cases=(), **builds)
+        save_result(store, incident.id, Result(outcome="found", culprits=(culprit,)))
+        if (end := self._faults[night][1]) is None:
+            incidents.record_acceptance(store, incident, Acceptance("Intended", self.dates[night + 1]))
+        elif end <= newest:
+            recovery = Recovery(self.dates[end], self.dates[end])
+            incidents.record_recovery(store, replace(incident, recovery=recovery), recovery)
+
+    def _tell(self, today):
+        for news in untold(self.workspace.store, TARGET, today):
+            mark_told(self.workspace.store, news.name)

@@ -1,0 +1,106 @@
+"""One step of the part `scale`, in a process of its own: `STEP DATE`. It prints its costs as JSON."""
+
+import datetime as dt
+import json
+import statistics
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from botocore.endpoint import Endpoint
+
+from tests.scorecard.large_store import TARGET
+from torchhound.formats.from_store import stored_series
+from torchhound.judge.changes import find_changes
+from torchhound.nights import conclude
+from torchhound.nights.news import untold
+from torchhound.nights.plan import NightRun, plan_night
+from torchhound.nights.retention import prune_mirror
+from torchhound.nights.summaries import refresh_summaries
+from torchhound.pages import paths
+from torchhound.pages.site import Site
+from torchhound.report.changes import changes_markdown
+from torchhound.report.night import night_text
+from torchhound.store.incidents import read_incidents
+from torchhound.workspace import Workspace
+
+requests = []
+
+
+def count_requests():
+    send = Endpoint._send
+    Endpoint._send = lambda self, request: requests.append(request.method) or send(self, request)
+
+
+@contextmanager
+def cost():
+    spent, before, start = {}, len(requests), time.perf_counter()
+    yield spent
+    spent |= {"seconds": time.perf_counter() - start, "requests": len(requests) - before}
+
+
+def judge(workspace, run):
+    """What the tasks `judge` and `publish` ask of the engine."""
+    store = workspace.store
+    night = conclude.judge_night(store, run)
+    night_text(night, conclude.machine_record(store, night))
+    refresh_summaries(store, TARGET, run.night)
+    conclude.raise_alerts(workspace, night, conclude.update_incidents(store, night))
+    prune_mirror(workspace, "cpu", run.night)
+    untold(store, TARGET, run.night)
+
+
+def changes(workspace, run):
+    history = stored_series(workspace.store)
+    changes_markdown(find_changes(history), history)
+
+
+def pages(workspace, run):
+    """The median of three visits, with no chart remembered."""
+    from torchhound.pages import svg
+
+    newest = read_incidents(workspace.store)[-1]
+    case, run_id = newest.cases[0], Path(run.key).stem
+    visits = {
+        "overview": (paths.OVERVIEW, {}),
+        "night": (paths.night_path(TARGET, run.night), {}),
+        "pairs": (paths.pairs_path(TARGET, run.night, run_id, case), {}),
+        "search": (paths.SEARCH, {}),
+        "series": (paths.series_path(TARGET, case), {}),
+        "year": (paths.series_path(TARGET, case), {"days": 365}),
+        "incidents": (paths.INCIDENTS, {}),
+        "incident": (paths.incident_path(newest.id), {}),
+    }
+    found = {}
+    for name, (path, query) in visits.items():
+        seconds = []
+        for _ in range(3):
+            svg._convert.cache_clear()
+            with cost() as spent:
+                site = Site(workspace, run.night)
+                site.page(path.removeprefix(paths.OVERVIEW), **query)
+            assert not site.snapshot.problems
+            seconds.append(spent["seconds"])
+        found[name] = spent | {"seconds": statistics.median(seconds)}
+    return found
+
+
+def peak_bytes():
+    """`ru_maxrss` would start at the parent's size."""
+    (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
+    return int(line.split()[1]) << 10
+
+
+def main(step, date):
+    count_requests()
+    workspace, run = Workspace(), NightRun(TARGET, dt.date.fromisoformat(date), f"scheduled-{date}")
+    if step == "pages":
+        return pages(workspace, run)
+    with cost() as spent:
+        {"plan": plan_night, "judge": judge, "changes": changes}[step](workspace, run)
+    return spent | {"bytes": peak_bytes()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(*sys.argv[1:])))
