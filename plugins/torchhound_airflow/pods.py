@@ -1,10 +1,14 @@
 """Does an order in a pod, and waits for it in the triggerer."""
 
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, NoReturn
 
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.providers.cncf.kubernetes.triggers.pod import KubernetesPodTrigger
 from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundException
 from airflow.sdk.exceptions import AirflowException
+from airflow.triggers.base import TriggerEvent
 
 from torchhound.cluster.causes import cause_of
 from torchhound.cluster.manifest import longest_wait, pod_manifest
@@ -13,6 +17,19 @@ from torchhound.errors import TorchhoundError
 from torchhound.settings import load_settings
 
 _LOG_SECONDS = 30
+_EXIT_SECONDS = 10
+
+
+class PodTrigger(KubernetesPodTrigger):
+    """Waits for the process that deferred to exit. Airflow fails a task that resumes before then."""
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.{type(self).__name__}", super().serialize()[1]
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        await asyncio.sleep(_EXIT_SECONDS)
+        async for event in super().run():
+            yield event
 
 
 class PodOperator(KubernetesPodOperator):
@@ -38,6 +55,9 @@ class PodOperator(KubernetesPodOperator):
         # Set here, after Airflow has rendered its templates, so that no setting is taken for one.
         self.pod_template_dict = pod_manifest(load_settings(), self.order)
         super().execute(context)
+
+    def defer(self, *, trigger: Any, **arguments: Any) -> NoReturn:
+        super().defer(trigger=PodTrigger(**trigger.serialize()[1]), **arguments)
 
     def trigger_reentry(self, context: Any, event: dict[str, Any]) -> None:
         """The provider deletes the pod however it ended. This adds why it did."""

@@ -11,6 +11,7 @@ import secrets
 import shutil
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -109,7 +110,13 @@ class ClusterSite(Site):
 
     def mail(self, *words):
         """Wait for a mail that holds all the words."""
-        self.server.wait_until(lambda: any(all(word in mail for word in words) for mail in self.mails))
+        deadline = time.monotonic() + 180
+
+        def has_come():
+            assert time.monotonic() < deadline, self.mails
+            return any(all(word in mail for word in words) for mail in self.mails)
+
+        self.server.wait_until(has_come)
 
 
 def s3_users(port):

@@ -5,14 +5,14 @@ import math
 import random
 
 from torchhound.judge.verdicts import in_doubt
-from torchhound.measure.jobs import Completion, completion_key
+from torchhound.measure.jobs import Completion
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.nights import conclude
 from torchhound.nights.plan import NightRun, plan_night
 from torchhound.nights.summaries import refresh_summaries
+from torchhound.store.experiments import complete_experiment
 from torchhound.store.incidents import read_incidents
-from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
 
 START = dt.date(2026, 3, 2)  # a Monday, so the anchor is measured on nights 6, 13, 20 and 27
@@ -107,7 +107,7 @@ class Nights:
             write_result(
                 self.workspace.store, job, result, Conditions(machine=machine, control={}, treatment={})
             )
-        create_record(self.workspace.store, completion_key(job), Completion(cases=tuple(names), tests=tests))
+        complete_experiment(self.workspace.store, job, Completion(cases=tuple(names), tests=tests))
 
     def _arm(self, name, build, bias):
         seconds = self.cases[name](number(dt.date.fromisoformat(build.name.removeprefix("nightly:"))))

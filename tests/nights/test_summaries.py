@@ -122,6 +122,7 @@ def test_a_case_with_damaged_samples_is_inconclusive_and_measured_again(nights, 
     for each in world.plan(2)[1].jobs:
         world.measure(each)
     (torn,) = tear(store, result_key(job, "work"))
+    tear(store, f"experiments/{job.id}/results.parquet")
 
     night = judge_night(store, world.plan(2)[0])
     world.run(3)

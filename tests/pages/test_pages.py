@@ -111,6 +111,19 @@ def test_a_sound_run_speaks_for_a_night_and_the_other_keeps_its_page(workspace):
     assert overview(workspace).targets[0].check.false_alarms == 2
 
 
+def test_long_tables_show_what_says_most_and_count_the_rest(workspace):
+    quiet = (replace(SLOWER, case=f"quiet {n}", verdict="unchanged", ratio=1 - n / 1e5) for n in range(250))
+    rows = [Row(TODAY, date(LAST), "night", verdict) for verdict in (*quiet, SLOWER)]
+    write_verdicts(workspace.store, "cpu", TODAY, "run", rows)
+    night = visit(workspace, paths.night_path("cpu", TODAY)).text
+    assert all(
+        part in night for part in ("1 regressed, 250 unchanged", "40 of 251", "And 50 more", "quiet 50 ")
+    )
+    assert "quiet 49 " not in night
+    assert "And 51 more" in visit(workspace, paths.SEARCH).text
+    assert "quiet 99 " in visit(workspace, paths.SEARCH, search="99").text
+
+
 def test_a_series_marks_its_change_point_and_its_incident(full, stored):
     (history,) = read_series(Snapshot(full.store), "cpu", paths.slug("work"), 90).histories
     assert {point.row.night: round(point.step) for point in history.points if point.step} == {date(9): 3}

@@ -9,20 +9,22 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.compute import field
 
 from torchhound.bisection.results import Culprit, Result
 from torchhound.bisection.state import save_result
 from torchhound.ids import digest
 from torchhound.judge.incidents import Acceptance, Incident, Recovery
 from torchhound.judge.score import Anchored
-from torchhound.judge.table import IS_NIGHT, IS_SIGNAL, SCHEMA, to_rows
-from torchhound.measure.jobs import Completion, completion_key
+from torchhound.judge.table import IS_NIGHT, IS_SIGNAL, SCHEMA, is_among, to_rows
+from torchhound.measure.jobs import Completion
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.nights.news import mark_told, untold
 from torchhound.nights.plan import NightRun, plan_night
 from torchhound.nights.summaries import refresh_summaries
 from torchhound.store import incidents
+from torchhound.store.experiments import complete_experiment
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
 from torchhound.store.verdicts import write_summary
@@ -65,8 +67,12 @@ class LargeStore:
         for date in kept:
             mirror.build(date)
         plan = plan_night(self.workspace, self.run(nights), backfill=True)
+        doubted = []
         for night in range(1, nights + 1):
             run, tables, score = self.run(night), [self._verdicts(night, "night", night - 1)], None
+            if doubted:
+                tables.append(self._verdicts(night, "follow_up", night - 2).filter(is_among("case", doubted)))
+            doubted = tables[0].filter(field("verdict") == "inconclusive")["case"].to_pylist()
             if run.night.isoweekday() == 7:
                 tables.append(self._verdicts(night, "anchor", 0))
                 score = Anchored(1000, 998, 1002, len(self.cases), run.night, self.dates[0])
@@ -102,7 +108,7 @@ class LargeStore:
             for write in writes:
                 write.result()
             cases = tuple(self.cases[number] for number in numbers)
-            create_record(store, completion_key(job), Completion(cases=cases, tests=tests))
+            complete_experiment(store, job, Completion(cases=cases, tests=tests))
 
     def _levels(self, night):
         levels = self._seconds.copy()
@@ -126,7 +132,7 @@ class LargeStore:
         before, after = (np.concatenate([self._levels(each), self._bytes]) for each in (control, night))
         ratio = after / before * noise(0, 0.003, count)
         treatment = after * noise(0, 0.015, count)
-        in_doubt = (self._random.random(count) < 0.01) & (role != "self_check")
+        in_doubt = (self._random.random(count) < 0.01) & (role in ("night", "anchor"))
         words = [ratio > 1.05, ratio < 0.95, in_doubt], ["regressed", "improved", "inconclusive"]
         same = {"night": self.dates[night], "role": role, "control_date": self.dates[control], "detail": ""}
         same |= {

@@ -1,4 +1,5 @@
 import datetime as dt
+import math
 import random
 
 import pandas as pd
@@ -7,11 +8,12 @@ import pytest
 
 from torchhound.builds.build import Build, Wheel
 from torchhound.errors import TorchhoundError
-from torchhound.measure.jobs import Job, Selection, load_job, save_job
+from torchhound.measure.jobs import Completion, Job, Selection, load_job, save_job
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store import parquet
-from torchhound.store.samples import Conditions, has_result, read_result, write_result
+from torchhound.store.experiments import complete_experiment, judge_experiments
+from torchhound.store.samples import Conditions, has_result, read_result, result_key, write_result
 
 JOB = Job(
     run="run",
@@ -78,3 +80,17 @@ def test_damaged_samples_are_named(store):
         store.replace(key, damaged)
         with pytest.raises(TorchhoundError, match=f"{key} in the store .* is damaged"):
             read_result(store, JOB, "case")
+
+
+def test_a_finished_experiment_is_read_from_its_copy_or_else_from_its_samples(store):
+    odd = ArmResult(samples={"latency": (math.inf, 0.1 + 0.2)})
+    results = [RESULT, CaseResult(Case("odd"), (Pair(odd, odd),))]
+    for result in results:
+        write_result(store, JOB, result, CONDITIONS)
+    complete_experiment(store, JOB, Completion(cases=(RESULT.case.name, "odd"), tests=2))
+    for key in (result_key(JOB, "odd"), f"experiments/{JOB.id}/results.parquet"):
+        whole = store.read(key)
+        store.replace(key, whole[:-9])
+        judged = judge_experiments(store, [JOB])
+        assert (judged.results, judged.conditions["odd"]) == (results, CONDITIONS)
+        store.replace(key, whole)

@@ -13,7 +13,7 @@ from pyarrow.compute import field
 from torchhound.judge.changes import change_points
 from torchhound.judge.incidents import Incident, Row, by_case
 from torchhound.judge.metrics import METRICS
-from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, to_rows, tuples
+from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, is_among, to_rows, tuples
 from torchhound.measure.jobs import Role
 
 
@@ -67,7 +67,7 @@ def last_good(past: pa.Table, incidents: Sequence[Incident]) -> dict[str, dt.dat
         if not any(incident.explains(row) for incident in held[row.verdict.case])
     }
     failing = distinct(own, *link, where=field("verdict") == "failing")
-    of_failing = field("case").isin(pa.array({case for case, _, _ in failing}, pa.string()))
+    of_failing = is_among("case", (case for case, _, _ in failing))
     ran = distinct(past, "case", "night", where=of_failing & ~IS_CHECK & (field("treatment") > 0))
     good: dict[str, dt.date] = {}
     ordered = own.select(link).sort_by([("night", "ascending"), ("control_date", "ascending")])

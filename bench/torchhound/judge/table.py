@@ -1,6 +1,6 @@
 """Verdicts as columns. Months of them are too many for objects, so only the rows of interest become those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -28,6 +28,10 @@ IS_CHECK = field("role") == "self_check"
 IS_SIGNAL = field("verdict").isin(SIGNALS)
 
 _OF_VERDICT = [each.name for each in fields(Verdict)]
+
+
+def is_among(column: str, values: Iterable[str]) -> Expression:
+    return field(column).isin(pa.array(values, pa.string()))
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:

@@ -21,7 +21,7 @@ from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import Case, CaseResult, Frameworks, are_different
 from torchhound.measure.shards import balance
-from torchhound.store.records import create_record
+from torchhound.store.experiments import complete_experiment
 from torchhound.store.samples import Conditions, has_result, write_result
 from torchhound.suites.selecting import select
 from torchhound.suites.shipping import suite_requirements, unpack_suite
@@ -94,9 +94,7 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
         pending = [case for case in cases if not has_result(store, job, case.name)]
         for result in _measure(bench, pending, job, job.judging.policy(tests)):
             write_result(store, job, result, conditions)
-    create_record(
-        store, completion_key(job), Completion(cases=tuple(case.name for case in cases), tests=tests)
-    )
+    complete_experiment(store, job, Completion(cases=tuple(case.name for case in cases), tests=tests))
 
 
 def mirror_builds(workspace: Workspace, *builds: Build) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow.compute import field
 
-from torchhound.judge.table import IS_CHECK, distinct, tuples
+from torchhound.judge.table import IS_CHECK, distinct, is_among, tuples
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.runs import UNDECIDED, Run
 
@@ -57,7 +57,7 @@ def undecided(judged: Sequence[Run]) -> list[Undecided]:
 
 def _in_doubt(run: Run) -> set[tuple[str, ...]]:
     doubted = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
-    of_doubted = field("case").isin(pa.array({case for case, _ in doubted}, pa.string()))
+    of_doubted = is_among("case", (case for case, _ in doubted))
     return doubted - distinct(run.verdicts, "case", "metric", where=of_doubted & ~IS_CHECK & ~_IS_UNDECIDED)
 
 

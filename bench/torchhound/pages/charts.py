@@ -43,17 +43,16 @@ def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
     scale = _ratio_scale([verdict.harm for verdict in shown])
     rows = [
         {
-            "name": _text(f"{each.case} · {each.metric}"),
+            "row": row,
             "tone": _TONES.get(each.verdict, _QUIET),
             "about": _text(f"{each.case}: {each.verdict}, {_change(each)}"),
             "floor": 1 + (each.floor or 0),
             "gain": 1 / (1 + (each.floor or 0)),
             **_interval(each),
         }
-        for each in shown
+        for row, each in enumerate(shown)
     ]
-    names: Any = {"labelLimit": 340, "labelColor": "var(--ink)", "title": None}
-    base = _chart(rows).encode(y=alt.Y("name:N", sort=None, axis=names))
+    base = _chart(rows).encode(y=alt.Y("row:O", axis=None))
     x = alt.X("ratio:Q", scale=scale, axis=_TIMES, title="worse →")
     return draw(
         base.mark_rule(color="var(--wash)", strokeWidth=_ROW).encode(x="gain:Q", x2="floor:Q"),
@@ -61,6 +60,7 @@ def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
         base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q", color=_tone()),
         _dots(base).encode(x=x),
         height=_ROW * len(rows),
+        rows=[_text(f"{each.case} · {each.metric}") for each in shown],
     )
 
 

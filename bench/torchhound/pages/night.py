@@ -1,22 +1,24 @@
 """One run of a night: its comparisons, and for one case their raw pairs."""
 
 import datetime as dt
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
+import numpy as np
+import pyarrow as pa
 from pyarrow.compute import field
 
 from torchhound.comparison import reproduce_command
 from torchhound.judge.incidents import Row, by_case
-from torchhound.judge.table import IS_CHECK, IS_SIGNAL
+from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job, completion_key
 from torchhound.measure.results import CaseResult
 from torchhound.pages.days import Day, mirrored_nights, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.runs import Run, night_after, night_before, plan_of, stored_targets
+from torchhound.pages.search import MOST_ROWS
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.report.phrases import package_changes
 from torchhound.store.samples import Conditions, has_result, read_result
@@ -38,12 +40,14 @@ class Compared:
     shards: Sequence[Job]
     """Empty where the plan is absent or damaged."""
     rows: Sequence[Row]
+    left_out: int
+    """How many unchanged rows are not among them. They moved least."""
 
     @property
     def title(self) -> str:
         return _TITLES.get(self.role, self.role)
 
-    @property
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """The worst first."""
         verdicts = (row.verdict for row in self.rows)
@@ -114,12 +118,21 @@ def named_run(runs: Sequence[Run], run_id: str) -> Run:
 def read_comparisons(snapshot: Snapshot, run: Run, case: str | None = None) -> list[Compared]:
     plan = plan_of(snapshot, run)
     shards = {(each.shards[0].role, each.control): each.shards for each in (plan.comparisons if plan else ())}
-    rows = defaultdict(list)
-    for row in run.rows(None if case is None else field("case") == case):
-        rows[row.role, row.control].append(row)
-    found = (Compared(*each, shards.get(each, ()), rows[each]) for each in {*shards, *rows})
+    table = run.verdicts if case is None else run.verdicts.filter(field("case") == case)
+    found = (
+        Compared(role, control, shards.get((role, control), ()), *_telling(table, role, control))
+        for role, control in {*shards, *distinct(table, "role", "control_date")}
+    )
     order = {role: rank for rank, role in enumerate(_TITLES)}
     return sorted(found, key=lambda each: (order.get(each.role, 1), each.control, each.role))
+
+
+def _telling(table: pa.Table, role: str, control: dt.date) -> tuple[list[Row], int]:
+    own = table.filter((field("role") == role) & (field("control_date") == control))
+    quiet = own.filter(field("verdict") == "unchanged")
+    moved_most = np.argsort(-np.abs(np.log(quiet["ratio"].to_numpy())), kind="stable")[:MOST_ROWS]
+    rows = to_rows(own, field("verdict") != "unchanged") + to_rows(quiet.take(moved_most))
+    return rows, len(quiet) - len(moved_most)
 
 
 def read_samples(snapshot: Snapshot, compared: Compared, case: str) -> tuple[CaseResult, Conditions] | None:

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from torchhound.judge.score import EQUAL
 from torchhound.pages import charts, paths
 from torchhound.pages.runs import STATES
+from torchhound.pages.search import MOST_ROWS
 from torchhound.report import phrases
 from torchhound.report.bisection import culprit_title
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
-MOST_ROWS = 500
 
 _templates = Environment(
     loader=PackageLoader("torchhound.pages"),

@@ -1,17 +1,19 @@
 """The search across cases."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import pyarrow as pa
-from pyarrow.compute import field
+from functools import partial
 
 from torchhound.judge.incidents import Incident, Row, by_case
-from torchhound.judge.table import IS_NIGHT, to_rows
+from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.runs import last_summaries, stored_targets, summary_of
 from torchhound.pages.snapshot import Snapshot
+from torchhound.store.verdicts import Summary, read_summary
+
+MOST_ROWS = 200
+"""Of one table on a page."""
 
 _SEARCHED_DAYS = 28
 
@@ -25,29 +27,42 @@ class Match:
     open_incidents: Sequence[Incident]
 
 
-def search_cases(snapshot: Snapshot, text: str = "") -> list[Match]:
+@dataclass(frozen=True)
+class Found:
+    shown: Sequence[Match]
+    count: int
+
+
+def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> Found:
     """The cases of recent nights whose target and name hold every word, those with an open incident first."""
     words = text.lower().split()
-    found = (
-        match for match in _cases(snapshot) if all(w in f"{match.target} {match.case}".lower() for w in words)
+    still_open = by_case(incident for incident in stored_incidents(snapshot) if incident.state == "open")
+    found = sorted(
+        (not any(each.target == target for each in still_open[case]), case, target, summary)
+        for target in stored_targets(snapshot)
+        for case, summary in _newest_summaries(snapshot, target).items()
+        if all(word in f"{target} {case}".lower() for word in words)
     )
-    return sorted(found, key=lambda match: (not match.open_incidents, match.case, match.target))
+    shown = found[:most]
+    wanted = IS_NIGHT & is_among("case", (case for _, case, _, _ in shown))
+    rows = defaultdict(list)
+    for summary in {summary for *_, summary in shown}:
+        for row in to_rows(table, wanted) if (table := summary_of(snapshot, summary)) else ():
+            rows[summary, row.verdict.case].append(row)
+    matches = [
+        Match(target, case, rows[summary, case], [each for each in still_open[case] if each.target == target])
+        for _, case, target, summary in shown
+        if rows[summary, case]
+    ]
+    return Found(matches, len(found))
 
 
-def _cases(snapshot: Snapshot) -> Iterator[Match]:
-    still_open = [incident for incident in stored_incidents(snapshot) if incident.state == "open"]
-    for target in stored_targets(snapshot):
-        held = by_case(incident for incident in still_open if incident.target == target)
-        for case, rows in _newest_rows(snapshot, target).items():
-            yield Match(target, case, rows, held[case])
-
-
-def _newest_rows(snapshot: Snapshot, target: str) -> dict[str, list[Row]]:
+def _newest_summaries(snapshot: Snapshot, target: str) -> dict[str, Summary]:
+    """For each case, the last one that holds it."""
     wanted = last_summaries(snapshot, target, _SEARCHED_DAYS)
     snapshot.prefetch(each.key for each in wanted)
-    newest: dict[str, list[Row]] = defaultdict(list)
-    for each in reversed(wanted):
-        if (table := summary_of(snapshot, each)) is not None:
-            for row in to_rows(table, IS_NIGHT & ~field("case").isin(pa.array(newest.keys(), pa.string()))):
-                newest[row.verdict.case].append(row)
+    newest: dict[str, Summary] = {}
+    for each in wanted:
+        if table := snapshot.guard(partial(read_summary, snapshot, each, ("case", "role"))):
+            newest |= dict.fromkeys(table.filter(IS_NIGHT)["case"].unique().tolist(), each)
     return newest

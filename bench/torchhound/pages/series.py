@@ -11,7 +11,7 @@ from pyarrow.compute import field
 
 from torchhound.judge.changes import change_points
 from torchhound.judge.incidents import Incident, Row
-from torchhound.judge.table import to_rows, tuples
+from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.paths import digest_in, unslug
 from torchhound.pages.runs import last_summaries, run_id, summary_of
@@ -79,7 +79,7 @@ def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> li
     missing, tables = {each.key: each for each in wanted}, []
     for keys, part in snapshot.guard(lambda: list(read_months(snapshot, wanted, digest_in(case_slug)))) or ():
         covered = [key for key in keys if missing.pop(key, None)]
-        tables.append(part.filter(field("summary").isin(pa.array(covered, pa.string()))))
+        tables.append(part.filter(is_among("summary", covered)))
     snapshot.prefetch(missing)
     found = {key: summary_of(snapshot, each) for key, each in missing.items()}
     return tables + [own_rows(key, table) for key, table in found.items() if table is not None]

@@ -14,7 +14,7 @@ from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
 from torchhound.pages.rendering import render
-from torchhound.pages.search import search_cases
+from torchhound.pages.search import MOST_ROWS, search_cases
 from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.workspace import Workspace
@@ -76,7 +76,8 @@ class Site:
                     workspace, snapshot, target, _date(night), "".join(run_id), self.today
                 )
             case ["series"]:
-                return "search", search_cases(snapshot, search)
+                # Static files are searched in the browser, which needs every row.
+                return "search", search_cases(snapshot, search, MOST_ROWS if self.files is None else None)
             case ["series", target, case]:
                 return "series", read_series(snapshot, target, case, days)
             case ["incidents"]:

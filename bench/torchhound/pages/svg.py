@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 import altair as alt
@@ -29,14 +30,30 @@ _CONFIG = {
     "text": {"color": "var(--dim)", "fontSize": 12},
     "mark": {"aria": False},
 }
+_PADDING, _LETTER, _LONGEST = 5, 6, 64
+_LABEL = Markup(
+    '<text x="{x}" y="{y:.1f}" text-anchor="end" fill="var(--ink)" font-size="12" '
+    f'font-family="{_CONFIG["font"]}">{{name}}</text>'
+)
+_ORIGIN = re.compile(r'transform="translate\([\d.]+,([\d.]+)\)"')
 # Vega leaves tooltips out of an SVG, but writes a mark's description as an escaped attribute.
 _DESCRIBED = re.compile(r'<path aria-label="([^"]*)"([^>]*)/>')
 
 
-def draw(*layers: alt.Chart, height: int, width: int = WIDTH) -> Markup:
+def draw(*layers: alt.Chart, height: int, width: int = WIDTH, rows: Sequence[str] = ()) -> Markup:
+    """`rows` label equal bands from the top. Vega would measure each, which takes longer than all else."""
     spec = alt.layer(*layers).to_dict(validate=False)
+    names = [name if len(name) <= _LONGEST else f"{name[: _LONGEST - 21]}…{name[-20:]}" for name in rows]
+    left = _PADDING + _LETTER * max((len(name) + 2 for name in names), default=0)
     size = {"width": width, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}}
-    return Markup(_convert(json.dumps(spec | size | {"config": _CONFIG})))
+    padding = dict.fromkeys(("top", "right", "bottom"), _PADDING) | {"left": left}
+    svg = _convert(json.dumps(spec | size | {"padding": padding, "config": _CONFIG}))
+    top = float(_ORIGIN.findall(svg)[0])
+    labels = (
+        _LABEL.format(x=left - 8, y=top + height * (row + 0.5) / len(names) + 4, name=name)
+        for row, name in enumerate(names)
+    )
+    return Markup(f"{svg.removesuffix('</svg>')}{''.join(labels)}</svg>")
 
 
 @lru_cache(maxsize=128)

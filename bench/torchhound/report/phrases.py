@@ -56,8 +56,9 @@ def note(verdict: Verdict) -> str:
     return "; ".join(filter(None, (verdict.detail, seen)))
 
 
-def headline(verdicts: Sequence[Verdict]) -> str:
+def headline(verdicts: Sequence[Verdict], more_unchanged: int = 0) -> str:
     counts = Counter(verdict.verdict for verdict in verdicts)
+    counts["unchanged"] += more_unchanged
     tally = ", ".join(f"{counts[word]} {word}" for word in _ORDER if counts[word])  # type: ignore[index]
     signals = sum(verdict.is_signal for verdict in verdicts)
     return f"{counted(signals, 'signal').capitalize()}: {tally}"

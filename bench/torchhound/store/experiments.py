@@ -1,16 +1,26 @@
-"""Finished experiments, read back and judged."""
+"""Finished experiments: marked as such, read back and judged."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from torchhound.judge.table import tuples
 from torchhound.judge.verdicts import Verdict, judge
 from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.results import Case, CaseResult
-from torchhound.store.objects import Store, if_intact
-from torchhound.store.records import read_record
+from torchhound.store.objects import DamagedObjectError, MissingObjectError, Store, if_intact
+from torchhound.store.parquet import encode_table, read_table
+from torchhound.store.records import create_record, read_record
 from torchhound.store.samples import Conditions, read_result, result_key
 from torchhound.store.view import prefetched
+
+_Stored = list[tuple[CaseResult, Conditions]]
+_RESULT = TypeAdapter(CaseResult)
+_COPY = pa.schema({"result": pa.string(), "conditions": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -23,15 +33,47 @@ class Judged:
     """By case, but for those whose samples are damaged."""
 
 
+def complete_experiment(store: Store, job: Job, completion: Completion) -> None:
+    """Copy its cases into one object, which spares the judge a request for each, and mark it as finished."""
+    stored = _read_cases(store, job, completion.cases, despite_damage=True)
+    if len(stored) == len(completion.cases):
+        results = [json.dumps(_RESULT.dump_python(result)) for result, _ in stored]  # this keeps a NaN
+        conditions = [each.model_dump_json() for _, each in stored]
+        store.create(_copy_key(job), encode_table(pa.table([results, conditions], schema=_COPY)))
+    create_record(store, completion_key(job), completion)
+
+
 def judge_experiments(store: Store, shards: Sequence[Job], despite_damage: bool = False) -> Judged:
     """With `despite_damage`, a case whose samples are damaged counts as not measured."""
-    results, conditions = [], {}
+    results: list[CaseResult] = []
+    conditions: dict[str, Conditions] = {}
     for job in shards:
         completion = read_record(store, completion_key(job), Completion)
-        view = prefetched(store, (result_key(job, case) for case in completion.cases))
-        for case in completion.cases:
-            read = partial(read_result, view, job, case)
-            if stored := if_intact(read) if despite_damage else read():
-                result, conditions[case] = stored
-            results.append(result if stored else CaseResult(Case(case)))
+        stored = if_intact(partial(_read_copy, store, job)) or _read_cases(
+            store, job, completion.cases, despite_damage
+        )
+        found = {result.case.name: result for result, _ in stored}
+        results += [found.get(case) or CaseResult(Case(case)) for case in completion.cases]
+        conditions |= {result.case.name: each for result, each in stored}
     return Judged(results, judge(results, shards[0].judging.policy(completion.tests)), conditions)
+
+
+def _read_cases(store: Store, job: Job, cases: Sequence[str], despite_damage: bool) -> _Stored:
+    view = prefetched(store, (result_key(job, case) for case in cases))
+    reads = (partial(read_result, view, job, case) for case in cases)
+    return list(filter(None, (if_intact(read) if despite_damage else read() for read in reads)))
+
+
+def _read_copy(store: Store, job: Job) -> _Stored:
+    conditions = cache(Conditions.model_validate_json)
+    try:
+        rows = tuples(read_table(store, _copy_key(job)), *_COPY.names)
+        return [(_RESULT.validate_json(result), conditions(each)) for result, each in rows]
+    except MissingObjectError:
+        return []
+    except (KeyError, ValueError) as error:
+        raise DamagedObjectError(store.location, _copy_key(job), error) from error
+
+
+def _copy_key(job: Job) -> str:
+    return f"experiments/{job.id}/results.parquet"
