@@ -53,7 +53,3 @@ def comparison_text(comparison: Comparison, gate: Gate | None = None) -> Rendera
 
 def comparison_markdown(comparison: Comparison, gate: Gate | None = None) -> str:
     return report_markdown(comparison_report(comparison, gate))
-
-
-def comparison_json(comparison: Comparison, gate: Gate | None = None) -> dict[str, Any]:
-    return report_json(comparison_report(comparison, gate))

@@ -49,7 +49,7 @@ def judge_experiments(store: Store, shards: Sequence[Job], despite_damage: bool 
     conditions: dict[str, Conditions] = {}
     for job in shards:
         completion = read_record(store, completion_key(job), Completion)
-        stored = if_intact(partial(_read_copy, store, job)) or _read_cases(
+        stored = if_intact(partial(_read_copy, store, job, completion.cases)) or _read_cases(
             store, job, completion.cases, despite_damage
         )
         found = {result.case.name: result for result, _ in stored}
@@ -64,15 +64,18 @@ def _read_cases(store: Store, job: Job, cases: Sequence[str], despite_damage: bo
     return list(filter(None, (if_intact(read) if despite_damage else read() for read in reads)))
 
 
-def _read_copy(store: Store, job: Job) -> _Stored:
+def _read_copy(store: Store, job: Job, cases: Sequence[str]) -> _Stored:
     conditions = cache(Conditions.model_validate_json)
     try:
         rows = tuples(read_table(store, _copy_key(job)), *_COPY.names)
-        return [(_RESULT.validate_json(result), conditions(each)) for result, each in rows]
+        stored = [(_RESULT.validate_json(result), conditions(each)) for result, each in rows]
     except MissingObjectError:
         return []
     except (KeyError, ValueError) as error:
         raise DamagedObjectError(store.location, _copy_key(job), error) from error
+    if [result.case.name for result, _ in stored] != list(cases):
+        raise DamagedObjectError(store.location, _copy_key(job), "it holds other cases than the experiment")
+    return stored
 
 
 def _copy_key(job: Job) -> str:
