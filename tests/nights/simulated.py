@@ -77,12 +77,12 @@ class Nights:
                 self.second_looks.append(job)
                 self.measure(job)
             judged = conclude.judge_night(store, night_run)
-            refresh_summaries(store, "cpu", night_run.night)
             if judged.is_sound:
                 touched = conclude.update_incidents(store, judged)
                 self.announced += (
                     [] if how.get("backfill") else conclude.raise_alerts(self.workspace, judged, touched)
                 )
+        refresh_summaries(store, "cpu", date(night))
         return judged
 
     def incidents(self):
