@@ -4,10 +4,12 @@ import random
 import statistics
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from torchhound.measure.experiment import open_bench
+from torchhound.measure.turns import is_enough
 from torchhound.workspace import Workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
@@ -81,9 +83,32 @@ def test_arms_take_turns_in_random_order_and_never_overlap(one_pair, monkeypatch
     """)["case"]
     turns = len(pair.control.samples["latency"])
     assert turns == len(pair.treatment.samples["latency"]) == len(pair.treatment.samples["cpu_time"]) >= 60
+    assert pair.control.samples["loops"] == pair.treatment.samples["loops"] == (1,)
     trace = Path("trace").read_text()[-4 * turns :]
     assert {trace[start : start + 4] for start in range(0, len(trace), 4)} == {"cctt", "ttcc"}
     assert min(pair.control.samples["latency"]) >= 0.001 > statistics.median(pair.control.samples["cpu_time"])
+
+
+@pytest.mark.parametrize(
+    ("turns", "share_of_time", "ends"),
+    [(4, 9.0, False), (5, 1.1, True), (29, 0.9, False), (30, 0.5, True), (200, 0.3, False)],
+)
+def test_a_slow_case_gets_its_whole_time_and_a_quick_one_ends_early(turns, share_of_time, ends):
+    assert is_enough(turns, share_of_time) is ends
+
+
+def test_no_case_is_charged_for_the_imports(plan, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: Path("imports").stat().st_size)
+    monkeypatch.setattr("torchhound.measure.pairs.time", clock)
+    job = plan("""
+        with open("imports", "a") as file:
+            file.write(".")
+        def bench_case():
+            return toy.rest
+    """)
+    with open_bench(job, Workspace()) as (bench, _):
+        assert bench.pair(bench.cases())["case"].seconds == 0
+    assert clock.monotonic() == 4
 
 
 def test_a_short_call_gets_an_inner_loop_even_after_a_hiccup(plan, monkeypatch):

@@ -73,6 +73,8 @@ class Bench:
         """One more pair for each case, by name."""
         sharing = [case.name for case in cases if not case.cold and case.name not in self._too_big]
         with self._arms(sharing) as arms:
+            if sharing:
+                self._load(arms)  # or the first case would be charged for the imports
             pairs = {}
             for case in self._random.sample(cases, len(cases)):
                 start = time.monotonic()

@@ -61,7 +61,7 @@ class Pair:
     """None where no tensors were compared."""
     output_detail: str = ""
     seconds: float = field(default=0.0, compare=False)
-    """How long the pair held the device."""
+    """How long the pair held the device, without the imports that it shares with other cases."""
 
 
 @dataclass(frozen=True)

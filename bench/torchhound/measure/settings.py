@@ -11,5 +11,9 @@ class Measuring(Model):
     steady_allocator: bool = Field(
         True, description="Stop glibc from returning memory. Steadier, but hides page faults that users pay."
     )
-    seconds: float = Field(0.5, gt=0, description="How long a pair measures one case, both arms together.")
+    seconds: float = Field(
+        0.5,
+        gt=0,
+        description="How long a pair measures one case, both arms together. A quick case may take 40% of it.",
+    )
     timeout: float = Field(120, gt=0, description="Seconds that an import, a set-up or a turn may take.")

@@ -11,8 +11,14 @@ from torchhound.measure.side import Side
 # Long enough to drown the clock and the hand-over. A GPU also switches contexts between turns.
 _TURN_SECONDS = {"cpu": 0.0005, "cuda": 0.005}
 _LEAST_TURNS, _MOST_TURNS = 5, 300
+# A pair is one observation however long it is, so a quick case ends early, and takes more pairs if in doubt.
+_AMPLE_TURNS, _AMPLE_SHARE = 30, 0.4
 _WARM_UP_SHARE = 0.1
 _SENSOR_SECONDS = 0.1
+
+
+def is_enough(turns: int, share_of_time: float) -> bool:
+    return turns >= _LEAST_TURNS and share_of_time > (_AMPLE_SHARE if turns >= _AMPLE_TURNS else 1)
 
 
 class Turns:
@@ -27,13 +33,14 @@ class Turns:
     def measure(self) -> None:
         seconds = self._workload.measuring.seconds * len(self._sides) / 2
         loops = self._calibrate()
+        self._record({"loops": loops})
         end = time.monotonic() + seconds * _WARM_UP_SHARE
         for _ in range(_MOST_TURNS):
             if time.monotonic() > end or not self.take(loops):
                 break
-        end, sensors_due = time.monotonic() + seconds, 0.0
+        start, sensors_due = time.monotonic(), 0.0
         for turn in range(_MOST_TURNS):
-            if (turn >= _LEAST_TURNS and time.monotonic() > end) or not (replies := self._ask(loops)):
+            if is_enough(turn, (time.monotonic() - start) / seconds) or not (replies := self._ask(loops)):
                 return
             for side, reply in replies.items():
                 side.record(reply)

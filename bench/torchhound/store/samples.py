@@ -21,7 +21,7 @@ UNITS = {
     **dict.fromkeys(("host_memory", "device_memory", "gpu_process_memory"), "B"),
     **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
     "gpu_temperature": "°C",
-    **dict.fromkeys(("page_faults", "device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
+    **dict.fromkeys(("loops", "page_faults", "device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
     **dict.fromkeys(("alone", "tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
     "gpu_clock_reasons": "mask",
 }
