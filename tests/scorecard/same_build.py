@@ -1,5 +1,6 @@
 """A build against itself, live, where every signal is false."""
 
+import datetime as dt
 import json
 import os
 import statistics
@@ -17,6 +18,7 @@ from torchhound.settings import Settings
 from torchhound.workspace import Workspace
 
 RUNS = 20
+NIGHTS = (dt.date(2026, 1, 1), dt.date(2026, 1, 2))
 KEYWORDS = ("", "eval", "train", "attention")  # the whole suite, and three parts of it, in turn
 
 
@@ -56,10 +58,15 @@ def summary(runs):
     return table(list(cells), [list(cells.values())])
 
 
-def on_the_cpu(runs=RUNS):
+def two_nightlies(folder):
     """One wheel under two dates, so that each arm has files of its own, as two nightlies do."""
     with tempfile.TemporaryDirectory() as home:
         workspace = Workspace(Settings().model_copy(update={"home": Path(home)}))
         wheel = workspace.wheels.path(cpu_wheel(workspace).wheel)
-        nights = [repack(wheel, Path(home), f"2.13.0.dev2026010{day}+cpu", {}) for day in (1, 2)]
+        return [repack(wheel, folder, f"2.13.0.dev{night:%Y%m%d}+cpu", {}) for night in NIGHTS]
+
+
+def on_the_cpu(runs=RUNS):
+    with tempfile.TemporaryDirectory() as home:
+        nights = two_nightlies(Path(home))
         return summary([ab(home, *nights, "-k", keyword) for keyword in islice(cycle(KEYWORDS), runs)])

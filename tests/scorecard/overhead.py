@@ -1,0 +1,58 @@
+"""Where the time of a real night goes, from Airflow's first task down to the timed calls."""
+
+import datetime as dt
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.scorecard.same_build import NIGHTS, two_nightlies
+from torchhound.demo.index_server import serve, write_page
+from torchhound.embedded.names import NIGHTLY
+from torchhound.embedded.server import running
+from torchhound.embedded.watch import Watch
+from torchhound.nights.plan import NightRun, read_plan
+from torchhound.report.markdown import table
+from torchhound.settings import PREFIX
+from torchhound.store.experiments import judge_experiments
+from torchhound.workspace import Workspace
+
+
+def run(data):
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        home = Path(name)
+        two_nightlies(home / "index" / "cpu")
+        write_page(home / "index", "cpu", "torch")
+        with serve(home / "index") as url:
+            for variable in [each for each in os.environ if each.startswith(PREFIX)]:
+                patch.delenv(variable)
+            patch.setenv("TORCHHOUND_HOME", str(home))
+            patch.setenv("TORCHHOUND_INDEX_URL", url)
+            spent = night(Workspace())
+    whole = max(spent.values())
+    rows = [(part, f"{seconds:.0f}", f"{100 * seconds / whole:.0f}") for part, seconds in spent.items()]
+    return table(("Part", "Seconds", "Share, %"), rows)
+
+
+def night(workspace):
+    with running(workspace.settings, scheduled=False) as server:
+        dag_run = server.api.trigger(NIGHTLY, night=NIGHTS[-1].isoformat())
+        server.wait_until(Watch(server.api, lambda run: True), seconds=5)
+        tasks = [task for task in server.api.tasks(dag_run) if task["try_number"]]
+        times = server.api.call("GET", dag_run.path)
+    if times["state"] != "success":
+        raise SystemExit(f"The night did not finish: {tasks}")
+    print([(task["task_id"], task["duration"]) for task in tasks], file=sys.stderr)
+    start, end = (dt.datetime.fromisoformat(times[edge]) for edge in ("start_date", "end_date"))
+    plan = read_plan(workspace.store, NightRun("cpu", NIGHTS[-1], dag_run.id))
+    judged = [judge_experiments(workspace.store, each.shards) for each in plan.comparisons]
+    pairs = [pair for each in judged for result in each.results for pair in result.pairs]
+    arms = [arm.samples for pair in pairs for arm in (pair.control, pair.treatment)]
+    return {
+        "The night": (end - start).total_seconds(),
+        "Tasks that hold the device": sum(task["duration"] for task in tasks if "measure" in task["task_id"]),
+        f"{len(pairs)} pairs, without installs and imports": sum(pair.seconds for pair in pairs),
+        "Timed calls": sum(sum(arm["latency"]) * arm["loops"][0] for arm in arms),
+    }
