@@ -10,7 +10,7 @@ from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.judge.speeds import Speed, speed
-from torchhound.judge.verdicts import Verdict
+from torchhound.judge.verdicts import Verdict, check_any_ran
 from torchhound.measure.experiment import check_device
 from torchhound.measure.jobs import Job, save_job
 from torchhound.measure.results import Frameworks, are_different
@@ -110,8 +110,7 @@ def plan_comparison(
 def judge_comparison(store: Store, job: Job) -> Comparison:
     judged = judge_experiments(store, [job])
     verdicts = judged.verdicts
-    if all(verdict.verdict == "failing" for verdict in verdicts):
-        raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
+    check_any_ran(verdicts)
     conditions, policy = judged.conditions[verdicts[0].case], job.judging.policy(tests=1)
     speeds = (speed(result, policy) for result in judged.results)
     shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))

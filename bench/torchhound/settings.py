@@ -1,14 +1,12 @@
 """The settings: one `torchhound.toml`, with `TORCHHOUND_*` variables over it."""
 
 import datetime as dt
-import difflib
 import os
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from pydantic import Field, StringConstraints, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from torchhound.cluster.settings import BenchmarkPod, Kubernetes
@@ -19,6 +17,7 @@ from torchhound.judge.gate import Waiver
 from torchhound.judge.metrics import Limit, Policy
 from torchhound.measure.settings import Measuring as Measuring
 from torchhound.models import Model
+from torchhound.spelling import misspelt_variables, unknown_keys
 
 FILE_NAME = "torchhound.toml"
 PREFIX = "TORCHHOUND_"
@@ -202,7 +201,8 @@ def load_settings(store: str | None = None, values: dict[str, Any] | None = None
     path = settings_file()
     if values is None:
         values = _read(path) if path else {}
-    for problem in (*_unknown_keys(Settings, values, f"in {path}"), *_misspelt_variables()):
+    misspelt = misspelt_variables(Settings, PREFIX, (name for name in os.environ if name != FILE_VARIABLE))
+    for problem in (*unknown_keys(Settings, values, f"in {path}"), *misspelt):
         raise TorchhoundError(problem)
     try:
         settings = Settings(**values)
@@ -231,39 +231,3 @@ def _read(path: Path) -> dict[str, Any]:
         if isinstance(template := table.get("template"), str):
             table["template"] = str(path.parent / Path(template).expanduser())
     return values
-
-
-def _unknown_keys(section: Any, values: Any, where: str, prefix: str = "") -> Iterator[str]:
-    if arguments := get_args(section):  # a table of tables, or an array of them
-        inner = arguments[-1] if isinstance(values, dict) else arguments[0]
-        items = (
-            values.items() if isinstance(values, dict) else enumerate(values if type(values) is list else [])
-        )
-        for key, item in items:
-            yield from _unknown_keys(inner, item, where, f"{prefix}{key}.")
-    elif isinstance(values, dict) and (known := _fields(section)):
-        for key, value in values.items():
-            if key in known:
-                yield from _unknown_keys(known[key], value, where, f"{prefix}{key}.")
-            else:
-                nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
-                yield f"Unknown setting {prefix}{key} {where}. Did you mean {prefix}{nearest}?"
-
-
-def _fields(section: Any) -> dict[str, Any]:
-    if isinstance(section, type) and issubclass(section, BaseModel):
-        return {name: field.annotation for name, field in section.model_fields.items()}
-    return {name: field.type for name, field in getattr(section, "__dataclass_fields__", {}).items()}
-
-
-def _misspelt_variables() -> Iterator[str]:
-    """Only near misses count at the top: Kubernetes sets `TORCHHOUND_PORT` beside a Service of that name."""
-    for name in os.environ:
-        if not name.startswith(PREFIX) or name == FILE_VARIABLE:
-            continue
-        keys = name.removeprefix(PREFIX).lower().split("__")
-        if difflib.get_close_matches(keys[0], Settings.model_fields, cutoff=0.75):
-            nested: Any = None
-            for key in reversed(keys):
-                nested = {key: nested}
-            yield from _unknown_keys(Settings, nested, f"in the variable {name}")

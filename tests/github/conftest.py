@@ -1,7 +1,7 @@
 import pytest
 
 from tests.github.server import REPO, Clock, serve
-from torchhound.github import client, turns
+from torchhound.github import client, leases
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def github(monkeypatch):
     """A server that the settings point to. Its `clock` says how long the client has waited."""
     clock = Clock()
     monkeypatch.setattr(client, "time", clock)
-    monkeypatch.setattr(turns, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(leases, "_POLL_SECONDS", 0.02)
     with serve(clock) as server:
         monkeypatch.setenv("TORCHHOUND_GITHUB__REPO", REPO)
         monkeypatch.setenv("TORCHHOUND_GITHUB__API_URL", server.url)

@@ -13,7 +13,7 @@ from tests.nights.simulated import Nights, date
 from torchhound.bisection.state import read_request
 from torchhound.errors import TorchhoundError
 from torchhound.github.issues import sync_issues
-from torchhound.github.turns import turn
+from torchhound.github.leases import lease
 from torchhound.measure.jobs import Completion, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import Case, CaseResult
@@ -322,13 +322,13 @@ def test_tasks_that_run_at_once_write_each_thing_once(github, store):
     assert [path.rpartition("/")[2] for _, path in github.sent("POST", "PATCH")] == ["issues", "comments"]
 
 
-def test_the_turn_of_a_killed_task_runs_out(github, store):
+def test_the_lease_of_a_killed_task_runs_out(github, store):
     announce(store)
-    with turn(store, 0.2):
+    with lease(store, 0.2):
         sync()
     assert states(github) == ["open"]
 
 
-def test_the_wait_for_a_turn_is_bounded(store):
-    with turn(store, 3600), pytest.raises(TorchhoundError, match="Other tasks"), turn(store, 0.05):
+def test_the_wait_for_a_lease_is_bounded(store):
+    with lease(store, 3600), pytest.raises(TorchhoundError, match="Other tasks"), lease(store, 0.05):
         pass

@@ -165,12 +165,6 @@ def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):
     assert "Nothing is measured yet" in page.text
 
 
-def test_a_bisection_that_recorded_no_names_is_drawn_by_position(full, stored):
-    for path in objects(full, "bisections/*/ranges/*"):
-        path.unlink()
-    assert "bad: +4" in visit(full, paths.incident_path(stored.slowdown.id)).text
-
-
 def test_the_profile_difference(full, stored):
     (path,) = objects(full, f"bisections/{stored.slowdown.id}/result.json")
     operator = '{"name": "aten::clone<T>", "control": {}, "treatment": {"seconds": 0.002, "count": 3}}'

@@ -10,7 +10,7 @@ import pandas as pd
 
 from torchhound.judge.effects import Effect, findings
 from torchhound.judge.metrics import METRICS, Policy
-from torchhound.judge.verdicts import observation
+from torchhound.judge.observations import observation
 from torchhound.measure.results import ArmResult, Pair
 
 RUNS = {20: 2000, 200: 1000}

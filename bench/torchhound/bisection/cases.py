@@ -129,18 +129,16 @@ class CaseWork:
         control, treatment = builds_of(finding)
         bases = {side.base for side in finding.sides}
         base = bases.pop() if len(bases) == 1 else None
-        extras = {
+        extras: dict[str, object] = {
             "cases": tuple(blame.cases.values()),
             "reproduce": reproduce_command(self._job, control, treatment, signal.case, base),
         }
         if signal.kind != "failure":
             job = self._gauge.job(control, treatment, "profile")
             found, traces = operators(job, signal, self._gauge, self._journal, self._workspace)
-            return self._described(blame).model_copy(update={**extras, "operators": found, "traces": traces})
-        return self._described(blame).model_copy(update=extras)
-
-    def _described(self, blame: _Blame) -> Culprit:
-        return culprit_of(blame.finding, blame.signal, self._stages.repo if blame.finding.commits else None)
+            extras |= {"operators": found, "traces": traces}
+        repo = self._stages.repo if finding.commits else None
+        return culprit_of(finding, signal, repo).model_copy(update=extras)
 
 
 def _check_id(finding: Finding, signal: Signal) -> str:

@@ -99,16 +99,7 @@ class CommandWork:
         if not signal.failures and finding.gap and (finding.gap.harm or 0) < _PLAIN_FLOORS * signal.floor:
             good, bad = self._line.names[0], self._line.names[-1]
         command = self._command
-        words = [
-            "--repo",
-            self._repo.location,
-            "--good",
-            good,
-            "--bad",
-            bad,
-            "--command",
-            command.run,
-        ]
+        words = ["--repo", self._repo.location, "--good", good, "--bad", bad, "--command", command.run]
         words += ["--build-command", command.build] if command.build else []
         words += ["--higher-is-better"] if command.higher_is_better else []
         reproduce = shlex.join(["torchhound", "bisect", *words])

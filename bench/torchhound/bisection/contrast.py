@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from torchhound.bisection.models import FAULT_PRIOR, STRAY_PRIOR, failure_log_likelihood
-from torchhound.bisection.samples import summarise
+from torchhound.bisection.noise import summarise
 
 # Fewer pairs than this say too little about their own noise.
 LEAST_PAIRS = 4

@@ -108,7 +108,6 @@ def _contents(wheel: Path) -> tuple[dict[str, int], set[str]]:
 
 
 def _some(names: set[str]) -> str:
-    ordered = sorted(
-        names, key=lambda name: (name.endswith(".py"), name)
-    )  # the source is known to be innocent
+    """Python files come last: the source is known to be innocent."""
+    ordered = sorted(names, key=lambda name: (name.endswith(".py"), name))
     return ", ".join(ordered[:_MOST_FILES]) + (", …" if len(ordered) > _MOST_FILES else "")

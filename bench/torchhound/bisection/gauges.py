@@ -9,7 +9,7 @@ from typing import Protocol
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
 from torchhound.builds.build import Build
-from torchhound.judge.verdicts import observation
+from torchhound.judge.observations import observation
 from torchhound.measure.experiment import open_bench
 from torchhound.measure.jobs import Job
 from torchhound.measure.pairs import Bench

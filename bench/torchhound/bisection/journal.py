@@ -1,7 +1,7 @@
 """What a bisection has done so far, as append-only records. Whoever reads them can go on from there."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from pydantic import Field
@@ -13,6 +13,7 @@ from torchhound.store import Store
 from torchhound.store.records import agree_on, create_record, find_record, read_record
 
 T = TypeVar("T")
+Harms = tuple[float, ...]
 
 
 class FinishedError(Exception):
@@ -36,13 +37,30 @@ class Batch(Model):
     control: int = 0
     treatment: int = 1
     confirming: bool = False
-    harms: tuple[float, ...] = ()
+    harms: Harms = ()
     values: tuple[tuple[float, float], ...] = ()
     error: str = ""
     """The treatment's last."""
     untestable: dict[int, str] = Field(default_factory=dict)
     measurements: int = 0
     seconds: float = 0
+
+
+def observations(
+    batches: Iterable[Batch], untestable: Container[int]
+) -> tuple[dict[int, Harms], dict[tuple[int, int], Harms]]:
+    """A search's probes by position, and its confirmations by gap."""
+    probes: dict[int, Harms] = {}
+    confirmations: dict[tuple[int, int], Harms] = {}
+    for batch in batches:
+        gap = batch.control, batch.treatment
+        if not batch.harms or any(position in untestable for position in gap):
+            continue
+        if batch.confirming:
+            confirmations[gap] = confirmations.get(gap, ()) + batch.harms
+        else:
+            probes[batch.treatment] = probes.get(batch.treatment, ()) + batch.harms
+    return probes, confirmations
 
 
 class Journal:

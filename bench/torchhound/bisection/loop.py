@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from torchhound.bisection.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
 from torchhound.bisection.gauges import Gauge, TakePair, Trial
-from torchhound.bisection.journal import Batch, Journal, Made
+from torchhound.bisection.journal import Batch, Journal, Made, observations
 from torchhound.bisection.lines import Line, WheelLine
 from torchhound.bisection.planner import plan, suspects
 from torchhound.bisection.ranges import record_range
@@ -112,16 +112,7 @@ class Loop:
 
     def _evidence(self) -> Evidence:
         untestable = frozenset(self._untestable())
-        probes: dict[int, tuple[float, ...]] = {}
-        confirmations: dict[tuple[int, int], tuple[float, ...]] = {}
-        for batch in self._journal.batches_of(self._id):
-            gap = batch.control, batch.treatment
-            if not batch.harms or untestable.intersection(gap):
-                continue
-            if batch.confirming:
-                confirmations[gap] = confirmations.get(gap, ()) + batch.harms
-            else:
-                probes[batch.treatment] = probes.get(batch.treatment, ()) + batch.harms
+        probes, confirmations = observations(self._journal.batches_of(self._id), untestable)
         return Evidence(
             size=len(self._line.names),
             built=frozenset(self._line.made()) - untestable,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchhound.bisection.samples import Floats, Summary, summarise
+from torchhound.bisection.noise import Floats, Summary, summarise
 
 # A step under this share of the harm between the ends is a wobble beside the real change.
 SMALLEST_SHARE = 0.1

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchhound.bisection.evidence import REFERENCE, Evidence
 from torchhound.bisection.models import failure_model, value_model
-from torchhound.bisection.samples import Floats
+from torchhound.bisection.noise import Floats
 
 # The prior number of steps in the whole range, spread evenly over its commits.
 EXPECTED_STEPS = 1.0

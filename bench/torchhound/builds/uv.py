@@ -29,30 +29,15 @@ class Uv:
 
     def create_environment(self, folder: Path) -> Path:
         """An empty environment of this Python. Returns its interpreter."""
-        command = [
-            str(self.program),
-            "venv",
-            "--quiet",
-            "--no-project",
-            "--python",
-            sys.executable,
-            str(folder),
-        ]
+        command = [str(self.program), "venv", "-q", "--no-project", "--python", sys.executable, str(folder)]
         run(command, "Cannot create an environment", self.variables())
         return folder / "bin" / "python"
 
     def install(
         self, python: Path, requirements: list[str], what: str, extra_index: str | None = None
     ) -> None:
-        command = [
-            str(self.program),
-            "pip",
-            "install",
-            "--quiet",
-            "--python",
-            str(python),
-            *uv_flags(pip_settings()),
-        ]
+        flags = uv_flags(pip_settings())
+        command = [str(self.program), "pip", "install", "-q", "--python", str(python), *flags]
         run([*command, "--", *requirements], f"Cannot install {what}", self.variables(extra_index))
 
     def forget(self, packages: list[str]) -> None:

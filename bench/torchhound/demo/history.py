@@ -50,9 +50,8 @@ class TorchHistory:
             names = [
                 name for name in archive.namelist() if name.startswith("torch/") and name.endswith(".py")
             ]
-            archive.extractall(
-                path, [name for name in names if name != "torch/version.py"]
-            )  # a build writes that
+            written_by_a_build = "torch/version.py"
+            archive.extractall(path, [name for name in names if name != written_by_a_build])
         self._editable = [name for name in names if name.startswith(("torch/nn/", "torch/optim/"))]
         self._git("init", "--quiet", "--initial-branch=main")
         self._git("add", "--all")

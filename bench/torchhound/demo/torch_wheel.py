@@ -21,16 +21,7 @@ def cpu_wheel(workspace: Workspace, cpu_index: str = CPU_INDEX) -> Build:
     local = [["--no-index"]] if pip_settings().get("find-links") else []
     for source in (*local, ["--index-url", cpu_index, "--retries", "1", "--timeout", "15"]):
         with workspace.cache.scratch() as scratch:
-            command = [
-                sys.executable,
-                "-m",
-                "pip",
-                "download",
-                "--quiet",
-                "--no-deps",
-                "--dest",
-                str(scratch),
-            ]
+            command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--dest", str(scratch)]
             try:
                 run([*command, *source, REQUIREMENT], f"Cannot download {REQUIREMENT}")
             except TorchhoundError:

@@ -72,7 +72,7 @@ def own_measurement(case: str, metric: str, unit: str, value: float | None, fail
 
 
 def _night(store: Store, name: str | None, target: str | None) -> Source:
-    stored = [each for each in summaries(store, target) if name in (None, str(each[2]))]
+    stored = [each for each in summaries(store, target) if name in (None, str(each.night))]
     if not stored:
         wanted = " ".join(filter(None, ("night", name, target and f"of {target}")))
         raise TorchhoundError(f"The store {store.location} holds no {wanted}.")

@@ -121,10 +121,8 @@ def _case(fields: Mapping[str, str]) -> str:
 
 def _values(metric: _Metric) -> list[Any]:
     values, words = metric.benchmark_values, (metric.extra_info or {}).get("benchmark_values")
-    if values in (None, []):
-        values = (
-            words.strip("[]'\"") if isinstance(words, str) else words
-        )  # the database holds a list as text
+    if values in (None, []):  # the database holds a list as text
+        values = words.strip("[]'\"") if isinstance(words, str) else words
     return values if type(values) is list else [values]
 
 

@@ -13,8 +13,8 @@ from torchhound.github.bodies import LIMIT, fit, inert
 from torchhound.github.client import TIMEOUT_SECONDS, Client, Item, RefusedError, checked_token, connect
 from torchhound.github.comments import put_comment
 from torchhound.github.drafts import Draft, draft_issue
+from torchhound.github.leases import lease
 from torchhound.github.settings import GitHub
-from torchhound.github.turns import turn
 from torchhound.ids import digest
 from torchhound.judge.incidents import Incident
 from torchhound.store import Store
@@ -62,10 +62,10 @@ def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") 
     if not any(_updates(store, settings, airflow_url)):
         return
     refusals = []
-    # The turn outlasts the client's deadline by more than its last request can take.
-    with turn(store, 60 * settings.max_minutes + 4 * TIMEOUT_SECONDS), connect(settings, token) as client:
+    # The lease outlasts the client's deadline by more than its last request can take.
+    with lease(store, 60 * settings.max_minutes + 4 * TIMEOUT_SECONDS), connect(settings, token) as client:
         issues_url = f"{client.repo_url}/issues"
-        # Read again: the turn before ours may have done them.
+        # Read again: the holder before us may have done them.
         for update in _updates(store, settings, airflow_url):
             try:
                 _record(store, settings, update, _carry_out(client, store, issues_url, update))

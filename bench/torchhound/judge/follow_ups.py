@@ -135,9 +135,4 @@ def _unexplained_rise(points: pa.Table, incidents: Sequence[Incident]) -> tuple[
 
 
 def _is_known(step: Row, incidents: Sequence[Incident]) -> bool:
-    for incident in incidents:
-        end = incident.recovery.night if incident.recovery else dt.date.max
-        end = incident.acceptance.baseline if incident.acceptance else end
-        if incident.holds(step.verdict) and incident.control < step.night <= end:
-            return True
-    return False
+    return any(each.holds(step.verdict) and each.control < step.night <= each.end for each in incidents)

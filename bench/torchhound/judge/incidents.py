@@ -78,6 +78,13 @@ class Incident:
         return "recovered" if self.recovery else "accepted" if self.acceptance else "open"
 
     @property
+    def end(self) -> dt.date:
+        """The night of its fix or of its accepted build. An open one has no end."""
+        if self.recovery:
+            return self.recovery.night
+        return self.acceptance.baseline if self.acceptance else dt.date.max
+
+    @property
     def cases(self) -> list[str]:
         return sorted({signal.verdict.case for signal in self.signals})
 

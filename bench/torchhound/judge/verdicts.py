@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from torchhound.errors import TorchhoundError
 from torchhound.judge.effects import Finding, findings
 from torchhound.judge.failures import (
     Outcome,
@@ -14,11 +15,8 @@ from torchhound.judge.failures import (
     output_outcome,
 )
 from torchhound.judge.metrics import METRICS, Policy, time_metric
-from torchhound.judge.observations import observation
 from torchhound.judge.readings import Reading, readings
 from torchhound.measure.results import CaseResult
-
-__all__ = ["Kind", "Verdict", "Word", "in_doubt", "judge", "observation", "promise"]
 
 Word = Literal[
     "regressed", "improved", "unchanged", "inconclusive", "broken", "fixed", "failing", "added", "removed"
@@ -88,6 +86,12 @@ def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
     for (result, reading), finding in zip(measured, found, strict=True):
         rows.append(_measured_row(result, reading, finding, policy))
     return sorted(rows, key=lambda row: (row.verdict != "broken", -row.harm, row.case, row.metric))
+
+
+def check_any_ran(verdicts: Sequence[Verdict]) -> None:
+    """A run in which every case fails with both builds is no quiet run."""
+    if verdicts and all(verdict.verdict == "failing" for verdict in verdicts):
+        raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
 
 
 def in_doubt(result: CaseResult, policy: Policy) -> bool:

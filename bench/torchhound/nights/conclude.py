@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pyarrow.compute import field
 
 from torchhound.bisection.state import cancel, open_bisection, unfinished
-from torchhound.errors import TorchhoundError
 from torchhound.judge.incidents import GAINS, Incident, Row, recovery, triage
 from torchhound.judge.score import Anchored, mean, sort_out
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows
+from torchhound.judge.verdicts import check_any_ran
 from torchhound.measure.jobs import Job
 from torchhound.nights.history import WINDOW, recent
 from torchhound.nights.plan import NightRun, Plan, read_plan
@@ -97,10 +97,7 @@ def is_on_probation(workspace: Workspace, night_run: NightRun) -> bool:
 
 
 def check_something_ran(night: Night) -> None:
-    """A night on which every case fails with every build is no quiet night."""
-    verdicts = [row.verdict for row in night.rows if row.role != "self_check"]
-    if verdicts and all(verdict.verdict == "failing" for verdict in verdicts):
-        raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
+    check_any_ran([row.verdict for row in night.rows if row.role != "self_check"])
 
 
 def update_incidents(store: Store, night: Night) -> list[Incident]:

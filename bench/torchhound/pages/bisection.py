@@ -1,16 +1,15 @@
 """A bisection's searches as they stand in its journal, finished or not."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from torchhound.bisection.evidence import Evidence
-from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.journal import Batch, Journal, observations
 from torchhound.bisection.planner import suspects
 from torchhound.bisection.ranges import Range, read_range
-from torchhound.bisection.state import Request, key, read_request
+from torchhound.bisection.state import key, read_request
 from torchhound.pages.snapshot import Snapshot
 
 
@@ -58,11 +57,12 @@ def read_progress(snapshot: Snapshot, bisection_id: str) -> Progress | None:
 def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:
     request = read_request(snapshot, bisection_id)
     journal = Journal(snapshot, bisection_id, request)
-    searches = []
-    for search in dict.fromkeys(batch.search for batch in journal.batches):
-        batches = journal.batches_of(search)
-        if searched := read_range(journal, search) or _unnamed(request, batches):
-            searches.append(_searched(searched, batches, journal))
+    # Batches with no range are no search: they compare the two ends, or try a culprit on another case.
+    searches = [
+        _searched(searched, journal.batches_of(search), journal)
+        for search in dict.fromkeys(batch.search for batch in journal.batches)
+        if (searched := read_range(journal, search))
+    ]
     wanted = (name.rpartition("/")[2] for name in snapshot.keys(key(bisection_id, "wanted/")))
     return Progress(
         searches=searches,
@@ -73,36 +73,20 @@ def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:
     )
 
 
-def _unnamed(request: Request, batches: Sequence[Batch]) -> Range | None:
-    """Positions by number. Pairs of only two builds are a culprit tried on another case, and no search."""
-    size = 1 + max(batch.treatment for batch in batches)
-    if size == 2 or not request.signals:
-        return None
-    signal = request.signals[0].model_copy(update={"case": ""})
-    return Range(noun="build", names=tuple(f"+{position}" for position in range(size)), signal=signal)
-
-
 def _searched(searched: Range, batches: Sequence[Batch], journal: Journal) -> Searched:
     unbuilt = {
         name.partition("-")[2]: made.failure for name, made in journal.builds.items() if not made.build
     }
     untestable = {position: unbuilt[name] for position, name in enumerate(searched.names) if name in unbuilt}
-    probes: dict[int, tuple[float, ...]] = defaultdict(tuple)
-    confirmations: dict[tuple[int, int], tuple[float, ...]] = defaultdict(tuple)
     for batch in batches:
         untestable |= batch.untestable
-    for batch in batches:
-        if batch.harms and not untestable.keys() & {batch.control, batch.treatment}:
-            if batch.confirming:
-                confirmations[batch.control, batch.treatment] += batch.harms
-            else:
-                probes[batch.treatment] += batch.harms
+    probes, confirmations = observations(batches, untestable)
     evidence = Evidence(
         size=len(searched.names),
         built=frozenset({0, *probes}),
         untestable=frozenset(untestable),
         probes=dict(sorted(probes.items())),
-        confirmations=dict(confirmations),
+        confirmations=confirmations,
         floor=searched.signal.floor,
         failures=searched.signal.failures,
     )

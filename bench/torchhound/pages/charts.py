@@ -105,12 +105,9 @@ def history_plot(history: History) -> Markup:
     day = dt.timedelta(days=1)
     first, last = history.points[0].row.night - day, history.points[-1].row.night + day
     spans = [
-        {"night": str(max(each.control, first)), "end": str(min(end, last))}
+        {"night": str(max(each.control, first)), "end": str(min(each.end, last))}
         for each in history.incidents
-        for end in [
-            each.recovery.night if each.recovery else each.acceptance.baseline if each.acceptance else last
-        ]
-        if end > first
+        if each.end > first
     ]
     steps = [
         {"night": str(point.row.night), "size": change(point.step, None, None, history.metric)}

@@ -10,14 +10,11 @@ from torchhound.bisection.state import key, read_result, result_key
 from torchhound.judge.incidents import Incident
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.report.bisection import HEADLINES
 from torchhound.report.phrases import change, counted
 from torchhound.store.incidents import fold_incident, incident_records
 
-_OUTCOMES = {
-    "not_reproduced": "Not reproduced",
-    "environment": "No commit is to blame: the environment changed",
-    "inconclusive": "The bisection is inconclusive",
-}
+_OUTCOMES = HEADLINES | {"inconclusive": "The bisection is inconclusive"}
 
 
 @dataclass(frozen=True)

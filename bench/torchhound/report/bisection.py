@@ -13,7 +13,7 @@ from torchhound.report.phrases import build_label, change, counted, factor, quan
 
 _CASES = ("case", "metric", "change", "share of the change", "pairs")
 _OPERATORS = ("operator", "time", "count", "allocated")
-_HEADLINES = {
+HEADLINES = {
     "not_reproduced": "Not reproduced",
     "environment": "No commit is to blame: the environment changed",
     "inconclusive": "Inconclusive",
@@ -52,7 +52,7 @@ def bisection_json(result: Result) -> dict[str, Any]:
 
 
 def _headline(result: Result) -> str:
-    return _HEADLINES.get(result.outcome) or f"Found {counted(len(result.culprits), 'culprit')}"
+    return HEADLINES.get(result.outcome) or f"Found {counted(len(result.culprits), 'culprit')}"
 
 
 def culprit_title(culprit: Culprit) -> str:

@@ -100,9 +100,8 @@ def _cells(followed: Followed) -> tuple[str, ...]:
 
 
 def _culprit(incident: Incident, result: Result | None) -> str:
-    if result is None or (
-        result.outcome == "inconclusive" and incident.state != "open"
-    ):  # as a cancelled one is
+    # A cancelled bisection is inconclusive too.
+    if result is None or (result.outcome == "inconclusive" and incident.state != "open"):
         return ""
     if result.outcome != "found":
         return result.outcome.replace("_", " ")

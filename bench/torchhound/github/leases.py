@@ -1,4 +1,4 @@
-"""Tasks take turns at GitHub. The store has no locks, so a turn is a numbered record that runs out."""
+"""One task at a time writes to GitHub. The store has no locks, so a lease is a record that runs out."""
 
 import time
 import uuid
@@ -10,26 +10,26 @@ from torchhound.errors import TorchhoundError
 from torchhound.store import Store
 from torchhound.store.records import agree_on, read_record
 
-_PREFIX = "github/turns/"
+_PREFIX = "github/leases/"
 _POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _Lease:
     holder: str
     until: float
 
 
 @contextmanager
-def turn(store: Store, seconds: float) -> Iterator[None]:
-    """Wait for the turn before this one to end or run out. The caller must be done within `seconds`."""
+def lease(store: Store, seconds: float) -> Iterator[None]:
+    """Wait for the lease before this one to end or run out. The caller must be done within `seconds`."""
     holder, give_up = uuid.uuid4().hex, time.time() + 2 * seconds
     number = max((int(key.removeprefix(_PREFIX).partition(".")[0]) for key in store.keys(_PREFIX)), default=0)
-    last = read_record(store, f"{_name(number)}.json", _Turn) if number else _Turn("", 0)
+    last = read_record(store, f"{_name(number)}.json", _Lease) if number else _Lease("", 0)
     while last.holder != holder:
         if time.time() > last.until or store.exists(f"{_name(number)}.ended"):
             number += 1
-            last = agree_on(store, f"{_name(number)}.json", _Turn(holder, time.time() + seconds))
+            last = agree_on(store, f"{_name(number)}.json", _Lease(holder, time.time() + seconds))
         elif time.time() > give_up:
             raise TorchhoundError(f"Other tasks have been updating GitHub for {2 * seconds:.0f} s.")
         else:
