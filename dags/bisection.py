@@ -4,15 +4,27 @@ One round of the search for an incident's culprit: compile the commits that the 
 until it needs another. The run triggers the next round, or prints the result in the log of `report`.
 `torchhound incidents show ID` prints it too.
 
+**To bisect an incident now,** trigger this DAG with the incident's id, or the start of it. If there is
+no such open incident, `start` fails at once.
+
+- **Not bisected yet,** as after a backfill or a probation: its bisection starts.
+- **Interrupted:** its bisection is resumed.
+- **No commit was named:** a new bisection starts, with today's settings.
+- **It has its answer:** the run prints that, and measures nothing.
+
+Cases that join an incident late get a further bisection, which runs after the earlier ones.
+
 All evidence is in the store. After a failure, clear the task, or leave it to the next night, which starts
 a new attempt from where this one stopped.
 """
+
+from typing import Any
 
 from airflow.sdk import DAG, Param
 
 from torchhound.embedded.names import BISECTION
 from torchhound.settings import load_settings
-from torchhound_airflow.bisection import plan, plan_measuring, report
+from torchhound_airflow.bisection import plan, plan_measuring, report, start
 from torchhound_airflow.runner import build, default_args, measure_on_any_target
 from torchhound_airflow.triggers import trigger_each
 
@@ -26,12 +38,18 @@ with DAG(
     default_args=default_args(settings),
     tags={"torchhound"},
     params={
-        "bisection": Param(type="string", pattern="^[0-9a-f]{16}$", title="The incident's id"),
-        "attempt": Param(1, type="integer", minimum=1, title="Attempt"),
-        "round": Param(1, type="integer", minimum=1, title="Round"),
+        "bisection": Param(
+            type="string",
+            pattern="^[0-9a-fA-F]{1,16}$",
+            title="The incident's id",
+            description="The start of it is enough.",
+        ),
+        "attempt": Param(1, type="integer", minimum=1, title="Attempt", section="Set by earlier runs"),
+        "round": Param(1, type="integer", minimum=1, title="Round", section="Set by earlier runs"),
     },
 ):
-    orders, next_round = plan_measuring(), report()
-    build(settings, plan()) >> orders
+    bisection: Any = start()
+    orders, next_round = plan_measuring(bisection), report(bisection)
+    build(settings, plan(bisection)) >> orders
     measure_on_any_target(settings, orders) >> next_round
     trigger_each("next_round", BISECTION, next_round)

@@ -3,7 +3,9 @@
 Measures any two builds against each other: a pull request, a release candidate, two releases.
 The verdicts are in the log of `report`. The run succeeds whatever they say, and opens no incident.
 
-Name a pull request by its number, not as a `git:` build. Only then is it kept from our store and caches.
+Under the Kubernetes runner, a pull request runs isolated from our store and caches. So does any build, suite
+or requirement that the settings do not already trust; the log of `plan` says which. Under the local runner,
+whatever the form names runs on this machine, and a pull request's number is refused.
 """
 
 from typing import Any

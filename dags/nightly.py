@@ -6,20 +6,35 @@ The verdicts and the incidents are in the log of `judge`. Each new incident star
 - **Skipped:** the night has no wheel, or nothing older to compare with. The task's log gives the reason.
 - **Failed:** a fault of the machine, the index or the store, and never a slowdown. Clear the task to go on
   from what is stored. If you do not, the next night compares with the last good build, so nothing is missed.
-- **A run named `retake-…`:** the machine failed its self-check, so the night is measured again.
+  The jobs that did finish are still judged, and only the comparison with the control can fail the run.
+- **A run named `retake-…`:** the machine failed its self-check, or the control did not install, so the night
+  is measured again.
 - **Backfill:** nights may run in any order. They record incidents, and announce and bisect only on request.
+  The next scheduled night announces those that it still finds. To bisect one sooner, trigger `bisection`.
 """
 
 import datetime as dt
 
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
 
 from torchhound.embedded.names import BISECTION, NIGHTLY
 from torchhound.settings import load_settings
-from torchhound_airflow.nightly import due_bisections, judge, plan, plan_second_look, wait_for_wheel
-from torchhound_airflow.notices import has_audience, lateness, publish
+from torchhound_airflow.nightly import (
+    due_bisections,
+    judge,
+    plan,
+    plan_second_look,
+    publish,
+    record_failure,
+    wait_for_wheel,
+)
+from torchhound_airflow.notices import has_audience, lateness
 from torchhound_airflow.runner import default_args, measure
 from torchhound_airflow.triggers import trigger_each
+
+# With `plan` among its upstream tasks, a task with this rule runs whenever there is a plan.
+DESPITE_FAILED_JOBS = "all_done_min_one_success"
 
 settings = load_settings()
 
@@ -29,7 +44,7 @@ with DAG(
     schedule=CronTriggerTimetable(settings.nightly.schedule, timezone="UTC", run_immediately=dt.timedelta(0)),
     catchup=False,
     is_paused_upon_creation=False,
-    default_args=default_args(settings),
+    default_args=default_args(settings, record_failure),
     deadline=lateness(settings),
     tags={"torchhound"},
     params={
@@ -50,14 +65,18 @@ with DAG(
 ):
     for name, target in settings.targets.items():
         with TaskGroup(name):
-            orders, retakes, bisections = plan(name), judge(name), due_bisections(name)
+            orders = plan(name)
             wait_for_wheel(name) >> orders
-            measured = measure(settings, name, orders)
-            measured >> retakes >> bisections
+            measured = [orders, measure(settings, name, orders)]
             if target.nodes > 1:
-                again = plan_second_look(name)
+                again = plan_second_look.override(trigger_rule=DESPITE_FAILED_JOBS)(name)
+                looked_again = EmptyOperator(task_id="looked_again", trigger_rule="all_done")
                 measured >> again
-                measure(settings, name, again, "second_look") >> retakes
+                measure(settings, name, again, "second_look") >> looked_again
+                retakes = [again, looked_again] >> judge(name)
+            else:
+                retakes = measured >> judge.override(trigger_rule=DESPITE_FAILED_JOBS)(name)
+            bisections = retakes >> due_bisections(name)
             if has_audience(settings):
                 retakes >> publish(name)
             trigger_each("retake", NIGHTLY, retakes)

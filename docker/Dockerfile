@@ -6,7 +6,8 @@ ARG BASE=docker.io/library/debian:bookworm-slim
 # A version of NVIDIA's toolkit. Without one, only nightlies run on a GPU, and commits compile for the CPU.
 ARG CUDA=""
 
-# The node brings the driver, and a nightly its CUDA libraries. A compiled wheel needs the image's.
+# The node brings the driver, and a wheel its CUDA libraries. The image's are for a compiled wheel that has none.
+# Install no cuDNN here: a wheel's copy would load the engines that it lacks from this one, and then fail.
 # torch.compile needs g++.
 FROM ${BASE} AS runner
 ARG CUDA
@@ -17,7 +18,7 @@ RUN apt-get update \
             https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb \
         && dpkg --install /tmp/keyring.deb && rm /tmp/keyring.deb && apt-get update \
         && apt-get install --yes --no-install-recommends \
-            "cuda-libraries-$CUDA" "cuda-cupti-$CUDA" "cuda-nvtx-$CUDA" "libcudnn9-cuda-${CUDA%-*}"; \
+            "cuda-libraries-$CUDA" "cuda-cupti-$CUDA" "cuda-nvtx-$CUDA"; \
     fi \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --user-group --home-dir /tmp torchhound \
@@ -39,8 +40,7 @@ FROM runner AS builder
 ARG CUDA
 USER root
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends \
-        ccache make ${CUDA:+cuda-toolkit-$CUDA libcudnn9-dev-cuda-${CUDA%-*}} \
+    && apt-get install --yes --no-install-recommends ccache make ${CUDA:+cuda-toolkit-$CUDA} \
     && rm -rf /var/lib/apt/lists/*
 ENV PATH=$PATH:/usr/local/cuda/bin
 USER 1000

@@ -1,4 +1,4 @@
-# For Apache Airflow's own chart, version 1.22. docs/deployment.md makes the objects that this names.
+# For Apache Airflow's own chart, version 1.22. docs/guides/deploy.md makes the objects that this names.
 #   helm install airflow apache-airflow/airflow --version 1.22.0 --namespace airflow \
 #     --values docker/helm-values.yaml --set images.airflow.repository=REGISTRY/torchhound-airflow
 airflowVersion: 3.3.2

@@ -2,10 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from tests import toy
+from tests.pip_sources import configure_pip
+from torchhound.builds.pip_settings import pip_settings
 from torchhound.demo.index_server import serve
 from torchhound.workspace import Workspace
 
@@ -45,6 +48,12 @@ def _isolated(monkeypatch, tmp_path):
 def workspace():
     """Ask for this after `index`, and after anything else that changes the settings."""
     return Workspace()
+
+
+@pytest.fixture
+def pip(monkeypatch):
+    yield partial(configure_pip, monkeypatch)
+    pip_settings.cache_clear()
 
 
 @pytest.fixture

@@ -1,24 +1,28 @@
-"""docs/commands.md is generated. `python -m tests.test_commands_page` writes it again."""
+"""docs/reference/commands.md is generated. `python -m tests.test_commands_page` writes it again."""
 
 from pathlib import Path
 
 import typer
 
 from torchhound.cli.main import app
-from torchhound.formats.files import MOST_BYTES, MOST_LEVELS, MOST_OBJECTS, MOST_TYPED_BYTES
+from torchhound.formats.files import MOST_BYTES, MOST_LEVELS, MOST_OBJECTS, MOST_TYPED_BYTES, MOST_YAML_BYTES
 from torchhound.formats.history import MOST_LINES, MOST_PARQUET_BYTES, MOST_ROWS, MOST_UNPACKED
 from torchhound.report.markdown import table
+from torchhound.suites.files import MOST_SUITE_BYTES
 
-PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "commands.md"
 INTRODUCTION = f"""\
 # Commands
 
-Results go to standard output, and progress to standard error. Exit status 1 means a signal, a failed gate
-or a culprit. Status 2 means that the job could not be done, and one message names the cause.
+Results go to standard output, and progress to standard error. Exit status 1 means a signal (a case regressed
+or broke), a failed gate or a culprit. Status 2 means that the job could not be done, and one message names
+the cause.
 
-| A file over this is refused | |
+| Input file | Largest size that is accepted |
 |---|---|
-| Settings, a suite, a pod template, regression YAML | {MOST_TYPED_BYTES >> 20} MiB |
+| Settings, a pod template | {MOST_TYPED_BYTES >> 20} MiB |
+| A suite | {MOST_SUITE_BYTES >> 20} MiB |
+| Regression YAML | {MOST_YAML_BYTES >> 20} MiB, {MOST_OBJECTS:,} names and values |
 | Another tool's results | {MOST_BYTES >> 20} MiB, {MOST_OBJECTS:,} objects and lists, {MOST_LEVELS} levels |
 | A history as CSV | {MOST_BYTES >> 20} MiB, {MOST_LINES:,} lines |
 | A history as Parquet | {MOST_PARQUET_BYTES >> 20} MiB, {MOST_UNPACKED >> 30} GiB raw, {MOST_ROWS:,} rows |

@@ -1,4 +1,4 @@
-"""docs/settings.md is generated. `python -m tests.test_settings_page` writes it again."""
+"""docs/reference/settings.md is generated. `python -m tests.test_settings_page` writes it again."""
 
 import json
 from pathlib import Path
@@ -9,13 +9,14 @@ from pydantic_core import to_jsonable_python
 from torchhound.report.markdown import table
 from torchhound.settings import Settings, Target
 
-PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "settings.md"
 INTRODUCTION = """\
 # Settings
 
 Every setting has a default. They are read from the file that `TORCHHOUND_SETTINGS` names, or else from
 `torchhound.toml` in the current folder or in `TORCHHOUND_HOME`. Paths in the file start from its folder.
-Variables win over it: `TORCHHOUND_STORE`, or `TORCHHOUND_MEASURING__THREADS` for a key in a table.
+Environment variables override the file: `TORCHHOUND_STORE` sets `store`, and `TORCHHOUND_MEASURING__THREADS`
+sets `threads` in the table `measuring`.
 
 ```toml
 [[judging.limits]]

@@ -106,4 +106,5 @@ class History:
         subject = f"{night} nightly release ({commit})"
         stamp = self.git("commit-tree", f"{commit}^{{tree}}", "-m", subject)
         self.git("update-ref", f"refs/heads/nightly-{night}", stamp)
-        return index.publish(night, commit=stamp, files=self.files(commit), **more)
+        files = self.files(commit) | ({"toy/__init__.py": more["code"]} if "code" in more else {})
+        return index.publish(night, commit=stamp, files=files, **more)

@@ -8,7 +8,7 @@ from torchhound.ids import digest
 from torchhound.measure.experiment import mirror_builds
 from torchhound.measure.jobs import Job, Selection
 from torchhound.models import Model
-from torchhound.programs import without_passwords
+from torchhound.secrets import scrub
 from torchhound.settings import Settings
 from torchhound.store import Store
 from torchhound.store.records import create_record, read_record
@@ -32,13 +32,19 @@ def pull_request_build(settings: Settings, number: int) -> str:
     return f"git:{public_location(settings.repo)}@refs/pull/{number}/head"
 
 
+def storable(request: Request) -> Request:
+    """The request as another machine can read it. One that holds a secret is refused."""
+    for build in (request.control, request.treatment):
+        if scrub(build) != build:
+            raise TorchhoundError(
+                f"{build} would be stored with its password or token. Leave that out. "
+                "The login in the setting `repo` is used for that repository, and ~/.netrc for any other."
+            )
+    return request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
+
+
 def save_request(store: Store, request: Request) -> str:
     """Returns its id."""
-    for build in (request.control, request.treatment):
-        if "://" in build and without_passwords(build) != build and "ssh://" not in build:
-            shown = without_passwords(build)
-            raise TorchhoundError(f"{shown} would be stored with its password. Put that in ~/.netrc.")
-    request = request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
     request_id = digest(request.model_dump_json())
     create_record(store, _key(request_id, "request"), request)
     return request_id
@@ -56,7 +62,7 @@ def prepare(workspace: Workspace, request_id: str) -> None:
         request.run,
         request.control,
         request.treatment,
-        suite=str(unpack_suite(selection, workspace.cache)) if selection.source else selection.suite,
+        suite=str(unpack_suite(selection, workspace.cache).source) if selection.source else selection.suite,
         keyword=selection.keyword,
         device=request.device,
         requirements=request.requirements,

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from torchhound.builds.build import Build
 from torchhound.builds.requirements import portable
-from torchhound.builds.resolve import resolve
+from torchhound.builds.resolve import resolve, shared_library_commits
 from torchhound.errors import TorchhoundError
 from torchhound.judge.speeds import Speed, speed
-from torchhound.judge.verdicts import Verdict, check_any_ran
+from torchhound.judge.verdicts import Verdict, check_any_ran, undecided
+from torchhound.judge.warnings import warnings
 from torchhound.measure.experiment import check_device
 from torchhound.measure.jobs import Job, save_job
 from torchhound.measure.results import Frameworks, are_different
@@ -28,6 +29,7 @@ class Comparison:
     conditions: Conditions
     speeds: tuple[Speed, ...] = ()
     """Of the cases that have a gate, and across frameworks of all."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def is_across_frameworks(self) -> bool:
@@ -47,13 +49,19 @@ class Comparison:
     @property
     def evidence(self) -> list[Verdict]:
         """The rows for the release gate, in which a case with an undecided gate is inconclusive."""
-        undecided = {each.case for each in self.speeds if each.is_undecided}
+        open_gates = {each.case for each in self.speeds if each.is_undecided}
         doubts = [
             row
             for row in self.verdicts
-            if row.case in undecided and row.kind == "time" and row not in self.signals
+            if row.case in open_gates and row.metric in ("latency", "throughput") and row.kind == "time"
+            if row not in self.signals
         ]
-        sure = [row for row in self.binding if row not in doubts]
+        in_doubt = undecided(self.verdicts)
+        sure = [
+            row
+            for row in self.binding
+            if row not in doubts and (row.verdict != "inconclusive" or row in in_doubt)
+        ]
         return [*sure, *(replace(row, verdict="inconclusive") for row in doubts)]
 
     @property
@@ -83,21 +91,23 @@ def plan_comparison(
     for name in frameworks:
         if name is not None and not name.isidentifier():
             raise TorchhoundError(f"A framework is a top-level module, such as oneflow, not {name!r}.")
-    selection = pack_suite(suite or settings.suite).model_copy(
+    selection = pack_suite(suite or settings.suite, settings.package).model_copy(
         update={"keyword": keyword, "tags": tuple(tags)}
     )
-    beside = tuple(map(portable, requirements))
+    beside = tuple(portable(each, workspace.cache) for each in requirements)
     requirements = [*requirements, *suite_requirements(selection)]  # a commit's libraries are built with it
     variant = settings.target_for(device).variant
     under = resolve(base, workspace, variant, None, requirements) if base else None
+    libraries = {} if base else shared_library_commits((control, treatment), workspace, requirements)
     job = Job(
         run=run,
         role="compare",
         target="on-demand",
         date=dt.datetime.now(dt.UTC).date(),
-        control=resolve(control, workspace, variant, under, requirements),
-        treatment=resolve(treatment, workspace, variant, under, requirements),
+        control=resolve(control, workspace, variant, under, requirements, libraries),
+        treatment=resolve(treatment, workspace, variant, under, requirements, libraries),
         selection=selection,
+        base=under.name if under else None,
         device=device,
         requirements=beside,
         frameworks=frameworks,
@@ -111,10 +121,14 @@ def judge_comparison(store: Store, job: Job) -> Comparison:
     judged = judge_experiments(store, [job])
     verdicts = judged.verdicts
     check_any_ran(verdicts)
-    conditions, policy = judged.conditions[verdicts[0].case], job.judging.policy(tests=1)
+    conditions = judged.conditions.get(verdicts[0].case) or next(iter(judged.conditions.values()), None)
+    if conditions is None:
+        raise TorchhoundError(f"No samples of the experiment {job.id} can be read.")
+    policy = job.judging.policy(tests=1)
     speeds = (speed(result, policy) for result in judged.results)
     shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
-    return Comparison(job, verdicts, conditions, shown)
+    warned = (f"{result.case.name}: {warning}." for result in judged.results for warning in warnings(result))
+    return Comparison(job, verdicts, conditions, shown, tuple(warned))
 
 
 def reproduce_command(
@@ -125,7 +139,7 @@ def reproduce_command(
         "--suite": job.selection.suite,
         "-k": keyword,
         "--device": job.device,
-        "--base": base and base.name,
+        "--base": base.name if base else job.base,
         "--control-framework": job.frameworks[0],
         "--framework": job.frameworks[1],
     }

@@ -11,12 +11,13 @@ from torchhound.judge.score import Entry, Mean, Turnover, mean, sort_out, turnov
 from torchhound.judge.table import distinct
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job
-from torchhound.nights.plan import NightRun, Plan, PlannedComparison
+from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
+from torchhound.nights.plan import PlannedComparison
+from torchhound.nights.runs import NightRun
 from torchhound.store import Store
-from torchhound.store.experiments import judge_experiments
-from torchhound.store.parquet import read_table
-from torchhound.store.records import find_record
-from torchhound.store.verdicts import summaries
+from torchhound.store.experiments import is_complete, judge_experiments
+from torchhound.store.objects import if_intact
+from torchhound.store.verdicts import intact_summaries, summaries
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Score(Mean):
 
 def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
     """The score of a finished comparison. None if no case counts."""
-    job, judged = shards[0], judge_experiments(store, shards, despite_damage=True)
+    job, judged = shards[0], if_intact(lambda: judge_experiments(store, shards))
+    if judged is None:
+        return None
     entries, left_out = sort_out(judged.results, judged.verdicts, job.device)
     if not entries:
         return None
@@ -67,9 +70,11 @@ def anchor_score(store: Store, target: str) -> Score | None:
 
 def _anchor_comparisons(store: Store, target: str) -> Iterator[PlannedComparison]:
     """Newest first. A night that failed its self-check kept no anchor rows, and so is passed over."""
-    for key, _, night in reversed(list(summaries(store, target))):
-        for (run,) in distinct(
-            read_table(store, key, ("run", "role")), "run", where=field("role") == "anchor"
-        ):
-            plan = find_record(store, NightRun(target, night, run).key, Plan)
-            yield from (each for each in (plan.comparisons if plan else ()) if each.is_scored)
+    name_missing_verdicts(store, target)
+    for summary in reversed(list(summaries(store, target))):
+        for _, table in intact_summaries(store, [summary], ("run", "role")):
+            for (run,) in distinct(table, "run", where=field("role") == "anchor"):
+                plan = plan_or_jobs(store, NightRun(target, summary.night, run))
+                for each in plan.comparisons if plan else ():
+                    if each.is_scored and all(is_complete(store, job) for job in each.shards):
+                        yield each

@@ -6,9 +6,10 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from torchhound.addresses import encode_login
 from torchhound.cluster.settings import BenchmarkPod, Kubernetes
 from torchhound.errors import TorchhoundError
 from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
@@ -17,6 +18,7 @@ from torchhound.judge.gate import Waiver
 from torchhound.judge.metrics import Limit, Policy
 from torchhound.measure.settings import Measuring as Measuring
 from torchhound.models import Model
+from torchhound.secrets import PASS_PREFIX, remember
 from torchhound.spelling import misspelt_variables, unknown_keys
 
 FILE_NAME = "torchhound.toml"
@@ -64,7 +66,9 @@ class Nightly(Model):
     schedule: str = Field("0 9 * * *", description="When a night starts, as cron in UTC.")
     wait_hours: float = Field(23, ge=0, description="How long after midnight UTC to wait for a day's wheel.")
     budget_minutes: float = Field(120, gt=0, description="A night's device time, for each target.")
-    anchor: dt.date | None = Field(None, description="The anchor's night. By default the first one mirrored.")
+    anchor: dt.date | None = Field(
+        None, description="The anchor's night. By default the first night's control."
+    )
     anchor_weekday: int = Field(7, ge=1, le=7, description="The day to measure the anchor: 1 is Monday.")
     self_check_cases: int = Field(2, ge=0, description="Cases on which the control is compared with itself.")
     keep_days: int = Field(120, ge=90, description="The age at which a mirrored wheel goes, unless needed.")
@@ -126,6 +130,21 @@ class Settings(BaseSettings):
     notices: Notices = Notices()
     github: GitHub = GitHub()
 
+    @field_validator("index_url")
+    @classmethod
+    def _login_encoded(cls, index_url: str) -> str:
+        return encode_login(index_url)
+
+    @model_validator(mode="after")
+    def _secrets_remembered(self) -> Self:
+        recipe = self.recipe
+        remember({"index_url": self.index_url, "repo": self.repo or "", "command": recipe.command or ""})
+        for variables in (recipe.variables, recipe.libraries, self.kubernetes.variables):
+            remember(variables)
+        for each in self.notices.notifiers:
+            remember({name: value for name, value in each.arguments.items() if isinstance(value, str)})
+        return self
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, target in self.targets.items():
@@ -162,15 +181,16 @@ class Settings(BaseSettings):
         return self.store or str(self.root / "store")
 
     def store_for(self, pull_request: int | None) -> str:
-        """A pull request's code is not trusted, and gets a store that no other code reads builds from."""
-        if not pull_request:
-            return self.store_location
+        return self.isolated_store(f"pull-{pull_request}") if pull_request else self.store_location
+
+    def isolated_store(self, name: str) -> str:
+        """Code that is not trusted gets a store that no other code reads builds from."""
         if self.runner == "local" or not (store := self.kubernetes.pull_requests.store):
             raise TorchhoundError(
                 "A pull request's code must run apart. "
                 'Set runner = "kubernetes" and kubernetes.pull_requests.store.'
             )
-        return f"{store.rstrip('/')}/pull-{pull_request}"
+        return f"{store.rstrip('/')}/{name}"
 
     def target(self, name: str) -> Target:
         if name not in self.targets:
@@ -201,7 +221,8 @@ def load_settings(store: str | None = None, values: dict[str, Any] | None = None
     path = settings_file()
     if values is None:
         values = _read(path) if path else {}
-    misspelt = misspelt_variables(Settings, PREFIX, (name for name in os.environ if name != FILE_VARIABLE))
+    names = (name for name in os.environ if name != FILE_VARIABLE and not name.startswith(PASS_PREFIX))
+    misspelt = misspelt_variables(Settings, PREFIX, names)
     for problem in (*unknown_keys(Settings, values, f"in {path}"), *misspelt):
         raise TorchhoundError(problem)
     try:

@@ -1,14 +1,16 @@
 """The settings, with the store and the caches that they name."""
 
+import datetime as dt
+from collections.abc import Sequence
+
 from torchhound.builds.build import Build
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.environments import Environments
 from torchhound.builds.mirror import Mirror
-from torchhound.builds.overlays import Layout
+from torchhound.builds.overlays import Overlays
 from torchhound.builds.recipes import Compiler
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
 from torchhound.settings import Settings, load_settings
 from torchhound.store import open_store
 
@@ -25,13 +27,17 @@ class Workspace:
     def mirror(self, variant: str) -> Mirror:
         return Mirror(self.settings, variant, self.store, self.wheels)
 
+    def prepare_nightly(self, variant: str, night: dt.date, requirements: Sequence[str] = ()) -> Build:
+        """Mirror a night's wheel and its dependencies, so that it installs after the index has dropped them.
+
+        Raises TorchhoundError if any of them cannot be had. Once it has succeeded, it needs no index.
+        """
+        return self.mirror(variant).prepare(night, requirements)
+
     def repo(self, location: str) -> Repo:
         return Repo(location, self.cache)
 
-    def layout(self, repo: Repo, base: Build) -> Layout:
-        """What can be laid over a build's wheel."""
-        if base.wheel is None or base.commit is None or base.overlay is not None:
-            raise TorchhoundError(
-                f"Nothing can be laid over {base.name}: it is not a wheel that names its commit."
-            )
-        return Layout(repo, repo.main_commit(base.commit), base.wheel, self.wheels.path(base.wheel))
+    def overlays(self, repo: Repo, base: Build, other: Overlays | None = None) -> Overlays:
+        """`other` is on the wheel of another commit, which shows whether new files get into a wheel."""
+        command = self.settings.recipe.command or ""
+        return Overlays(repo, base, self.store, self.wheels, self.cache, command, other)

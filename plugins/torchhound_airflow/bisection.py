@@ -1,47 +1,98 @@
-"""The tasks of the `bisection` DAG."""
+"""The tasks of the `bisection` DAG. Its parameter names an incident, which may have several bisections."""
+
+import logging
+from functools import partial
+from typing import Any
 
 from airflow.sdk import get_current_context, task
+from airflow.sdk.exceptions import AirflowFailException
 
 from torchhound.cluster.orders import Order
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import publish_news
-from torchhound_airflow.triggers import Trigger, bisection_round
+from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
+
+log = logging.getLogger(__name__)
 
 
-def _bisection() -> str:
-    return str(get_current_context()["params"]["bisection"])
+def _is_from_the_form(context: Any) -> bool:
+    """A night and an earlier round give a run the id that its parameters spell."""
+    params = context["params"]
+    triggered = bisection_round(params["bisection"], params["attempt"], params["round"])
+    return bool(context["run_id"] != triggered["trigger_run_id"])
 
 
 @task
-def plan() -> list[Order]:
+def start() -> str:
+    """The id of the bisection that this run works on. It is empty if another run is doing that."""
+    from torchhound.bisection.state import scheduled, unfinished
+    from torchhound.workspace import Workspace
+
+    context, workspace = get_current_context(), Workspace()
+    incident = str(context["params"]["bisection"])
+    if _is_from_the_form(context):
+        incident = _open_unanswered(workspace, incident)
+        if next_attempt(context["ti"], incident) is None:
+            log.info("Another run is already bisecting the incident %s", incident)
+            return ""
+    due = unfinished(workspace.store, incident)
+    return due[0] if due else (scheduled(workspace.store, incident) or [incident])[-1]
+
+
+def _open_unanswered(workspace: Any, prefix: str) -> str:
+    """Returns the incident's whole id. A mistake in the form is not retried."""
+    from torchhound.incidents.bisecting import bisect_unanswered
+    from torchhound.incidents.decisions import find_incident
+    from torchhound.incidents.model import IncidentError
+    from torchhound.nights.incident_jobs import incident_job
+
+    try:
+        incident = find_incident(workspace.store, prefix.lower())
+        bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident))
+    except IncidentError as error:
+        raise AirflowFailException(str(error)) from None
+    return incident.id
+
+
+@task
+def plan(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import next_builds
     from torchhound.workspace import Workspace
 
-    jobs = next_builds(Workspace(), _bisection())
+    jobs = next_builds(Workspace(), bisection) if bisection else []
     return [{"job": job, "label": job.rpartition("/")[2][:12], "target": None} for job in jobs]
 
 
 # A round with nothing to compile skips `build`.
 @task(trigger_rule="none_failed")
-def plan_measuring() -> list[Order]:
+def plan_measuring(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import measuring_order
-    from torchhound.workspace import Workspace
-
-    return [measuring_order(Workspace(), _bisection())]
-
-
-@task(trigger_rule="none_failed")
-def report() -> list[Trigger]:
-    """Report the result, or return the next round."""
-    from torchhound.bisection.rounds import measuring_order
-    from torchhound.bisection.state import read_result
-    from torchhound.report.bisection import bisection_text
+    from torchhound.bisection.state import is_finished
     from torchhound.workspace import Workspace
 
     workspace = Workspace()
-    if result := read_result(workspace.store, _bisection()):
-        log_report(bisection_text(result))
-        publish_news(str(measuring_order(workspace, _bisection())["target"]))
+    is_due = bisection and not is_finished(workspace.store, bisection)
+    return [measuring_order(workspace, bisection)] if is_due else []
+
+
+@task(trigger_rule="none_failed")
+def report(bisection: str) -> list[Trigger]:
+    """Report the incident's answer once the bisection has ended. Returns the next round, if one is needed."""
+    from torchhound.bisection.answers import read_answer
+    from torchhound.bisection.rounds import measuring_order
+    from torchhound.bisection.state import incident_of, is_finished, scheduled, unfinished
+    from torchhound.report.bisection import bisection_text
+    from torchhound.workspace import Workspace
+
+    if not bisection:
         return []
-    params = get_current_context()["params"]
-    return [bisection_round(_bisection(), params["attempt"], params["round"] + 1)]
+    context, workspace, incident = get_current_context(), Workspace(), incident_of(bisection)
+    store, params = workspace.store, context["params"]
+    if is_finished(store, bisection) and (answer := read_answer(store, scheduled(store, incident))):
+        log_report(bisection_text(answer))
+        publish_news(str(measuring_order(workspace, bisection)["target"]))
+    if not unfinished(store, incident):
+        return []
+    if _is_from_the_form(context):  # its later rounds need ids that no earlier attempt has used
+        return list(filter(None, [next_attempt(context["ti"], incident)]))
+    return [bisection_round(incident, params["attempt"], params["round"] + 1)]

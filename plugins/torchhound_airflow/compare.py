@@ -1,27 +1,16 @@
 """The tasks of the `compare` DAG."""
 
-from typing import TYPE_CHECKING
-
 from airflow.sdk import get_current_context, task
 
-from torchhound.cluster.orders import Order
+from torchhound.cluster.orders import Order, store_of
 from torchhound.settings import load_settings
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import github_token
-
-if TYPE_CHECKING:
-    from torchhound.store import Store
 
 
 def _pull_request() -> int | None:
     number = get_current_context()["params"]["pull_request"]
     return int(number) if number else None
-
-
-def _store() -> "Store":
-    from torchhound.store import open_store
-
-    return open_store(load_settings().store_for(_pull_request()))
 
 
 def _request_id(orders: list[Order]) -> str:
@@ -31,8 +20,10 @@ def _request_id(orders: list[Order]) -> str:
 # What fails here is nearly always a mistake in the form, which its author is waiting to hear of.
 @task(retries=0)
 def plan() -> list[Order]:
-    from torchhound.compare_requests import Request, pull_request_build, save_request
+    from torchhound.compare_requests import Request, pull_request_build
+    from torchhound.compare_trust import submit
     from torchhound.suites.shipping import pack_suite
+    from torchhound.workspace import Workspace
 
     context, settings, number = get_current_context(), load_settings(), _pull_request()
     form = context["params"]
@@ -40,21 +31,20 @@ def plan() -> list[Order]:
         run=context["run_id"],
         control=form["control"],
         treatment=pull_request_build(settings, number) if number else form["treatment"],
-        selection=pack_suite(form["suite"] or settings.suite).model_copy(
+        selection=pack_suite(form["suite"] or settings.suite, settings.package).model_copy(
             update={"keyword": form["keyword"] or ""}
         ),
         device=form["device"],
         requirements=form["requirements"] or (),
     )
-    job = f"prepare/{save_request(_store(), request)}"
-    return [{"job": job, "label": "both builds", "target": None, "pull_request": number}]
+    return [submit(Workspace(settings), request, number)]
 
 
 @task
 def plan_measuring(prepared: list[Order]) -> list[Order]:
     target = load_settings().target_on(get_current_context()["params"]["device"])
     job = f"compare/{_request_id(prepared)}"
-    return [{"job": job, "label": f"on {target}", "target": target, "pull_request": _pull_request()}]
+    return [{**prepared[0], "job": job, "label": f"on {target}", "target": target}]
 
 
 @task(trigger_rule="none_failed")
@@ -62,8 +52,11 @@ def report(prepared: list[Order]) -> None:
     from torchhound.compare_requests import requested_comparison
     from torchhound.github.comments import comment_on_pull_request
     from torchhound.report.comparison import comparison_markdown, comparison_text
+    from torchhound.store import open_store
 
-    comparison, github = requested_comparison(_store(), _request_id(prepared)), load_settings().github
+    settings = load_settings()
+    store, github = open_store(store_of(prepared[0], settings)), settings.github
+    comparison = requested_comparison(store, _request_id(prepared))
     log_report(comparison_text(comparison))
     if github.repo and (number := _pull_request()):
         comment_on_pull_request(github, github_token(), number, comparison_markdown(comparison))

@@ -1,18 +1,23 @@
-"""Reports as plain text, for a task's log or a notice."""
+"""A task's log: the reports that go into it, and the secrets that it must mask."""
 
-import io
 import logging
 
-from rich.console import Console, RenderableType
+from airflow.sdk.log import mask_secret
+from rich.console import RenderableType
+
+from torchhound.report.text import as_text
+from torchhound.secrets import known_secrets, scrub
+from torchhound.settings import load_settings
 
 log = logging.getLogger(__name__)
 
 
-def as_text(report: RenderableType) -> str:
-    text = io.StringIO()
-    Console(file=text, width=140).print(report)
-    return text.getvalue()
-
-
 def log_report(report: RenderableType, level: int = logging.INFO) -> None:
-    log.log(level, "\n%s", as_text(report))
+    log.log(level, "\n%s", scrub(as_text(report)))
+
+
+def mask_secrets(context: object) -> None:
+    """Runs before each task, so that Airflow masks our secrets in other libraries' messages too."""
+    load_settings()  # they hold some of the secrets
+    for secret in known_secrets():
+        mask_secret(secret)

@@ -2,43 +2,42 @@
 
 import datetime as dt
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from torchhound.cluster.orders import Order, experiment_order
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
+from torchhound.nights.runs import NightRun
 from torchhound_airflow.logs import log_report
+from torchhound_airflow.notices import AlreadyReportedError, publish_news
 from torchhound_airflow.triggers import Trigger, next_attempt
 
-if TYPE_CHECKING:
-    from torchhound.nights.plan import NightRun
 
-_MOST_RETAKES = 2
-
-
-def _night_run(target: str) -> "NightRun":
-    from torchhound.nights.plan import NightRun
-
-    context = get_current_context()
-    asked, run = context["params"]["night"], context["dag_run"]
-    night = (
-        dt.date.fromisoformat(asked)
-        if asked
-        else (run.logical_date or run.run_after).astimezone(dt.UTC).date()
+def _night_run(target: str, context: Any = None) -> NightRun:
+    context = context or get_current_context()
+    params, run = context["params"], context["dag_run"]
+    started = (run.logical_date or run.run_after).astimezone(dt.UTC).date()
+    return NightRun(
+        target,
+        dt.date.fromisoformat(params["night"]) if params["night"] else started,
+        run.run_id,
+        is_backfill=run.run_type == "backfill" or bool(params["as_backfill"]),
+        alerts_on_backfill=bool(params["alert_on_backfill"]),
+        retakes=params["retake"],
     )
-    return NightRun(target, night, run.run_id)
 
 
-def _is_backfill() -> bool:
-    context = get_current_context()
-    return context["dag_run"].run_type == "backfill" or bool(context["params"]["as_backfill"])
+def record_failure(context: Any) -> None:
+    """Called after a task's last try, so that the pages and the digest can say why the night failed."""
+    from torchhound.nights.setbacks import read_setback, record_setback
+    from torchhound.workspace import Workspace
 
-
-def _may_alert() -> bool:
-    return not _is_backfill() or bool(get_current_context()["params"]["alert_on_backfill"])
+    target, _, step = context["ti"].task_id.partition(".")
+    store, run, error = Workspace().store, _night_run(target, context), context.get("exception")
+    is_outage = step == "wait_for_wheel" and (known := read_setback(store, run)) and known.kind == "outage"
+    if not (is_outage or isinstance(error, AirflowFailException)):  # which the night's status already tells
+        record_setback(store, run, "failed", str(error or f"The task {step} was ended from outside."))
 
 
 @task.sensor(mode="reschedule", poke_interval=600, timeout=7 * 24 * 3600)
@@ -49,7 +48,7 @@ def wait_for_wheel(target: str) -> bool:
     if (only := get_current_context()["params"]["target"]) not in (None, target):
         raise AirflowSkipException(f"This run is only for {only}.")
     try:
-        return is_published(Workspace(), target, _night_run(target).night, dt.datetime.now(dt.UTC))
+        return is_published(Workspace(), _night_run(target), dt.datetime.now(dt.UTC))
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
 
@@ -60,7 +59,7 @@ def plan(target: str) -> list[Order]:
     from torchhound.workspace import Workspace
 
     try:
-        jobs = plan_night(Workspace(), _night_run(target), _is_backfill()).jobs
+        jobs = plan_night(Workspace(), _night_run(target)).jobs
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
     return list(map(experiment_order, jobs))
@@ -68,71 +67,53 @@ def plan(target: str) -> list[Order]:
 
 @task
 def plan_second_look(target: str) -> list[Order]:
-    from torchhound.nights.conclude import second_look
+    from torchhound.nights.sequence import second_look
     from torchhound.workspace import Workspace
 
     return list(map(experiment_order, second_look(Workspace(), _night_run(target))))
 
 
-# A quiet night skips `second_look`.
-@task(trigger_rule="none_failed_min_one_success")
+@task
 def judge(target: str) -> list[Trigger]:
     """Judge, update incidents and report. Returns the run that measures the night again, if it needs one."""
-    from torchhound.nights import conclude
-    from torchhound.nights.retention import prune_mirror
-    from torchhound.nights.summaries import refresh_summaries
-    from torchhound.report.incidents import incident_text
-    from torchhound.report.night import night_text
+    from torchhound.nights.sequence import conclude_night, mark_reported
+    from torchhound.report.night import nights_text, read_report
     from torchhound.workspace import Workspace
 
     workspace = Workspace()
-    night = conclude.judge_night(workspace.store, _night_run(target))
-    report = night_text(night, conclude.machine_record(workspace.store, night))
-    log_report(report, logging.INFO if night.is_sound else logging.WARNING)
-    refresh_summaries(workspace.store, target, night.run.night)
-    if not night.is_sound:
-        return [_retake(night.run)]
-    incidents = conclude.update_incidents(workspace.store, night)
-    news = conclude.raise_alerts(workspace, night, incidents) if _may_alert() else []
-    for incident in incidents:
-        log_report(incident_text(incident), logging.WARNING if incident in news else logging.INFO)
-    try:
-        conclude.check_something_ran(night)
-    except TorchhoundError as error:
-        raise AirflowFailException(str(error)) from None
-    if not _is_backfill():
-        prune_mirror(workspace, workspace.settings.target(target).variant, night.run.night)
-    return []
-
-
-def _retake(night_run: "NightRun") -> Trigger:
-    params = get_current_context()["params"]
-    if params["retake"] >= _MOST_RETAKES:
-        raise AirflowFailException(
-            f"{night_run.target} failed its self-check {_MOST_RETAKES + 1} times in a row."
+    conclusion = conclude_night(workspace, _night_run(target))
+    level = logging.WARNING if conclusion.announced or conclusion.night.status.notes else logging.INFO
+    log_report(nights_text([read_report(workspace.store, conclusion)]), level)
+    mark_reported(workspace.store, conclusion)
+    if conclusion.failure:
+        raise (AirflowFailException if conclusion.night.is_complete else AlreadyReportedError)(
+            conclusion.failure
         )
-    return {
-        "trigger_run_id": f"retake-{night_run.target}-{night_run.night}-{digest(night_run.run)}",
-        "conf": {
-            "night": night_run.night.isoformat(),
-            "target": night_run.target,
-            "retake": params["retake"] + 1,
-            "as_backfill": _is_backfill(),
-            "alert_on_backfill": params["alert_on_backfill"],
-        },
+    if (retake := conclusion.retake) is None:
+        return []
+    conf = {
+        "night": retake.night.isoformat(),
+        "target": retake.target,
+        "retake": retake.retakes,
+        "as_backfill": retake.is_backfill,
+        "alert_on_backfill": retake.alerts_on_backfill,
     }
+    return [{"trigger_run_id": retake.run, "conf": conf}]
 
 
-# It runs after a skipped or failed night too. The triggers after `judge` keep a failure visible.
+# These two run after a skipped or failed night too. The trigger of retakes keeps a failure visible.
+@task(trigger_rule="all_done")
+def publish(target: str) -> None:
+    if (run := _night_run(target)).may_alert:
+        publish_news(target, run.night)
+
+
 @task(trigger_rule="all_done")
 def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
-    """A run for each unfinished bisection that has none: the new ones, and those whose run has failed."""
-    from torchhound.bisection.state import unfinished
-    from torchhound.store.incidents import read_incidents
+    """A run for each incident with an unfinished bisection and no live run: it is new, or its run failed."""
+    from torchhound.bisection.state import incident_of
+    from torchhound.incidents import lifecycle
     from torchhound.workspace import Workspace
 
-    if not _may_alert():
-        return []
-    store = Workspace().store
-    due = {incident.id for incident in read_incidents(store, target)}.intersection(unfinished(store))
-    return list(filter(None, (next_attempt(ti, bisection) for bisection in sorted(due))))
+    due = lifecycle.due_bisections(Workspace().store, target) if _night_run(target).may_alert else []
+    return list(filter(None, (next_attempt(ti, each) for each in dict.fromkeys(map(incident_of, due)))))

@@ -8,6 +8,7 @@ from airflow.sdk import BaseOperator
 
 from torchhound.cluster.orders import Order
 from torchhound.errors import TorchhoundError
+from torchhound.secrets import scrub
 
 
 class ProcessOperator(BaseOperator):
@@ -24,7 +25,7 @@ class ProcessOperator(BaseOperator):
             last = ""
             try:
                 for last in process.stdout or ():
-                    self.log.info("%s", last.rstrip())
+                    self.log.info("%s", scrub(last.rstrip()))
                 process.wait()
             finally:
                 process.terminate()  # when the task is cleared or times out; the job ends its own workers

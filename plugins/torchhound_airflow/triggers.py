@@ -23,22 +23,22 @@ def trigger_each(task_id: str, dag_id: str, triggers: Any) -> Any:
     ).expand_kwargs(triggers)
 
 
-def bisection_round(bisection: str, attempt: int, number: int) -> Trigger:
+def bisection_round(incident: str, attempt: int, number: int) -> Trigger:
     return {
-        "trigger_run_id": f"{bisection}-attempt-{attempt}-round-{number}",
-        "conf": {"bisection": bisection, "attempt": attempt, "round": number},
+        "trigger_run_id": f"{incident}-attempt-{attempt}-round-{number}",
+        "conf": {"bisection": incident, "attempt": attempt, "round": number},
     }
 
 
-def next_attempt(ti: Any, bisection: str) -> Trigger | None:
-    """The first round of a new attempt at a bisection, or None while a run of it is live."""
+def next_attempt(ti: Any, incident: str) -> Trigger | None:
+    """The first round of a new attempt at an incident's bisections, or None while a run of them is live."""
     for attempt in count(1):
         for number in count(1):
-            ids = [bisection_round(bisection, attempt, number)["trigger_run_id"]]
+            ids = [bisection_round(incident, attempt, number)["trigger_run_id"]]
             if not ti.get_dr_count(BISECTION, run_ids=ids):
                 break
             if ti.get_dr_count(BISECTION, run_ids=ids, states=list(LIVE)):
                 return None
         if number == 1:
             break
-    return bisection_round(bisection, attempt, 1)
+    return bisection_round(incident, attempt, 1)

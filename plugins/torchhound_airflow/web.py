@@ -14,13 +14,13 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from torchhound.embedded.names import NIGHTLY
 from torchhound.errors import TorchhoundError
-from torchhound.nights import decisions
-from torchhound.nights.history import WINDOW
+from torchhound.incidents import decisions
 from torchhound.pages.incidents import named_incident
 from torchhound.pages.paths import OVERVIEW
 from torchhound.pages.rendering import ASSETS, asset, render
 from torchhound.pages.site import Site, error_page
 from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.store.verdicts import WINDOW
 from torchhound.workspace import Workspace
 from torchhound_airflow.links import page_url
 

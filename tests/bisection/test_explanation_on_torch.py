@@ -9,6 +9,7 @@ from torchhound.measure.arm import Workload
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import Case
 from torchhound.settings import Measuring
+from torchhound.suites.shipping import SuiteFiles
 
 # The requirement `toy` is installed in the treatment alone, and stands for the faulty commit.
 SUITE = """
@@ -43,7 +44,7 @@ def test_time_memory_and_failure_are_each_explained(workspace, tmp_path):
         workspace.environments.open(build) as control,
         workspace.environments.open(build, [str(marker)]) as treatment,
     ):
-        bench = Bench(control, treatment, Workload(suite, "cpu", Measuring(seconds=0.02)))
+        bench = Bench(control, treatment, Workload(SuiteFiles(suite), "cpu", Measuring(seconds=0.02)))
         slower = most_changed(*bench.profile(Case("slower"), traces), by_memory=False)
         bigger = most_changed(*bench.profile(Case("bigger"), traces, of_set_up=True), by_memory=True)
         failed = bench.pair([Case("raises")])["raises"].treatment

@@ -81,13 +81,24 @@ def test_an_even_failure_rate_is_not_reproduced(rate):
     assert follow(crashes({0: rate}), failures=True)[0].outcome == "not_reproduced"
 
 
-@pytest.mark.parametrize("commit", [7, 50, 2500, 2525, 4950, 4990])
-def test_compilations_grow_with_the_logarithm_of_the_groups(commit):
-    groups = tuple(position // 50 for position in range(5000))
-    stop, evidence, _ = follow(history({commit: 1.3}, size=5000), groups=groups)
+@pytest.mark.parametrize("commit", [50, 2500, 4950, 7, 2525, 4990])
+def test_the_likeliest_commits_are_searched_first_and_any_other_is_still_found(commit):
+    ranks = tuple(position % 50 == 0 for position in range(5000))
+    stop, evidence, _ = follow(history({commit: 1.3}, size=5000), ranks=ranks, is_compiled=True)
     assert blamed(stop) == [(commit - 1, commit)]
-    between = {groups[position] for position in evidence.built} - {0, 99}
-    assert len(between) <= (0 if commit in (7, 4990) else 7)
+    assert len(evidence.built) - 2 <= (7 + 1 if ranks[commit] else 7 + 1 + 6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ranks_never_change_the_answer(seed):
+    rng = random.Random(seed)
+    commit, ranks = rng.randrange(1, 64), tuple(rng.choices(range(3), k=64))
+    broken = frozenset(position for position in range(1, 63) if rng.random() < 0.1)
+    world = history({commit: 1.3}, broken=broken)
+    assert world.grade(blamed(follow(world, Budget(width=rng.choice([1, 3])), ranks=ranks)[0])) == (
+        True,
+        False,
+    )
 
 
 def test_width_saves_rounds():

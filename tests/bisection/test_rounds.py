@@ -14,7 +14,9 @@ from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job, Selection
+from torchhound.mending import mend_store
 from torchhound.report.bisection import bisection_markdown
+from torchhound.store.copies import copy_key
 from torchhound.workspace import Workspace
 
 ID = "incident"
@@ -88,6 +90,13 @@ def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident
     assert len(samples.groupby(["experiment", "pair", "arm"])) == result.measurements
     assert cli(*shlex.split(culprit.reproduce)[1:]).returncode == 1
 
+    store, measured = workspace.store, workspace.store.keys("samples/")
+    store.replace(state.result_key(ID), b"{")
+    store.delete(copy_key(state.result_key(ID)))
+    mend_store(workspace, FIRST, FIRST, everything=False)
+    (again,) = state.read_result(store, ID).culprits
+    assert (again.commits, again.cases, store.keys("samples/")) == (culprit.commits, culprit.cases, measured)
+
 
 def test_with_no_repo_it_ends_between_two_wheels(history, incident):
     plant(history, {3: {INIT: toy.source(work=3)}})
@@ -139,15 +148,15 @@ def test_a_crash_is_named_with_its_error(history, incident):
     assert result.culprits[0].ratio is None
 
 
-def test_a_wrong_output(history, incident, suite):
+def test_a_wrong_output_beside_parts_that_cannot_be_compared(history, incident, suite):
     suite.write_text(
-        "import toy\n"
+        "import time, toy\n"
         "class Tensor:\n"
         "    shape, dtype = (1,), 'float64'\n"
         "    reshape = __getitem__ = lambda self, _: self\n"
         "    tolist = lambda self: [getattr(toy, 'ANSWER', 1.0)]\n"
         "def bench_work():\n"
-        "    return Tensor\n"
+        "    return lambda: (time.time_ns(), object(), Tensor())\n"
     )
     plant(history, {2: {INIT: toy.source() + "ANSWER = 3.0\n"}}, length=3)
     result = finish(incident([0, 3], [signal(metric="output", word="broken", ratio=None)]))
@@ -161,11 +170,11 @@ def test_a_commit_whose_case_fails_widens_the_range(history, incident):
 
 def test_a_gap_between_two_wheels_waits_for_compilations(history, incident, cli, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_RECIPE__COMMAND", "echo no compiler; false")
-    plant(history, {2: {"kernel.c": "", INIT: toy.source(work=3)}}, length=3)
-    workspace = incident([0, 3])
+    plant(history, {2: {"kernel.c": ""}}, length=3)
+    workspace = incident([0, 3], last={"code": toy.source(work=3)})
     rounds.measure(workspace, ID)
     (job,) = rounds.next_builds(workspace, ID)
-    assert job.endswith(history.commits[0])
+    assert job.endswith(history.commits[1])
     with pytest.raises(TorchhoundError, match="still waits"):
         rounds.measure(workspace, ID)
 
@@ -212,16 +221,6 @@ def test_a_flaky_crash(history, incident, tmp_path):
     (culprit,) = finish(incident([0, 2], [signal(word="broken", ratio=None)])).culprits
     assert culprit.commits == (history.commits[2],)
     assert 0.3 < culprit.cases[0].failure_rate < 0.7
-
-
-def test_native_code_that_fails_to_compile_twice_is_given_up(history, incident):
-    history.commit(projects.buildable())
-    history.commit({"generate.py": "raise SystemExit(1)"})
-    for _ in range(8):
-        history.commit()
-    history.commit({"generate.py": "", INIT: toy.source(work=3)})
-    result = finish(incident([1, -1]))
-    assert (blamed(result), result.compilations) == ([tuple(history.commits[2:])], 4)
 
 
 def test_a_change_that_only_the_published_wheel_has_is_the_environment(history, incident, monkeypatch):

@@ -1,6 +1,9 @@
+import datetime as dt
+import os
+import subprocess
+
 import pytest
 
-from tests import toy
 from torchhound.builds.commits import HistoryError
 from torchhound.errors import TorchhoundError
 
@@ -60,12 +63,54 @@ def test_a_remote_is_fetched_for_what_it_lacks(history, workspace):
     assert repo.resolve(newer) == repo.resolve("HEAD") == newer
 
 
-def test_a_checkout_has_the_commits_submodules(history, repo, tmp_path, monkeypatch):
-    for name, value in {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}.items():
-        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
-    inner = toy.History(tmp_path / "inner")
-    history.git("submodule", "--quiet", "add", str(inner.path), "third_party")
-    commit = history.commit()
-    repo.checkout(commit, tmp_path / "checkout")
-    assert (tmp_path / "checkout/third_party/toy/__init__.py").exists()
-    assert "third_party" in repo.changed_paths(history.commits[-2], commit)
+def test_a_deleted_branch_or_tag_does_not_block_one_below_its_name(history, workspace):
+    history.git("branch", "a")
+    history.git("tag", "b")
+    repo = workspace.repo(history.path.as_uri())
+    history.git("branch", "--move", "a", "a/new")
+    history.git("tag", "--delete", "b")
+    history.git("tag", "b/new")
+    assert repo.resolve("a/new") == repo.resolve("b/new") == history.commits[0]
+    with pytest.raises(HistoryError):
+        repo.resolve("a")
+
+
+def test_a_killed_fetch_does_not_block_the_next(history, workspace):
+    repo = workspace.repo(history.path.as_uri())
+    (lock := repo.path / "refs/heads/main.lock").touch()
+    os.utime(lock, (0, 0))
+    assert history.commit() == repo.resolve("main")
+
+
+def tomorrow():
+    return dt.datetime.now(dt.UTC) + dt.timedelta(days=1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [("branch", "--move", "trunk"), ("switch", "--create", "trunk"), ("reset", "--hard", "HEAD~")],
+    ids=["renamed", "another default branch", "pushed over"],
+)
+def test_a_cached_clone_follows_the_default_branch(history, workspace, change):
+    history.commit()
+    assert workspace.repo(history.path.as_uri()).last_before(tomorrow()) == history.commits[-1]
+    history.git(*change)
+    newest = history.commit({"new.txt": ""})
+    repo = workspace.repo(history.path.as_uri())
+    assert (repo.resolve("HEAD~"), repo.last_before(tomorrow())) == (
+        history.git("rev-parse", "HEAD~"),
+        newest,
+    )
+
+
+@pytest.mark.parametrize("detach", [False, True])
+def test_a_users_clone_is_read_as_far_as_it_was_fetched(history, workspace, tmp_path, caplog, detach):
+    subprocess.run(["git", "clone", "--quiet", history.path, tmp_path / "clone"], check=True)
+    repo = workspace.repo(str(tmp_path / "clone"))
+    if detach:
+        repo.git("checkout", "--quiet", "--detach")
+    newest = history.commit()
+    assert repo.last_before(tomorrow()) == history.commits[0]
+    assert "Run `git fetch`" in caplog.text
+    repo.git("fetch", "--quiet")
+    assert repo.last_before(tomorrow()) == newest

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 from tests import servers, toy
 from torchhound.builds import cache
-from torchhound.builds.requirements import fingerprint, portable
+from torchhound.builds.requirements import fingerprint, local_path, portable
 from torchhound.builds.resolve import resolve
 from torchhound.demo.index_server import write_page
 from torchhound.errors import TorchhoundError
@@ -67,8 +68,9 @@ def test_builds_of_one_version_get_their_own_environments_once(workspace):
 
 def test_environments_share_files_by_hard_links(workspace, tmp_path):
     build, helper = build_of(workspace), str(toy.make_wheel(tmp_path, name="helper"))
+    sha256 = hashlib.sha256(Path(helper).read_bytes()).hexdigest()
     with workspace.environments.open(build) as one, workspace.environments.open(build, [helper]) as two:
-        assert two.packages == {"helper": "1.0", "toy": "1.0"}
+        assert two.packages == {"helper": f"1.0 (sha256 {sha256[:12]})", "toy": "1.0"}
         assert one.python != two.python
         assert Path(ask(one, "toy", "__file__")).samefile(ask(two, "toy", "__file__"))
 
@@ -107,11 +109,11 @@ def test_a_local_project_beside_the_build_is_installed_again_only_when_it_change
     )
     for value in ("1", "22"):
         (project / "helper.py").write_text(f"VALUE = {value}")
-        before = fingerprint("./project")
+        before = fingerprint(project)
         for requirement in (portable("./project"), f"helper @ {project.as_uri()}"):
             with workspace.environments.open(build, [requirement]) as environment:
                 assert ask(environment, "helper", "VALUE") == value
-        assert fingerprint("./project") == before
+        assert fingerprint(project) == before
 
 
 def test_only_paths_are_made_absolute(tmp_path):
@@ -122,7 +124,7 @@ def test_only_paths_are_made_absolute(tmp_path):
         "a @ git+ssh://git@host.invalid/a",
         "https://host.invalid/a.whl",
     ):
-        assert (portable(unchanged), fingerprint(unchanged)) == (unchanged, [])
+        assert (portable(unchanged), local_path(unchanged)) == (unchanged, None)
     assert portable(".[fast]") == f"{tmp_path}[fast]"
     assert portable("a @ libs/a") == f"a @ {tmp_path}/libs/a"
 

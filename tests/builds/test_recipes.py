@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests import projects, toy
-from torchhound.builds.recipes import PYTORCH, BuildFailedError, package_of
+from torchhound.builds.recipes import BuildFailedError, package_of
 from torchhound.errors import TorchhoundError
 from torchhound.settings import Recipe, Settings
 from torchhound.workspace import Workspace
@@ -40,9 +40,18 @@ def test_a_failure_names_its_cause_and_its_log(history, tmp_path, command, cause
     assert str(log) in str(failure.value)
 
 
-def test_a_full_disk_is_not_the_commits_fault(history):
+@pytest.mark.parametrize(
+    "says",
+    [
+        "echo 'No space left on device'",
+        "echo 'fatal: unable to access: The requested URL returned error: 503'",
+        "printf 'FAILED: a.o\\nc++ a.cpp\\nc++: fatal error: Killed signal terminated program'; seq 5000",
+    ],
+    ids=["full disk", "outage", "out of memory"],
+)
+def test_a_fault_of_the_machine_is_not_the_commits(history, says):
     with pytest.raises(TorchhoundError, match="cannot be built now") as failure:
-        build(history, history.commits[0], command="echo 'No space left on device'; false")
+        build(history, history.commits[0], command=f"{says}; false")
     assert not isinstance(failure.value, BuildFailedError)
 
 
@@ -70,15 +79,6 @@ def test_a_library_is_built_as_of_the_commits_time_and_against_its_wheel(history
     with workspace.environments.open(built, ["Sidekick==9"]) as environment:
         script = "import sidekick; print(sidekick.DAY, sidekick.MARK)"
         assert subprocess.check_output([environment.python, "-c", script], text=True) == "2 7\n"
-
-
-def test_pytorchs_recipe_is_chosen_by_its_files_and_runs(history, compilations):
-    files = projects.buildable()
-    files["pyproject.toml"] += "[dependency-groups]\ndev = []\n"
-    files["generate.py"] = "assert os.environ['BUILD_TEST'] == '0'"
-    build(history, history.commit(files | {"aten/src/ATen/native/native_functions.yaml": ""}))
-    assert compilations() == ["toy"]
-    assert set(PYTORCH.libraries) == {"torchvision", "torchaudio"}
 
 
 @pytest.mark.parametrize(

@@ -190,8 +190,9 @@ def test_no_password_is_shown_or_stored(pip, index, suite, monkeypatch, caplog):
         workspace, wheel = Workspace(), f"{url}/cpu/toy-2.0-py3-none-any.whl"
         assert installed("nightly:2026-12-24")["helper"] == "7.0"
         plan_comparison(workspace, "run", "toy==1.0", f"{wheel}?token=hunter2", suite=str(suite))
+        beside = [f"other @ git+{url}/repo@main"]
         with pytest.raises(TorchhoundError, match="would be stored with its password") as refusal:
-            plan_comparison(workspace, "run", wheel, wheel, suite=str(suite), requirements=[f"toy @ {wheel}"])
+            plan_comparison(workspace, "run", wheel, wheel, suite=str(suite), requirements=beside)
         messages = [str(refusal.value)]
         bad = (
             "nightly:2026-12-25",

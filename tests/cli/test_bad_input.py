@@ -73,3 +73,10 @@ def test_a_bad_file_gets_one_message_that_names_it(tmp_path, monkeypatch, kind, 
 
     assert path.name in message
     assert ("limit" in message) == (way in ("enormous", "many lines", "many rows"))
+
+
+def test_a_usage_error_repeats_no_password_or_escape(cli):
+    refused = cli("ab", "a", "b", "https://user:hunter2pass@host/\x1b[2J")
+    assert (refused.returncode, "unexpected extra argument" in refused.stderr) == (2, True)
+    assert "hunter2pass" not in refused.stderr
+    assert "\x1b" not in refused.stderr

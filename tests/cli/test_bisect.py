@@ -55,7 +55,7 @@ def test_a_command_names_the_commit_and_leaves_a_dirty_checkout_alone(history, b
 
     assert (done.returncode, done.result["outcome"], done.blamed) == (1, "found", [[history.commits[21]]])
     (culprit,) = done.result["culprits"]
-    assert culprit["ratio"] == pytest.approx(3)
+    assert (culprit["ratio"], "inside" in culprit) == (pytest.approx(3), False)
     assert done.result["builds"] <= 9
     assert f"[{'#' * 31}] 31 commits" in done.stderr
     assert f"[{'.' * 19}#{'.' * 11}] 1 commit" in done.stderr
@@ -202,6 +202,43 @@ def test_python_commits_are_laid_over_a_base_and_nothing_is_compiled(history, bi
     assert f"--base {wheel}" in done.result["culprits"][0]["reproduce"]
 
 
+def test_a_slowdown_beside_a_crash_is_searched_too(history, bisect, suite, tmp_path):
+    slow = toy.source().replace("spin(0.0005)", "spin(0.005)")
+    for code in (toy.source() + "\n", slow, slow.replace("def work():", "def work(missing):")):
+        history.commit({INIT: code})
+    done = bisect("--suite", suite, "--base", toy.make_wheel(tmp_path, commit=history.commits[0]))
+    assert done.blamed == [[history.commits[3]], [history.commits[2]]]
+
+
+def test_a_commands_value_is_searched_up_to_its_failure(history, bisect):
+    scripts(history, {1: "echo 10", 3: "echo 30", 7: "exit 1"})
+    assert bisect(*RUN).blamed == [[history.commits[7]], [history.commits[3]]]
+
+
+@pytest.mark.parametrize("is_in_branch", [True, False], ids=["a merged commit", "the merge itself"])
+def test_a_merge_is_searched_inside(history, bisect, is_in_branch):
+    def merge(branch, *options):
+        history.git("merge", "--quiet", "--no-ff", "--no-edit", *options, branch)
+
+    scripts(history, {1: "echo 10"}, length=2)
+    history.git("switch", "--quiet", "--create", "inner")
+    history.commit({"a": ""})
+    guilty = history.commit({"run.sh": "echo 30"} if is_in_branch else {"b": ""})
+    history.commit({"c": ""})
+    history.git("switch", "--quiet", "--create", "outer", "main")
+    history.commit({"d": ""})
+    merge("inner")
+    history.git("switch", "--quiet", "main")
+    history.commit({"e": ""})
+    merge("outer", "--no-commit")
+    merged = history.commit({"f": ""} if is_in_branch else {"run.sh": "echo 30"})
+    history.commit()
+
+    (culprit,) = bisect(*RUN).result["culprits"]
+
+    assert (culprit["commits"], culprit["inside"]) == ([merged], [guilty] if is_in_branch else [])
+
+
 def test_progress_counts_ranges_that_are_too_many_to_name(history, bisect):
     scripts(history, {1: "echo 10", 5: "echo 30", 10: "echo 90", 15: "echo 270"}, length=18)
     done = bisect(*RUN)
@@ -243,6 +280,44 @@ def test_torchbenchs_flags_bisect_between_the_main_commits_of_two_nightlies(cli,
     assert json.loads(cli("export", "--format", "bisection", "--store", "work/store").stdout)["result"] == [
         step
     ]
+
+
+def test_ends_on_the_nightly_branch_stand_for_their_commits_on_main(history, bisect):
+    scripts(history, {1: "echo 10", 5: "echo 30"})
+    ends = []
+    for day, commit in ((23, history.commits[1]), (24, history.commits[8])):
+        parents = ("-p", ends[-1]) if ends else ()
+        subject = f"2026-12-{day} nightly release ({commit})"
+        ends.append(history.git("commit-tree", f"{commit}^{{tree}}", *parents, "-m", subject))
+    history.git("branch", "nightly", ends[1])
+
+    assert bisect(*RUN, good=ends[0][:12], bad="nightly").blamed == [[history.commits[5]]]
+
+
+EDITED_SUITE = """
+import pathlib, toy
+from helpers import chosen
+
+def bench_work():
+    here = pathlib.Path(__file__).parent
+    if hasattr(toy, "MIDDLE"):  # only a commit in the middle has this
+        (here / "helpers.py").write_text("import toy\\ndef chosen(): return toy.rest")
+        pathlib.Path(__file__).write_text("This is no longer Python.")
+    return chosen()
+"""
+
+
+def test_editing_the_suite_and_its_helper_changes_no_running_bisection(history, bisect, suite):
+    suite.write_text(EDITED_SUITE)
+    suite.with_name("helpers.py").write_text("import toy\ndef chosen(): return toy.work")
+    for work, middle in ((1, True), (1, True), (10, True), (10, False)):
+        history.commit({INIT: f"{toy.source(work)}# {len(history.commits)}\n" + "MIDDLE = 1" * middle})
+    wheel = toy.make_wheel(suite.parent, commit=history.commits[0])
+
+    done = bisect("--suite", suite, "--base", wheel, good=0)
+
+    assert suite.read_text() == "This is no longer Python."
+    assert done.blamed == [[history.commits[3]]]
 
 
 def test_a_config_chooses_the_cases(history, cli, suite, tmp_path):

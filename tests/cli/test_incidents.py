@@ -8,7 +8,7 @@ from tests.nights.simulated import date
 from torchhound.bisection.state import cancel
 from torchhound.cli.incidents import incidents
 from torchhound.errors import TorchhoundError
-from torchhound.store.incidents import read_incidents
+from torchhound.incidents.records import read_incidents
 from torchhound.store.verdicts import write_verdicts
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests import in_process, toy
 from tests.nights.simulated import Nights, date
-from torchhound.nights import decisions
+from torchhound.incidents import decisions
 from torchhound.report.score import scores_json, scores_markdown
 from torchhound.scores import anchor_score
 

@@ -1,6 +1,6 @@
 """Airflow on PostgreSQL, with only the rights of docker/, beside a real cluster and a real S3 server.
 
-tests/cluster/run.sh provides the cluster. docs/deployment.md says how to use one of your own.
+tests/cluster/run.sh provides the cluster. docs/architecture.md says how to use one of your own.
 """
 
 import email

@@ -43,7 +43,7 @@ def test_compose_has_no_default_secret(missing):
 
 
 def test_the_deployment_pages_settings_give_a_gpu_pod():
-    page = (DOCKER.parent / "docs" / "deployment.md").read_text()
+    page = (DOCKER.parent / "docs" / "guides" / "deploy.md").read_text()
     examples = map(textwrap.dedent, re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
     settings = load_settings(values=tomllib.loads("\n".join(examples)))
 
@@ -51,3 +51,8 @@ def test_the_deployment_pages_settings_give_a_gpu_pod():
 
     assert pod["spec"]["containers"][0]["resources"]["limits"][GPU] == "1"
     assert settings.notices.notifiers
+
+
+def test_no_image_holds_a_second_cudnn():
+    lines = (DOCKER / "Dockerfile").read_text().lower().splitlines()
+    assert [line for line in lines if "cudnn" in line and not line.startswith("#")] == []

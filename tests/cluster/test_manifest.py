@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from torchhound.builds.pod_recipes import recipe_in_pod
 from torchhound.cluster.causes import cause_of
 from torchhound.cluster.manifest import GPU, pod_manifest
 from torchhound.cluster.pools import pools
@@ -51,6 +52,75 @@ def test_the_pod_gets_the_settings_as_written_but_for_passwords(settings):
     assert in_pod.recipe == settings().recipe
     assert in_pod.repo == "https://example.invalid/pytorch"
     assert in_pod.target_for("cuda").device == "cuda"
+
+
+SECRET_RECIPE = """
+recipe.variables.USE_CUDA = "0"
+recipe.variables.LICENSE_KEY = "hunter2-key"
+recipe.variables.MIRROR = "https://me:hunter2@example.invalid"
+recipe.libraries.vision = "https://me:hunter2@example.invalid/vision"
+kubernetes.pull_requests.store = "s3://pulls"
+"""
+
+
+def recipe_of(pod):
+    arguments = container(pod)["args"]
+    return recipe_in_pod(load_settings(values=json.loads(arguments[3].replace("$$", "$"))).recipe)
+
+
+def test_a_trusted_pod_takes_the_recipes_secrets_from_its_secret(settings, monkeypatch):
+    ours = settings(SECRET_RECIPE)
+    pod = pod_manifest(ours, order(None))
+    assert "hunter2" not in json.dumps(pod)
+    with pytest.raises(TorchhoundError, match="Add LICENSE_KEY, MIRROR to the Secret"):
+        recipe_of(pod)
+
+    for name in ("LICENSE_KEY", "MIRROR"):
+        monkeypatch.setenv(name, ours.recipe.variables[name])
+    monkeypatch.setenv("TORCHHOUND_RECIPE__LIBRARIES", json.dumps(ours.recipe.libraries))
+
+    assert recipe_of(pod) == ours.recipe
+
+
+def test_a_pull_request_builds_without_the_recipes_secrets(settings, caplog):
+    recipe = recipe_of(pod_manifest(settings(SECRET_RECIPE), order(None, pull_request=7)))
+    assert recipe.variables == {"USE_CUDA": "0"}
+    assert "without the recipe's secrets: LICENSE_KEY, MIRROR" in caplog.text
+    assert recipe.libraries == {"vision": "https://example.invalid/vision"}
+
+
+@pytest.mark.parametrize("pull_request", [None, 7])
+def test_only_well_known_build_settings_go_into_a_spec(settings, monkeypatch, pull_request):
+    public = {"TORCH_CUDA_ARCH_LIST": "8.0;9.0", "CXXFLAGS": "-O2 -g", "LEVEL": "3", "FAST": "on"}
+    secret = dict.fromkeys(["BUILD_KEY", "API_KEY_VALUE", "ARTIFACTORY_PW", "LICENSE"], "Zq8xLeakMe71")
+    secret |= {"LICENSE_KEY": "supersecret", "PIN_TOKEN": "8273645519", "CMAKE_ARGS": "-DPASSWORD=hunter2"}
+    unknown = {"FLAVOR": "vanilla"}
+    lines = [f'recipe.variables.{name} = "{value}"' for name, value in (public | secret | unknown).items()]
+    ours = settings("\n".join([*lines, 'kubernetes.pull_requests.store = "s3://pulls"']))
+
+    pod = pod_manifest(ours, order(None, pull_request=pull_request))
+
+    assert not [value for value in (secret | unknown).values() if value in json.dumps(pod)]
+    with pytest.raises(TorchhoundError, match="FLAVOR to the Secret"):
+        recipe_of(pod)
+    for name, value in (secret | unknown).items():
+        monkeypatch.setenv(name, value)
+    assert recipe_of(pod).variables == public | unknown | ({} if pull_request else secret)
+
+
+def test_a_command_or_a_templates_variable_with_a_secret_stays_out_of_the_spec(
+    settings, tmp_path, monkeypatch, caplog
+):
+    template = "spec: {containers: [{name: base, env: [{name: DB_PASSWORD, value: hunter2}]}]}"
+    (tmp_path / "pod.yaml").write_text(template)
+    with monkeypatch.context() as airflow:
+        airflow.setenv("TORCHHOUND_RECIPE__COMMAND", "make --password hunter2")
+        pod = pod_manifest(settings('kubernetes.template = "pod.yaml"'), order(None))
+
+    assert "hunter2" not in json.dumps(pod)
+    assert "Move DB_PASSWORD to the pods' Secret" in caplog.text
+    with pytest.raises(TorchhoundError, match="TORCHHOUND_RECIPE__COMMAND"):
+        recipe_of(pod)
 
 
 def test_a_template_adds_and_overrides_and_each_of_its_terms_avoids_the_nodes(settings, tmp_path):

@@ -224,6 +224,23 @@ def test_a_pull_request_runs_apart_and_its_memory_hog_is_broken(site):
     assert all("emptyDir" in volume for pod in pods for volume in pod["volumes"])
 
 
+def test_a_pull_requests_head_that_is_named_as_a_git_build_runs_apart_too(site):
+    base = site.history.commit(projects.buildable() | {INIT: toy.source()})
+    site.history.git("update-ref", "refs/pull/8/head", site.history.commit())
+    site.history.git("reset", "--quiet", "--hard", base)
+    (site.folder / "suite.py").write_text(toy.SUITE)
+    trusted, before = site.workspace.store.keys(""), len(site.cluster.seen)
+    repo = f"git:{site.workspace.settings.repo}"
+
+    (run,) = site.run(COMPARE, control=f"{repo}@{base}", treatment=f"{repo}@refs/pull/8/head", keyword="rest")
+
+    assert run.state == "success", site.server.api.failure(run)
+    assert "is on no branch or tag" in site.log(run, "plan")
+    assert site.workspace.store.keys("") == trusted
+    pods = [pod for pod in site.cluster.seen[before:] if pod["metadata"]["labels"]["dag_id"] == COMPARE]
+    assert {pod["spec"]["serviceAccountName"] for pod in pods} == {"torchhound-pull-request"}
+
+
 @pytest.mark.parametrize(
     ("user", "action", "bucket", "key"),
     [
@@ -231,6 +248,7 @@ def test_a_pull_request_runs_apart_and_its_memory_hog_is_broken(site):
         ("pull-request", "put_object", "nights", "perf/wheels/anything"),
         ("job", "put_object", "nights", "perf/incidents/anything"),
         ("job", "delete_object", "nights", "perf/wheels/anything"),
+        ("job", "delete_object", "nights", "perf/bisections/anything/result.json"),
         ("job", "get_object", "pulls", "anything"),
         ("airflow", "delete_object", "nights", "perf/samples/anything"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests import toy
 from torchhound.embedded.server import Server
 from torchhound.embedded.watch import Watch
-from torchhound.store.incidents import read_incidents
+from torchhound.incidents.records import read_incidents
 from torchhound.workspace import Workspace
 
 

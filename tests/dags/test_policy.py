@@ -77,7 +77,9 @@ def test_in_pods_each_target_measures_in_its_own_pool(tmp_path):
         *((task, "device_h100") for task in ("h100.measure", "h100.second_look", "measure_h100")),
         *((task, "builds") for task in ("build", "prepare")),
     }
-    assert "h100.second_look" in bag.dags[names.NIGHTLY].get_task("h100.judge").upstream_task_ids
+    assert "h100.second_look" in bag.dags[names.NIGHTLY].get_task("h100.judge").get_flat_relative_ids(
+        upstream=True
+    )
 
 
 def test_a_pod_is_waited_for_from_inside_the_cluster_and_not_for_ever(monkeypatch):

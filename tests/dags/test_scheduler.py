@@ -1,5 +1,6 @@
 """The DAGs under a real scheduler. The tests share it, so each publishes nights in a month of its own."""
 
+import datetime as dt
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,8 @@ from torchhound.bisection.state import read_result
 from torchhound.demo.index_server import serve
 from torchhound.embedded.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.embedded.server import running
+from torchhound.pages.runs import read_runs
+from torchhound.pages.snapshot import Snapshot
 from torchhound.workspace import Workspace
 
 pytestmark = pytest.mark.scheduler
@@ -38,6 +41,7 @@ def site(tmp_path_factory):
         monkeypatch.setenv("TORCHHOUND_SUITE", str(folder / "suite.py"))
         monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
         monkeypatch.setenv("TORCHHOUND_TARGETS", '{"cpu": {"shards": 2}}')
+        monkeypatch.setenv("TORCHHOUND_RETRIES", "0")
         workspace = Workspace()
         with running(workspace.settings, scheduled=False) as server:
             yield Site(folder, server, toy.Index(folder / "index", url), history, workspace)
@@ -76,6 +80,39 @@ def test_a_slowdown_is_bisected_once_however_often_the_night_is_cleared(site):
     assert site.settle() == every_run
     assert site.task(runs[0], "cpu.measure")["try_number"] == 2
     assert site.workspace.store.keys("") == stored
+
+
+def test_the_form_bisects_an_incident_that_a_backfill_recorded(site):
+    good = site.history.commit({"toy/__init__.py": toy.source()})
+    planted = site.history.commit({"toy/__init__.py": toy.source(work=5)})
+    site.run(NIGHTLY, night=site.publish(5, good, site.history.commit()), as_backfill=True)
+    (incident,) = site.incidents(month=5)
+
+    (run,) = site.run(BISECTION, bisection=incident.id[:6])
+
+    assert run.state == "success"
+    assert planted[:12] in site.log(run, "report")
+    (mistyped,) = site.run(BISECTION, bisection="0" * 16)
+    assert "No incidents have an id that starts with" in site.server.api.failure(mistyped)
+
+
+def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(site):
+    broken = site.history.commit({"toy/__init__.py": "raise ImportError('no library')"})
+    mended = site.history.commit({"toy/__init__.py": toy.source()})
+    site.publish(4, broken, broken, mended)
+
+    def night(day):
+        (run,) = site.run(NIGHTLY, night=f"2025-04-{day:02}", as_backfill=True)
+        date = dt.date(2025, 4, day)
+        return run, read_runs(Snapshot(site.workspace.store), "cpu", date, date)[date][0].status
+
+    run, status = night(2)
+    assert (run.state, status.state) == ("failed", "failed")
+    assert "no library" in status.summary
+
+    run, status = night(3)  # only the self-check has the broken wheel in both arms
+    assert (run.state, status.state) == ("success", "partial")
+    assert "The self-check did not finish" in site.log(run, "cpu.judge")
 
 
 def test_a_night_without_a_wheel_is_skipped_with_the_reason(site):

@@ -14,8 +14,8 @@ import pytest
 from tests import toy
 from torchhound.embedded.api import Api
 from torchhound.embedded.names import DEVICE_POOL, NIGHTLY
+from torchhound.incidents.records import read_incidents
 from torchhound.store import open_store
-from torchhound.store.incidents import read_incidents
 
 pytestmark = pytest.mark.scheduler
 

@@ -14,12 +14,11 @@ from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_result, scheduled
 from torchhound.cli.main import app
 from torchhound.errors import TorchhoundError
-from torchhound.measure.experiment import run_experiment
-from torchhound.nights import conclude
-from torchhound.nights.plan import NightRun, plan_night
-from torchhound.nights.summaries import refresh_summaries
+from torchhound.incidents.records import read_incidents
+from torchhound.nights.runs import NightRun
+from torchhound.nights.sequence import run_night
+from torchhound.store.copies import copied_keys
 from torchhound.store.imported import imported_history
-from torchhound.store.incidents import read_incidents
 from torchhound.store.verdicts import read_verdicts
 from torchhound.workspace import Workspace
 
@@ -44,12 +43,8 @@ class Night:
         self.culprit = history.commits[3]
 
     def do(self):
-        workspace = Workspace()
-        for job in plan_night(workspace, RUN).jobs:
-            run_experiment(job, workspace)
-        night = conclude.judge_night(workspace.store, RUN)
-        refresh_summaries(workspace.store, RUN.target, RUN.night)
-        conclude.raise_alerts(workspace, night, conclude.update_incidents(workspace.store, night))
+        if failure := run_night(Workspace(), RUN).failure:
+            raise TorchhoundError(failure)
 
     def check(self, store):
         (incident,) = read_incidents(store)
@@ -85,7 +80,9 @@ class Command:
         command("bisect", *ends, "--command", "sh run.sh", "--build-command", "sleep 600 & sleep 0.1")
 
     def check(self, store):
-        finished = [key.split("/")[1] for key in store.keys("bisections/") if key.endswith("/result.json")]
+        finished = [
+            key.split("/")[1] for key in copied_keys(store, "bisections/") if key.endswith("/result.json")
+        ]
         found = {each.commits for name in finished for each in read_result(store, name).culprits}
         assert found == {(self.culprit,)}
 

@@ -64,7 +64,7 @@ def test_changes_sees_imported_series_beside_the_nights_and_reads_their_export(c
         for day in range(24, 0, -1)
     ]
     cli("import", *files)
-    expected = {"changes": [{"series": "test_a latency", "index": "2026-01-13", "ratio": 2}]}
+    expected = {"changes": [{"series": "test_a.py::test_a latency", "index": "2026-01-13", "ratio": 2}]}
     assert json.loads(cli("changes", "--format", "json").stdout) == expected
     cli("export", "--output", "all.csv")
     assert json.loads(cli("changes", "all.csv", "--format", "json").stdout) == expected

@@ -111,7 +111,7 @@ def test_a_metrics_file_names_its_build_and_its_name_the_time():
         ("latency", {"unit": "us"}, ("latency", 2e-6, "s", False)),
         ("latency", {}, ("latency", 2, "", False)),
         ("compilation_latency", {}, ("compilation_latency", 2, "s", False)),
-        ("memory_bandwidth(GB/s)", {}, ("memory_bandwidth(GB/s)", 2, "", True)),
+        ("memory_bandwidth(GB/s)", {}, ("memory_bandwidth", 2, "GB/s", True)),
         ("token_per_sec", {}, ("token_per_sec", 2, "", True)),
         ("compression_ratio", {}, ("compression_ratio", 2, "", True)),
         ("compile_time_instruction_count", {}, ("compile_time_instruction_count", 2, "", False)),
@@ -156,7 +156,7 @@ def test_two_spellings_of_an_accent_are_one_case(compare):
 def test_pytest_benchmarks_of_one_name_are_told_apart_and_still_matched(compare):
     both = pytest_run("old.json", benchmark("test_x", 1), benchmark("test_x", 5, "test_b.py"))
     done = compare(both, pytest_run("new.json", benchmark("test_x", 10, "test_b.py")))
-    assert done.verdicts == [("test_x", "regressed"), ("test_a.py::test_x", "removed")]
+    assert done.verdicts == [("test_b.py::test_x", "regressed"), ("test_a.py::test_x", "removed")]
     assert done.rows[0]["ratio"] == 2
 
 

@@ -7,11 +7,12 @@ from torchhound.bisection.results import Cost, Culprit, Explained, Operator, Res
 from torchhound.bisection.state import Request, save_request, save_result
 from torchhound.builds.build import Build, Wheel
 from torchhound.builds.commits import Commit
-from torchhound.judge.incidents import Incident, Recovery, Row
+from torchhound.incidents.model import Incident, Recovery
+from torchhound.incidents.records import claim_announcement, record_recovery, record_signals
+from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.jobs import Job, Selection
 from torchhound.settings import Bisecting
-from torchhound.store.incidents import claim_announcement, record_recovery, record_signals
 
 CULPRIT = "c" * 40
 
@@ -47,7 +48,7 @@ def recover(store, one):
     record_recovery(store, one, Recovery(date(9), date(9)))
 
 
-def blame(store, one, text="Check the input"):
+def blame(store, one, text="Check the input", bisection=None):
     when = dt.datetime(2026, 3, 3, tzinfo=dt.UTC)
     culprit = Culprit(
         commits=(CULPRIT,),
@@ -59,4 +60,4 @@ def blame(store, one, text="Check the input"):
         details=(Commit(hash=CULPRIT, subject=text, author=text, date=when, pull_request=7, files=(text,)),),
         operators=(Operator(name="aten::isfinite", control=Cost(), treatment=Cost(seconds=0.2, count=1)),),
     )
-    save_result(store, one.id, Result(outcome="found", culprits=(culprit,)))
+    save_result(store, bisection or one.id, Result(outcome="found", culprits=(culprit,)))

@@ -1,3 +1,4 @@
+import datetime as dt
 import shutil
 import threading
 import time
@@ -10,16 +11,17 @@ from tests.github.made_up import CULPRIT, announce, blame, build, incident, reco
 from tests.github.rendering import HOSTILE, active, spans
 from tests.github.server import BOT, TOKEN, Answer, lose_the_answer, refusal
 from tests.nights.simulated import Nights, date
-from torchhound.bisection.state import read_request
+from torchhound.bisection.state import cancel, read_request, save_request
 from torchhound.errors import TorchhoundError
 from torchhound.github.issues import sync_issues
 from torchhound.github.leases import lease
+from torchhound.incidents import announcements
+from torchhound.incidents.decisions import accept
+from torchhound.incidents.model import Check, CheckedSignal
+from torchhound.incidents.records import record_bisection, record_check, record_signals
 from torchhound.measure.jobs import Completion, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import Case, CaseResult
-from torchhound.nights.decisions import accept
-from torchhound.store import announcements
-from torchhound.store.incidents import record_signals
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
 from torchhound.store.verdicts import write_verdicts
@@ -51,8 +53,9 @@ def test_nights_open_an_issue_and_close_it_on_recovery(github, index, monkeypatc
         sync()
         seen.append(states(github))
 
-    assert seen == [[], ["open"], ["open"], ["closed"]]
-    issue = github.issues[1]
+    assert seen == [["open"], ["open", "open"], ["open", "open"], ["open", "closed"]]
+    assert github.issues[1]["title"].startswith(f"Slowdown in nightly {date(1)}: old ")
+    issue = github.issues[2]
     assert issue["title"].startswith(f"Slowdown in nightly {date(3)}: hit 1.")
     assert issue["state_reason"] == "completed"
     assert f"recovered on {date(5)}" in issue["body"]
@@ -79,6 +82,36 @@ def test_an_issue_holds_the_builds_the_cases_and_then_the_culprit(github, store,
     assert "| `aten::isfinite` | none → 200 ms |" in issue["body"]
     assert [CULPRIT[:12] in comment["body"] for comment in github.comments.values()] == [True]
     assert not any(TOKEN.encode() in store.read(key) for key in store.keys(""))
+
+
+def test_an_issue_shows_a_later_bisection_and_a_checked_fix(github, store):
+    one = announce(store)
+    cancel(store, one.id, "It was too noisy.")
+    sync()
+    record_bisection(store, one, later := f"{one.id}-2")
+    save_request(store, later, read_request(store, one.id))
+    blame(store, one, bisection=later)
+    signal = CheckedSignal("hit", "latency", "partial", 0.5, row("hit").verdict, None, "@someone")
+    record_check(store, one, Check(build(date(3)), dt.datetime.now(dt.UTC), "partial", (signal,)))
+    sync()
+
+    body = github.issues[1]["body"]
+    assert (f"Culprit: `{CULPRIT[:12]}" in body, "too noisy" in body) == (True, False)
+    assert "fixes only part of the incident" in body
+    assert "| partial | `hit` | latency | 1.20× slower (1.18–1.22) |  | 50% |" in body
+    assert active(body) == []
+
+
+def test_damaged_records_open_no_second_issue(github, store, caplog):
+    one = announce(store)
+    sync()
+    blame(store, one)
+    keys = [*store.keys("github/"), *store.keys("announcements/"), *store.keys("bisections/")]
+    for key in keys:
+        store.replace(key, store.read(key)[:5])
+    sync()
+    assert (list(github.issues), github.issues[1]["state"]) == ([1], "open")
+    assert f"bisections/{one.id}/result.json" in caplog.text
 
 
 def test_an_issue_names_the_packages_that_differ(github, store):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, measure, rows_of, swapped, timed
+from torchhound.judge.metrics import Watch
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 
 OK = arm(host_memory=1e9)
@@ -99,15 +100,38 @@ def test_different_outputs_are_broken_beside_the_other_rows():
 
 def test_an_occasional_mismatch_is_measured_until_it_repeats():
     result = measure(cycle([SAME, SAME, SAME, DIFFERENT]))
-    assert (rows_of(result)["output"].verdict, len(result.pairs)) == ("broken", 12)
+    assert (rows_of(result)["output"].verdict, len(result.pairs)) == ("broken", 32)
 
 
 def test_a_lone_mismatch_is_reported_without_a_signal():
     assert rows_of(measure(chain([DIFFERENT], repeat(SAME))))["output"].verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("pairs", [[SAME], [DIFFERENT] * 4 + [replace(SOUND, output="unstable")]])
+@pytest.mark.parametrize("pairs", [[], [DIFFERENT] * 4 + [replace(SOUND, output="unstable")]])
 def test_equal_or_unstable_outputs_give_no_row(pairs):
-    result = measure(cycle(pairs))
+    result = measure(chain(pairs, repeat(SAME)))
     assert list(rows_of(result)) == ["latency"]
-    assert len(result.pairs) == POLICY.min_pairs
+    assert len(result.pairs) == len(pairs) + POLICY.min_pairs
+
+
+def watching(metric, pairs=0):
+    return replace(POLICY, watched=(Watch(CASE.name, metric, pairs),))
+
+
+def test_a_watched_case_gets_the_clean_pairs_that_its_incident_needs():
+    policy = watching("latency", 40)
+    row = rows_of(measure(repeat(SOUND), policy=policy), policy)["latency"]
+    assert (row.verdict, row.pairs, row.failures) == ("unchanged", 40, 0)
+
+
+def test_a_row_counts_the_treatments_failures():
+    assert rows_of(measure(chain([CRASHED], repeat(SOUND))))["latency"].failures == 1
+    assert rows_of(measure(repeat(CRASHED)))["latency"].failures == 4
+    assert rows_of(measure(repeat(DIFFERENT)))["output"].failures == 6
+
+
+def test_watched_outputs_are_unchanged_only_if_they_were_compared():
+    policy = watching("output")
+    assert rows_of(measure(repeat(SAME)), policy)["output"].verdict == "unchanged"
+    assert "output" not in rows_of(measure(repeat(SOUND)), policy)
+    assert "output" not in rows_of(measure(repeat(SAME)))

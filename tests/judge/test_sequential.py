@@ -62,7 +62,7 @@ def test_sign_evidence_averages_one_for_a_fair_coin(flips):
         ([999], 10, 1000),
         ([500, 500, 3], 10, 500),
         ([400] * 3, 10, 1000 / 3),
-        ([0] * 4, 1, 400),
+        ([0] * 4, 1, 100),
     ],
 )
 def test_discoveries_lower_the_bar_for_each_other(evidence, tests, threshold):

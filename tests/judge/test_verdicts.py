@@ -94,7 +94,7 @@ def test_a_raised_floor_is_applied_and_reported():
     assert (row.verdict, row.floor) == ("unchanged", 0.2)
 
 
-def test_cpu_time_and_page_faults_are_not_judged():
+def test_cpu_time_and_the_timed_turns_page_faults_are_not_judged():
     pair = Pair(arm(cpu_time=1, page_faults=1), arm(cpu_time=9, page_faults=9))
     assert list(rows_of(measure(repeat(pair)))) == ["latency"]
 
@@ -224,7 +224,7 @@ def test_the_interval_agrees_with_the_verdict(result):
 
 
 def arms_of(values):
-    names = st.sampled_from([name for name in METRICS if name != "throughput"])
+    names = st.sampled_from([name for name in METRICS if name != "throughput" and "growth" not in name])
     return st.builds(ArmResult, samples=st.dictionaries(names, st.lists(values, max_size=3).map(tuple)))
 
 

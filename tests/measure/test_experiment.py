@@ -39,7 +39,7 @@ def test_planted_changes_get_their_verdicts(plan):
         bench_batch.items = 10
         def bench_bigger():
             held = b"x" * (toy.NEW * 60 << 20)
-            return lambda: toy.rest() or held
+            return lambda: toy.rest() or type(held)
         """)
     )
     assert {key: row.verdict for key, row in rows.items() if row.verdict != "unchanged"} == {

@@ -10,6 +10,7 @@ import psutil
 import pynvml
 import pytest
 
+from torchhound.comparison import judge_comparison
 from torchhound.errors import TorchhoundError
 from torchhound.measure import pairs
 from torchhound.measure.experiment import open_bench, run_experiment
@@ -21,7 +22,7 @@ FRAMEWORK = """
 from pathlib import Path
 from types import SimpleNamespace as Space
 
-queued, retries = [], 0
+queued, retries, allocated = [], 0, 0
 def synchronize():
     while queued:
         time.sleep(queued.pop())
@@ -31,6 +32,7 @@ cuda = Space(
     set_device=lambda index: Path(f"context-{os.getpid()}").write_text(str((500 + 200 * NEW) << 20)),
     synchronize=synchronize,
     max_memory_allocated=lambda: 100 << 20,
+    memory_allocated=lambda: allocated,
     memory_stats=lambda: {"num_alloc_retries": retries},
 )
 backends = Space(
@@ -103,15 +105,32 @@ def test_the_state_of_the_device_is_stored_with_each_pair(on_gpu, workspace):
         "gpu_memory_clock": 3e9,
         "gpu_temperature": 60,
         "gpu_clock_reasons": IDLE,
-        "tf32_matmul": 0,
         "tf32_cudnn": 1,
-        "cudnn_benchmark": 0,
         "cudnn_deterministic": 1,
         "gpu_neighbours": 0,
         "device_memory": 100 * MIB,
     }
     for _, process in samples.groupby(["pair", "arm"]):
         assert set(zip(process.metric, process.value, strict=True)) >= set(expected.items())
+
+
+def test_a_builds_own_flags_are_left_alone_and_reported_and_a_leak_on_the_device_is_found(on_gpu, workspace):
+    job = on_gpu("""
+        def bench_case(torch):
+            def call():
+                torch.allocated += 2048 * toy.NEW
+                toy.spin(0.0015 if torch.backends.cuda.matmul.allow_tf32 else 0.0005)
+            return call
+    """)
+    run_experiment(job, workspace)
+
+    comparison = judge_comparison(workspace.store, job)
+    rows = {row.metric: row for row in comparison.signals}
+    assert rows.keys() >= {"latency", "device_memory_growth"}
+    assert rows["device_memory_growth"].treatment == 2048
+    assert comparison.warnings == (
+        "case: tf32_matmul is on and cudnn_benchmark is on with the treatment, unlike with the control.",
+    )
 
 
 @pytest.mark.parametrize("pid_offset", [0, 1 << 30], ids=["on the host", "in a container"])

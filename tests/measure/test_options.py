@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.measure.test_arm import THREAD
 from tests.measure.test_pairs import TENSOR
 from torchhound.comparison import judge_comparison
 from torchhound.measure.experiment import open_bench, run_experiment
@@ -48,7 +49,7 @@ def test_each_planted_fault_raises_its_own_signal_and_no_other(plan, workspace):
             held, waits = b"x" * ballast, [seconds]
             def call():
                 time.sleep(waits.pop() if waits else 0.001 * work)
-                return Tensor([value]), len(held)
+                return Tensor([value]), type(held)
             return call
         for name, planted in {
             "quiet": {}, "slower": {"work": 4}, "bigger": {"ballast": 60 << 20},
@@ -66,6 +67,7 @@ def test_each_planted_fault_raises_its_own_signal_and_no_other(plan, workspace):
     assert {(row.case, row.metric) for row in judge_comparison(workspace.store, job).signals} == {
         ("slower", "latency"),
         ("bigger", "host_memory"),
+        ("compiles", "first_call"),
         ("compiles[cold]", "latency"),
         ("wrong", "output"),
     }
@@ -118,21 +120,40 @@ def test_filling_the_compile_cache_is_not_charged_to_the_new_build(one_pair):
 
 
 @linux
-def test_a_case_gets_its_cores_and_its_helpers_stand_still_in_the_other_arms_turn(one_pair):
+def test_a_case_gets_its_cores(one_pair):
     pair = one_pair(f"""
-        import subprocess
-        from pathlib import Path
-        def is_stopped(pid):
-            return Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[0] == "T"
         def bench_case():
             assert len(os.sched_getaffinity(0)) == {min(2, len(os.sched_getaffinity(0)))}
-            own, other = (Path(f"helper-{{new}}") for new in (toy.NEW, not toy.NEW))
-            own.write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+            return toy.rest
+        bench_case.cores = 2
+    """)["case"]
+
+    assert (pair.control.detail, pair.treatment.detail) == ("", "")
+
+
+@linux
+@pytest.mark.parametrize("on_import", ["", THREAD], ids=["forking", "threaded"])
+def test_all_of_an_arms_processes_stand_still_in_the_other_arms_turn(one_pair, on_import):
+    pair = one_pair(f"""
+        import contextlib, subprocess
+        from pathlib import Path
+        {on_import}
+        def start(**options):
+            return subprocess.Popen(["sleep", "600"], **options).pid
+        def stopped(new):
+            with contextlib.suppress(OSError):
+                pids = Path(f"processes-{{new}}").read_text().split()
+                stats = (Path("/proc", pid, "stat").read_text() for pid in pids)
+                return {{") T " in stat for stat in stats if ") Z " not in stat}}
+        imported = start()
+        def bench_case():
+            pids = os.getpid(), imported, start(), start(start_new_session=True)
+            Path(f"processes-{{toy.NEW}}").write_text(" ".join(map(str, pids)))
             def call():
-                while is_stopped(own.read_text()) or (other.exists() and not is_stopped(other.read_text())):
+                while True in stopped(toy.NEW) or False in (stopped(not toy.NEW) or ()):
                     time.sleep(0.001)
             return call
-        bench_case.cores, bench_case.timeout = 2, 20
+        bench_case.timeout = 20
     """)["case"]
 
     assert (pair.control.detail, pair.treatment.detail) == ("", "")
@@ -149,7 +170,9 @@ def test_arms_that_do_not_fit_together_alternate_and_are_still_judged(plan, work
     ]
     (result,) = judge_experiments(workspace.store, [job]).results
     assert {pair.control.samples["alone"] for pair in result.pairs} == {(1,)}
-    assert len(list(Path().glob("started-*"))) == 2 * (len(result.pairs) + 1)
+    assert len(list(Path().glob("started-*"))) == 2 * (
+        len(result.pairs) + 2
+    )  # one dropped, one for page faults
 
 
 def test_a_build_that_does_not_fit_even_alone_is_broken(plan, workspace):

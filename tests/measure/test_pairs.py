@@ -59,6 +59,9 @@ def test_both_arms_of_a_pair_get_the_same_conditions_in_fresh_processes(plan, mo
     assert len(first["cores"]) == 1
     assert first["variables"]["OMP_NUM_THREADS"] == "1"
     assert first["variables"]["MALLOC_MMAP_THRESHOLD_"] == "33554432"
+    for cache in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"):
+        assert first["variables"][cache] != second["variables"][cache]
+    assert first["variables"]["HF_HOME"] == second["variables"]["HF_HOME"]
     assert not {"torchhound", "numpy"} & set(first["modules"])
 
 
@@ -179,11 +182,11 @@ def test_outputs_are_compared(plan):
     assert outputs == {
         "seeded": ("same", ""),
         "rounded": ("same", ""),
-        "wrong": ("different", "tensor 1: 1 of 2 values differ; 2 became 3"),
-        "off_by_one": ("different", "tensor 0: 1 of 1 values differ; 10000 became 10001"),
-        "retyped": ("different", "tensor 0: float32[1] became float16[1]"),
-        "lost": ("different", "1 tensors became 0"),
-        "plain": (None, ""),
+        "wrong": ("different", 'output["a"][1][1]: 2 became 3 (1 of 2 values differ)'),
+        "off_by_one": ("different", "output[0]: 10000 became 10001"),
+        "retyped": ("different", "output: float32[1] became float16[1]"),
+        "lost": ("different", "output: float32[1] became None"),
+        "plain": ("different", "output: False became True"),
         "opted_out": (None, ""),
     }
 

@@ -3,17 +3,21 @@
 import datetime as dt
 import math
 import random
+from contextlib import nullcontext
+from unittest import mock
 
+from torchhound.errors import TorchhoundError
+from torchhound.incidents.records import read_incidents
 from torchhound.judge.verdicts import in_doubt
-from torchhound.measure.jobs import Completion
+from torchhound.measure.jobs import Completion, completion_key
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
-from torchhound.nights import conclude
-from torchhound.nights.plan import NightRun, plan_night
-from torchhound.nights.summaries import refresh_summaries
+from torchhound.nights import sequence
+from torchhound.nights.plan import plan_night
+from torchhound.nights.runs import NightRun
 from torchhound.store.experiments import complete_experiment
-from torchhound.store.incidents import read_incidents
 from torchhound.store.samples import Conditions, write_result
+from torchhound.store.uninstallable import note_uninstallable
 
 START = dt.date(2026, 3, 2)  # a Monday, so the anchor is measured on nights 6, 13, 20 and 27
 
@@ -26,6 +30,10 @@ def number(day):
     return (day - START).days
 
 
+def night_of(build):
+    return number(dt.date.fromisoformat(build.name.removeprefix("nightly:")))
+
+
 def step(first, end=1000, to=1.2):
     return lambda night: to if first <= night < end else 1
 
@@ -35,7 +43,7 @@ def spans(incidents):
 
 
 class Nights:
-    """`cases` maps a name to its seconds on each night's build, which are None where it crashes."""
+    """`cases` maps a name to its seconds on each night's build: None for a crash, or an error's text."""
 
     def __init__(self, workspace, index, cases, noise=None, seed=0):
         self.workspace = workspace
@@ -52,66 +60,89 @@ class Nights:
         self.quirks = {}
         """The same, by node and case. A job runs on the node `one` unless it must avoid it."""
         self.second_looks = []
+        self.failing_jobs = set()
+        """By role and shard."""
+        self.outputs = {}
+        """What a case returns on each night's build. None cannot be compared."""
+        self.wheels = {}
+        self.keeps_summaries = True
         self._index = index
         self._published = -1
         self._random = random.Random(seed)
 
-    def plan(self, night, run="scheduled", backfill=False):
+    def publish(self, night):
         while self._published < night:
             self._published += 1
-            self._index.publish(date(self._published), code=f"NIGHT = {self._published}")
-        night_run = NightRun("cpu", date(night), f"{run}-{night}")
-        return night_run, plan_night(self.workspace, night_run, backfill)
+            self.wheels[self._published] = self._index.publish(
+                date(self._published), code=f"NIGHT = {self._published}"
+            )
+
+    def night_run(self, night, run="scheduled", backfill=False):
+        self.publish(night)
+        return NightRun("cpu", date(night), f"{run}-{night}", backfill)
+
+    def plan(self, night, **how):
+        night_run = self.night_run(night, **how)
+        return night_run, plan_night(self.workspace, night_run)
 
     def run(self, *nights, **how):
-        store = self.workspace.store
+        """Returns the last night. Only that one writes the pages' summaries, which takes a while."""
         for night in nights:
-            night_run, plan = self.plan(night, **how)
-            possible = [job for job in plan.jobs if self._installs(job)]
-            for job in possible:
-                self.measure(job)
-            if possible != plan.jobs:
-                judged = None
-                continue
-            for job in conclude.second_look(self.workspace, night_run):
-                self.second_looks.append(job)
-                self.measure(job)
-            judged = conclude.judge_night(store, night_run)
-            if judged.is_sound:
-                touched = conclude.update_incidents(store, judged)
-                self.announced += (
-                    [] if how.get("backfill") else conclude.raise_alerts(self.workspace, judged, touched)
+            skipping = mock.patch.object(sequence, "refresh_summaries")
+            with nullcontext() if night == nights[-1] and self.keeps_summaries else skipping:
+                self.conclusion = sequence.run_night(
+                    self.workspace, self.night_run(night, **how), self.measure
                 )
-        refresh_summaries(store, "cpu", date(night))
-        return judged
+            self.announced += self.conclusion.announced
+            sequence.mark_reported(self.workspace.store, self.conclusion)
+        return self.conclusion.night
 
     def incidents(self):
         return read_incidents(self.workspace.store)
 
-    def _installs(self, job):
-        return not {job.control.name, job.treatment.name} & {f"nightly:{date(n)}" for n in self.uninstallable}
-
-    def measure(self, job):
+    def measure(self, job, workspace=None):
+        if self.workspace.store.exists(completion_key(job)):
+            return
+        for build in (job.control, job.treatment):
+            if night_of(build) in self.uninstallable:
+                note_uninstallable(self.workspace.store, job, build, f"Cannot install {build.name}.")
+                raise TorchhoundError(f"Cannot install {build.name}.")
+        if (job.role, job.shard) in self.failing_jobs:
+            raise TorchhoundError("The node went away.")
+        if job.run.endswith("second look"):
+            self.second_looks.append(job)
         wanted = job.selection.names
         names = sorted(name for name in self.cases if wanted is None or name in wanted)[
             : job.selection.sample
         ]
-        tests = max(len(names), 1) * job.comparisons
+        tests, names = max(len(names), 1) * job.comparisons, names[job.shard :: job.shards]
         host = "two" if "one" in job.avoid else "one"
         machine = this_machine("cpu").model_copy(update={"processor": self.processor, "host": host})
         for name in names:
             result, bias = CaseResult(Case(name, self.definition)), self.quirks.get((host, name), self.bias)
-            while in_doubt(result, job.judging.policy(tests)):
+            while in_doubt(result, job.policy(tests)):
                 arms = self._arm(name, job.control, 1), self._arm(name, job.treatment, bias)
-                result = CaseResult(result.case, (*result.pairs, Pair(*arms)))
+                result = CaseResult(result.case, (*result.pairs, Pair(*arms, self._output(name, job, arms))))
             write_result(
                 self.workspace.store, job, result, Conditions(machine=machine, control={}, treatment={})
             )
         complete_experiment(self.workspace.store, job, Completion(cases=tuple(names), tests=tests))
 
+    def _output(self, name, job, arms):
+        if name not in self.outputs or any(arm.status != "ok" for arm in arms):
+            return None
+        control, treatment = (self.outputs[name](night_of(build)) for build in (job.control, job.treatment))
+        return (
+            "uncompared" if None in (control, treatment) else "same" if control == treatment else "different"
+        )
+
     def _arm(self, name, build, bias):
-        seconds = self.cases[name](number(dt.date.fromisoformat(build.name.removeprefix("nightly:"))))
+        seconds = self.cases[name](night_of(build))
         if seconds is None:
             return ArmResult("crash", "the process was killed by SIGSEGV")
+        if isinstance(seconds, str):
+            return ArmResult("error", seconds)
+        if seconds is NotImplemented:
+            return ArmResult("unsupported", "NotImplementedError: it needs a GPU")
         wobble = math.exp(self._random.gauss(0, self.noise.get(name, 0.02) / math.sqrt(2)))
         return ArmResult(samples={"latency": (seconds * bias * wobble / self.machine_speed,) * 5})

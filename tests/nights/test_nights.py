@@ -1,17 +1,18 @@
 import datetime as dt
 import json
+import re
 
 import pytest
 
 from tests.nights.simulated import date, spans, step
 from torchhound.bisection.state import read_result, unfinished
-from torchhound.errors import TorchhoundError
-from torchhound.judge.incidents import Mute
-from torchhound.nights.conclude import check_something_ran, machine_record
-from torchhound.nights.decisions import accept
+from torchhound.incidents.decisions import accept
+from torchhound.incidents.model import Mute
+from torchhound.incidents.records import record_mute
 from torchhound.nights.history import stored_history
+from torchhound.nights.judging import machine_record
 from torchhound.nights.plan import NoNightError, is_published
-from torchhound.store.incidents import record_mute
+from torchhound.nights.runs import NightRun
 
 
 def compared(plan):
@@ -132,23 +133,6 @@ def test_a_later_drift_of_another_case_is_announced(nights):
     assert spans(world.announced) == [(["early"], 0, 6, "open"), (["late"], 0, 13, "open")]
 
 
-def test_an_anchor_with_no_wheel_stops_no_night(nights, monkeypatch, caplog):
-    monkeypatch.setenv("TORCHHOUND_NIGHTLY__ANCHOR", str(date(-30)))
-    world = nights(hit=step(7))
-    world.run(5, 6, 7)
-    assert spans(world.incidents()) == [(["hit"], 6, 7, "open")]
-    assert f"no wheel for nightly:{date(-30)}" in caplog.text
-
-
-def test_an_old_wheel_that_does_not_install_stops_the_nights_only_in_turns(nights):
-    world = nights(hit=step(6))
-    world.run(1, 2, 3, 4, 5)
-    world.uninstallable = {0}
-
-    assert [world.run(night) is not None for night in (6, 7, 8, 9)] == [False, True, False, True]
-    assert spans(world.incidents()) == [(["hit"], 5, 7, "open")]
-
-
 def test_a_quiet_night_compares_with_its_control_alone(nights):
     world = nights()
     world.run(1, 2)
@@ -219,9 +203,10 @@ def test_a_machine_that_fails_its_self_check_blames_nobody(nights):
     assert world.incidents() == []
     record = machine_record(world.workspace.store, unsound)
     assert (record.tests, record.false_alarms) == (4, 2)
+    assert "failed its self-check 3 times" in world.conclusion.failure
 
     world.bias = 1
-    world.run(2, run="retake")
+    world.run(2, run="again")
     assert spans(world.incidents()) == [(["hit"], 1, 2, "open")]
 
 
@@ -261,8 +246,8 @@ def test_history_finds_steps_that_are_each_under_the_floor(nights, monkeypatch):
 
 def test_a_night_on_which_nothing_ran_is_an_error(nights):
     world = nights(calm=lambda night: None)
-    with pytest.raises(TorchhoundError, match=r"No case ran.*SIGSEGV"):
-        check_something_ran(world.run(1))
+    assert world.run(1).status.state == "failed"
+    assert re.match(r"No case ran.*SIGSEGV", world.conclusion.failure)
 
 
 def test_the_first_wheel_has_no_control(nights):
@@ -275,13 +260,13 @@ def test_a_wheel_is_waited_for_until_the_deadline_or_a_later_wheel(index, worksp
         return dt.datetime.combine(date(1), dt.time(hour, 30), dt.UTC)
 
     index.publish(date(0))
-    assert is_published(workspace, "cpu", date(0), at(12))
-    assert not is_published(workspace, "cpu", date(1), at(12))
+    assert is_published(workspace, NightRun("cpu", date(0), "run"), at(12))
+    assert not is_published(workspace, NightRun("cpu", date(1), "run"), at(12))
     with pytest.raises(NoNightError, match="within 23 hours"):
-        is_published(workspace, "cpu", date(1), at(23))
+        is_published(workspace, NightRun("cpu", date(1), "run"), at(23))
     index.publish(date(2))
     with pytest.raises(NoNightError, match=f"{date(2)} already has one"):
-        is_published(workspace, "cpu", date(1), at(12))
+        is_published(workspace, NightRun("cpu", date(1), "run"), at(12))
 
 
 def test_incidents_from_the_command_line(nights, cli):

@@ -5,16 +5,17 @@ import pytest
 
 from tests import in_process
 from tests.nights.simulated import date, spans, step
-from torchhound.judge.incidents import Mute, Row
+from torchhound.incidents.model import Mute
+from torchhound.incidents.records import read_mutes, record_mute
+from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
-from torchhound.nights.conclude import judge_night
-from torchhound.nights.news import untold
+from torchhound.nights.judging import judge_night
 from torchhound.nights.summaries import refresh_summaries
+from torchhound.notify.pending import pending
 from torchhound.pages import paths
 from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import Snapshot
 from torchhound.store.folder import FolderStore
-from torchhound.store.incidents import read_mutes, record_mute
 from torchhound.store.samples import result_key
 from torchhound.store.verdicts import read_verdicts, write_verdicts
 
@@ -81,7 +82,8 @@ def test_old_records_are_read_in_one_request(workspace, touched, caplog):
     touched.clear()
 
     assert read_mutes(store) == mutes
-    assert touched[len(mutes) :] == ["summaries/records.parquet", touched[len(mutes) - 1]]
+    listed = 2 * len(mutes)  # with their copies
+    assert touched[listed:] == ["summaries/records.parquet", touched[len(mutes) - 1]]
 
     tear(store, "summaries/records.parquet")
     assert read_mutes(store) == mutes
@@ -92,7 +94,7 @@ def test_old_records_are_read_in_one_request(workspace, touched, caplog):
     "pattern",
     [
         f"verdicts/*/date={date(3)}/*",
-        f"nights/cpu/{date(3)}/*",
+        f"nights/cpu/{date(1)}/*",
         "incidents/*/*/signals-*",
         "announcements/*",
         "mutes/*",
@@ -103,14 +105,14 @@ def test_a_damaged_object_is_named_and_the_next_night_still_finds_its_regression
     store = world.workspace.store
     world.run(1, 2, 3)
     record_mute(store, Mute("other", date(9)))
-    untold(store, "cpu", date(3))
+    pending(store, "cpu", date(3))
     (torn,) = tear(store, pattern)
 
     world.run(4)
 
     assert (["late"], 3, 4, "open") in spans(world.incidents())
     assert any("early" in incident.cases for incident in world.incidents())
-    assert any(str(date(4)) in news.subject for news in untold(store, "cpu", date(4)))
+    assert any(str(date(4)) in news.subject for news in pending(store, "cpu", date(4)))
     assert str(torn.relative_to(store.root)) in caplog.text
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from tests.nights.simulated import Nights, date, number
 from torchhound.bisection.rounds import measuring_order
-from torchhound.nights.decisions import accept
-from torchhound.nights.news import mark_told, untold
+from torchhound.incidents.decisions import accept
 from torchhound.nights.retention import prune_mirror
+from torchhound.notify.notifiers import claim_notification
+from torchhound.notify.pending import pending
 from torchhound.workspace import Workspace
 
 
@@ -26,9 +27,9 @@ def nights(index, suite, monkeypatch):
 
 
 def subjects(world, night):
-    news = untold(world.workspace.store, "cpu", date(night))
+    news = pending(world.workspace.store, "cpu", date(night))
     for item in news:
-        mark_told(world.workspace.store, item.name)
+        claim_notification(world.workspace.store, item.name)
     return [item.subject.split(" ", 2)[2] for item in news]
 
 
@@ -60,8 +61,8 @@ def test_a_node_that_fails_its_self_check_is_avoided_and_in_time_reported(nights
 
     for night in (1, 2):
         assert subjects(world, night) == []
-        assert not world.run(night).is_sound
-        assert {row.host for row in world.run(night, run="retake").rows} == {"two"}
+        retaken = world.run(night)
+        assert (retaken.run.retakes, {row.host for row in retaken.rows}) == (1, {"two"})
 
     assert subjects(world, 2) == ["of cpu keeps failing its self-check"]
     assert {row.host for row in world.run(3).rows} == {"two"}
@@ -71,9 +72,8 @@ def test_a_node_that_fails_its_self_check_is_avoided_and_in_time_reported(nights
 def test_an_unfit_node_gets_neither_the_second_look_nor_the_bisection(nights):
     world = nights(slow_from=1, nodes=2)
     world.quirks = {("one", "a"): 1.3}
-    world.run(1)
 
-    world.run(1, run="retake")
+    world.run(1)
 
     (incident,) = world.announced
     assert [job.avoid for job in world.second_looks] == [("one",)]
@@ -87,11 +87,26 @@ def test_the_only_node_is_never_avoided(nights):
     assert {job.avoid for job in world.plan(1, run="retake")[1].jobs} == {()}
 
 
-@pytest.mark.parametrize(("slow_from", "announced"), [(2, 0), (3, 1)])
-def test_a_target_on_probation_records_and_tells_nobody(nights, slow_from, announced):
-    world = nights(slow_from, probation_nights=2)
-    world.run(1, 2, 3)
-    assert (len(world.incidents()), len(world.announced)) == (1, announced)
+def test_what_a_target_records_on_probation_is_announced_when_that_ends(nights):
+    world = nights(slow_from=2, probation_nights=2)
+    world.run(1, 2)
+    assert (len(world.incidents()), world.announced) == (1, [])
+
+    world.run(3, 4)
+    assert world.announced == world.incidents()
+
+
+def test_a_second_look_that_fails_confirms_nothing_and_loses_nothing(nights, monkeypatch):
+    world = nights(slow_from=2, nodes=2)
+    world.run(1)
+    with monkeypatch.context() as patch:
+        measure = world.measure
+        patch.setattr(world, "measure", lambda job, _: None if "second look" in job.run else measure(job))
+        (row,) = (row for row in world.run(2).rows if row.verdict.case == "hit")
+    assert (row.verdict.verdict, world.incidents()) == ("inconclusive", [])
+
+    world.run(3)
+    assert [incident.cases for incident in world.announced] == [["hit"]]
 
 
 def test_an_incident_is_news_when_it_opens_and_when_it_ends(nights):

@@ -1,5 +1,6 @@
 """One store for all the pages' tests: simulated nights, and a real bisection of one of their incidents."""
 
+import datetime as dt
 import shutil
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +15,10 @@ from tests.nights.simulated import Nights, date
 from tests.pages.reader import HOSTILE
 from torchhound.bisection.rounds import run_to_end
 from torchhound.demo.index_server import serve
-from torchhound.judge.incidents import Incident, Mute
+from torchhound.incidents.model import Incident, Mute
+from torchhound.incidents.records import record_mute
 from torchhound.measure.results import Pair
-from torchhound.store.incidents import record_mute
+from torchhound.nights.plan import NoNightError, is_published
 from torchhound.workspace import Workspace
 
 LAST = 17
@@ -71,6 +73,8 @@ def stored(tmp_path_factory):
         index = _Published(toy.Index(folder / "index", url), history)
         world = Nights(workspace, index, CASES, noise={"noisy": 1.0})
         world.run(1, 2, 3, 4, *range(6, LAST + 1))
+        with pytest.raises(NoNightError):
+            is_published(workspace, world.night_run(5), dt.datetime.now(dt.UTC))
         world.plan(LAST + 1)
         slowdown, crash = (
             next(i for i in world.incidents() if case in i.cases) for case in ("work", HOSTILE)

@@ -18,7 +18,7 @@ from torchhound.embedded.api import Api
 from torchhound.embedded.installation import Installation
 from torchhound.embedded.names import BISECTION, COMPARE, DAGS, NIGHTLY
 from torchhound.embedded.server import running
-from torchhound.nights.decisions import find_incident
+from torchhound.incidents.decisions import find_incident
 from torchhound.pages import paths
 from torchhound.workspace import Workspace
 

@@ -10,7 +10,7 @@ import pytest
 from tests.nights.simulated import date
 from tests.pages.conftest import LAST
 from tests.pages.reader import HOSTILE, Page
-from torchhound.judge.incidents import Row
+from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages import paths
 from torchhound.pages.overview import digest_text, read_overview
@@ -20,6 +20,7 @@ from torchhound.pages.site import Site
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.pages.standalone import report_html
 from torchhound.report.model import Report, Side
+from torchhound.store.copies import copy_key
 from torchhound.store.verdicts import write_verdicts
 
 TODAY = date(LAST + 1)
@@ -48,11 +49,11 @@ def objects(workspace, pattern):
 def test_the_overview_tells_each_night_and_the_blind_spots(full, stored):
     view = overview(full)
     (target,) = view.targets
-    states = {day.night: day.state for day in target.days}
-    assert [states[date(night)] for night in (0, 1, 5, 9, 10, 18)] == [
-        *("first", "quiet", "no_wheel", "signals", "worse", "unfinished")
+    states = {day.night: day.status.state for day in target.days}
+    assert [states[date(night)] for night in (1, 5, 9, 10, 18)] == [
+        *("quiet", "no_wheel", "signals", "worse", "unfinished")
     ]
-    assert view.headline == "2 open incidents. Last night ran."
+    assert view.headline == f"2 open incidents. The night of {TODAY} has not finished on cpu."
     assert target.missing_wheels == [date(5)]
     assert [each.verdict.case for each in target.undecided] == ["noisy"]
     assert target.costs[0].case == "noisy"
@@ -64,10 +65,10 @@ def test_the_overview_tells_each_night_and_the_blind_spots(full, stored):
     assert f"recovered on {date(4)}" in text
 
 
-@pytest.mark.parametrize(("days", "says"), [(1, "still running, or failed"), (300, "301 days ago")])
+@pytest.mark.parametrize(("days", "says"), [(1, "still running, or stopped"), (300, "301 days ago")])
 def test_silence_is_not_taken_for_health(full, days, says):
     digest = digest_text(full, TODAY + dt.timedelta(days=days))
-    assert "Last night was not judged on cpu" in digest.splitlines()[0]
+    assert re.search("(was not judged|has not finished) on cpu", digest.splitlines()[0])
     assert says in digest
 
 
@@ -81,7 +82,7 @@ def test_an_empty_store_says_so(workspace):
     assert "No night has run yet" in digest_text(workspace, TODAY)
     assert "No open incident" in visit(workspace, paths.INCIDENTS).text
     assert "once a night has been judged" in visit(workspace, paths.SEARCH).text
-    assert "no wheel was mirrored" in visit(workspace, paths.night_path("cpu", date(0))).text
+    assert "did not run" in visit(workspace, paths.night_path("cpu", date(0))).text
 
 
 def test_a_night_leads_down_to_its_raw_pairs(full):
@@ -107,7 +108,7 @@ def test_a_sound_run_speaks_for_a_night_and_the_other_keeps_its_page(workspace):
     night = visit(workspace, paths.night_path("cpu", TODAY))
     (other,) = (address for address in night.addresses if re.search(r"\d/\w{16}$", address))
     assert "· worse than its control" in night.text
-    assert "told a build from itself" in visit(workspace, other.removeprefix("../../")).text
+    assert "two copies of one build" in visit(workspace, other.removeprefix("../../")).text
     assert overview(workspace).targets[0].check.false_alarms == 2
 
 
@@ -156,6 +157,7 @@ def test_an_incident_answers_the_four_questions_first(full, stored):
 def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):
     folder = f"bisections/{stored.slowdown.id}"
     seen = []
+    full.store.delete(copy_key(f"{folder}/result.json"))
     for path in (*objects(full, f"{folder}/result.json"), *reversed(objects(full, f"{folder}/batches/*"))):
         path.unlink()
         page = visit(full, paths.incident_path(stored.slowdown.id))
@@ -188,7 +190,6 @@ def test_users_text_stays_text(full, stored):
         assert all(re.fullmatch(r"[\w./-]+|#culprit|\?days=\d+", each) for each in page.addresses), path
 
 
-@pytest.mark.parametrize("content", [b"\x00torn", b'{"format": 99}'], ids=["torn", "newer"])
 @pytest.mark.parametrize(
     "pattern",
     [
@@ -201,10 +202,10 @@ def test_users_text_stays_text(full, stored):
         "bisections/*/batches/000001*",
     ],
 )
-def test_a_damaged_object_is_named_and_takes_no_page_down(full, stored, pattern, content):
+def test_a_damaged_object_is_named_and_takes_no_page_down(full, stored, pattern):
     damaged = objects(full, pattern)
     for path in damaged:
-        path.write_bytes(content)
+        path.write_bytes(b"\x00torn")
     pages = [visit(full, path) for path in every_kind_of_page(full, stored)]
     assert any(path.name in page.text for path in damaged for page in pages)
     assert "2 open incidents" in pages[0].text

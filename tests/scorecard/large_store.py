@@ -14,16 +14,18 @@ from pyarrow.compute import field
 from torchhound.bisection.results import Culprit, Result
 from torchhound.bisection.state import save_result
 from torchhound.ids import digest
-from torchhound.judge.incidents import Acceptance, Incident, Recovery
+from torchhound.incidents import records as incidents
+from torchhound.incidents.model import Acceptance, Incident, Recovery
 from torchhound.judge.score import Anchored
 from torchhound.judge.table import IS_NIGHT, IS_SIGNAL, SCHEMA, is_among, to_rows
 from torchhound.measure.jobs import Completion
 from torchhound.measure.machine import this_machine
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
-from torchhound.nights.news import mark_told, untold
-from torchhound.nights.plan import NightRun, plan_night
+from torchhound.nights.plan import plan_night
+from torchhound.nights.runs import NightRun
 from torchhound.nights.summaries import refresh_summaries
-from torchhound.store import incidents
+from torchhound.notify.notifiers import claim_notification
+from torchhound.notify.pending import pending
 from torchhound.store.experiments import complete_experiment
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
@@ -66,7 +68,7 @@ class LargeStore:
             self._index.publish(date, code=f"NIGHT = '{date}'")
         for date in kept:
             mirror.build(date)
-        plan = plan_night(self.workspace, self.run(nights), backfill=True)
+        plan = plan_night(self.workspace, replace(self.run(nights), is_backfill=True))
         doubted = []
         for night in range(1, nights + 1):
             run, tables, score = self.run(night), [self._verdicts(night, "night", night - 1)], None
@@ -140,6 +142,7 @@ class LargeStore:
             "host": "node-1",
             "pairs": PAIRS,
             "floor": 0.02,
+            "failures": 0,
         }
         columns = {name: pa.repeat(value, count) for name, value in same.items()} | {
             "case": self.cases * 2,
@@ -173,5 +176,5 @@ class LargeStore:
             incidents.record_recovery(store, replace(incident, recovery=recovery), recovery)
 
     def _tell(self, today):
-        for news in untold(self.workspace.store, TARGET, today):
-            mark_told(self.workspace.store, news.name)
+        for news in pending(self.workspace.store, TARGET, today):
+            claim_notification(self.workspace.store, news.name)

@@ -13,7 +13,8 @@ from torchhound.demo.index_server import serve, write_page
 from torchhound.embedded.names import NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import Watch
-from torchhound.nights.plan import NightRun, read_plan
+from torchhound.nights.plan import read_plan
+from torchhound.nights.runs import NightRun
 from torchhound.report.markdown import table
 from torchhound.settings import PREFIX
 from torchhound.store.experiments import judge_experiments

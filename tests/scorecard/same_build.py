@@ -45,7 +45,7 @@ def ab(home, *arguments):
 
 def summary(runs):
     verdicts = [[row["verdict"] for row in rows] for rows, _ in runs]
-    times = [row for rows, _ in runs for row in rows if row["metric"] == "latency"]
+    times = [row for rows, _ in runs for row in rows if row["metric"] in ("latency", "throughput")]
     cells = {
         "Runs": len(runs),
         "With a signal": sum("regressed" in each or "broken" in each for each in verdicts),

@@ -12,17 +12,16 @@ from botocore.endpoint import Endpoint
 
 from tests.scorecard.large_store import TARGET
 from torchhound.formats.from_store import stored_series
+from torchhound.incidents.records import read_incidents
 from torchhound.judge.changes import find_changes
-from torchhound.nights import conclude
-from torchhound.nights.news import untold
-from torchhound.nights.plan import NightRun, plan_night
-from torchhound.nights.retention import prune_mirror
-from torchhound.nights.summaries import refresh_summaries
+from torchhound.nights.plan import plan_night
+from torchhound.nights.runs import NightRun
+from torchhound.nights.sequence import conclude_night
+from torchhound.notify.pending import pending
 from torchhound.pages import paths
 from torchhound.pages.site import Site
 from torchhound.report.changes import changes_markdown
-from torchhound.report.night import night_text
-from torchhound.store.incidents import read_incidents
+from torchhound.report.night import nights_text, read_report
 from torchhound.workspace import Workspace
 
 requests = []
@@ -43,12 +42,8 @@ def cost():
 def judge(workspace, run):
     """What the tasks `judge` and `publish` ask of the engine."""
     store = workspace.store
-    night = conclude.judge_night(store, run)
-    night_text(night, conclude.machine_record(store, night))
-    refresh_summaries(store, TARGET, run.night)
-    conclude.raise_alerts(workspace, night, conclude.update_incidents(store, night))
-    prune_mirror(workspace, "cpu", run.night)
-    untold(store, TARGET, run.night)
+    nights_text([read_report(store, conclude_night(workspace, run))])
+    pending(store, TARGET, run.night)
 
 
 def changes(workspace, run):

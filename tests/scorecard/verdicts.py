@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from torchhound.judge.effects import Effect, findings
-from torchhound.judge.metrics import METRICS, Policy
+from torchhound.judge.metrics import METRICS, Policy, case_weight
 from torchhound.judge.observations import observation
 from torchhound.measure.results import ArmResult, Pair
 
 RUNS = {20: 2000, 200: 1000}
 """How many runs are replayed, by their number of cases."""
 
-LATENCY = METRICS["latency"]
+LATENCY, MEAN = METRICS["latency"], METRICS["mean_latency"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ PAIRS_TARGET = 9
 class Noise:
     observations: np.ndarray
     """By workload and pair, from the one-call turns."""
+    means: np.ndarray
+    """The same for `mean_latency`. The recording includes waits for the core, which only adds noise."""
     calls: np.ndarray
     """Log seconds about the workload's median, by workload, pair, turn and call, from the 15-call turns."""
 
@@ -70,7 +72,9 @@ def load(data: Path) -> Noise:
     short = table.loc[table["turn"] == 1, "wall_s"].to_numpy().reshape(*shape, 2, -1)
     long = np.log(table.loc[table["turn"] == 15, "wall_s"].to_numpy().reshape(*shape, -1, 15))
     observations = [[_observe(*arms) for arms in workload] for workload in short]
-    return Noise(np.array(observations), long - np.median(long, axis=(1, 2, 3), keepdims=True))
+    totals = np.log(short.sum(axis=3))
+    means = totals[..., 1] - totals[..., 0]
+    return Noise(np.array(observations), means, long - np.median(long, axis=(1, 2, 3), keepdims=True))
 
 
 def _observe(control: np.ndarray, treatment: np.ndarray) -> float | None:
@@ -85,32 +89,37 @@ def _draw_cases(noise: Noise, scenario: Scenario, cases: int, rng: np.random.Gen
     return rng.integers(len(noise.observations), size=(cases, 1)), shifts[:, None]
 
 
-def _measure(observations: list[float], policy: Policy) -> Effect:
+def _measure(observations: list[float], means: list[float], policy: Policy) -> list[Effect]:
+    """The effect on latency, and the one on mean latency if that is suspect."""
     for pairs in range(policy.min_pairs, policy.max_pairs + 1):
-        effect = Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance)
-        if effect.is_settled(policy):
+        main = Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance)
+        mean = Effect.of(means[:pairs], MEAN.floor, MEAN.tolerance, MEAN.weight)
+        effects = [main, mean] if mean.beyond(main).is_suspect else [main]
+        if all(effect.is_settled(policy) for effect in effects):
             break
-    return effect
+    return effects
 
 
 def replay(noise: Noise, scenario: Scenario, cases: int, runs: int) -> Score:
     rng = np.random.default_rng(cases)
-    # Each case also has a memory test, which raises the bar for the rest and is taken to be quiet.
-    policy = Policy(tests=2 * cases)
+    # The recording has no memory, first calls or page faults. Their tests count, and are taken to be quiet.
+    policy = Policy(tests=case_weight("cpu") * cases)
     # Quiet cases can only lower the bar for a slowed one, so leaving them out understates what is found.
     shape = (1 if scenario.slowdown else cases, policy.max_pairs)
     hits = pairs = inconclusive = 0
     for _ in range(runs):
         workloads, shifts = _draw_cases(noise, scenario, shape[0], rng)
-        drawn = noise.observations[workloads, rng.integers(noise.observations.shape[1], size=shape)]
+        drawn = workloads, rng.integers(noise.observations.shape[1], size=shape)
         signs = rng.choice([-1, 1], size=shape) if scenario.swap_arms else 1
-        effects = [
-            _measure(case, policy) for case in (scenario.noise_scale * signs * drawn + shifts).tolist()
-        ]
-        found = findings(effects, policy)
+        observations, means = (
+            (scenario.noise_scale * signs * each[drawn] + shifts).tolist()
+            for each in (noise.observations, noise.means)
+        )
+        measured = [_measure(*case, policy) for case in zip(observations, means, strict=True)]
+        found = findings([effect for effects in measured for effect in effects], policy)
         hits += "regressed" in found
         inconclusive += found.count("inconclusive")
-        pairs += sum(effect.pairs for effect in effects)
+        pairs += sum(effects[0].pairs for effects in measured)
     return Score(100 * hits / runs, pairs / (runs * shape[0]), 100 * inconclusive / (runs * shape[0]))
 
 

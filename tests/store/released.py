@@ -16,9 +16,10 @@ from tests.formats.made_up_files import metrics
 from tests.nights.simulated import Nights, date
 from torchhound.bisection.rounds import run_to_end
 from torchhound.demo.index_server import serve
+from torchhound.incidents.decisions import accept
 from torchhound.measure.machine import NODE_VARIABLE
-from torchhound.nights.decisions import accept
-from torchhound.nights.news import mark_told, untold
+from torchhound.notify.notifiers import claim_notification
+from torchhound.notify.pending import pending
 from torchhound.store.objects import FORMAT
 from torchhound.workspace import Workspace
 
@@ -54,8 +55,8 @@ def write(folder, patch):
         )
         world.run(1, 2, 3)
         run_to_end(workspace, world.incidents()[0].id)
-        for news in untold(store, "cpu", date(3)):
-            mark_told(store, news.name)
+        for news in pending(store, "cpu", date(3)):
+            claim_notification(store, news.name)
         world.run(4, 5, 6)
         accept(store, world.incidents()[0], "Intended")
         command("incidents", "mute", "rest", "--until", "2999-01-01", "--reason", "Flaky")

@@ -10,11 +10,11 @@ import pytest
 from tests.nights.simulated import Nights, date, spans
 from tests.store.released import CASES
 from torchhound.bisection.state import read_request, read_result
-from torchhound.nights.news import untold
+from torchhound.incidents.records import read_incidents, read_mutes
 from torchhound.nights.summaries import rebuild_summaries
+from torchhound.notify.pending import pending
 from torchhound.pages.files import write_pages
 from torchhound.store.imported import imported_history
-from torchhound.store.incidents import read_incidents, read_mutes
 from torchhound.store.objects import FORMAT
 from torchhound.store.verdicts import read_verdicts
 from torchhound.workspace import Workspace
@@ -41,7 +41,7 @@ def test_its_records(released):
     ]
     assert [(mute.case, mute.reason) for mute in read_mutes(store)] == [("rest", "Flaky")]
     assert imported_history(store)["value"].tolist() == [0.0125]
-    assert [news.subject.split()[-1] for news in untold(store, "cpu", date(6))] == ["accepted", "recovered"]
+    assert [news.subject.split()[-1] for news in pending(store, "cpu", date(6))] == ["accepted", "recovered"]
 
 
 def test_its_samples_give_its_verdicts(released):

@@ -14,6 +14,7 @@ from torchhound.judge.score import AXES
 from torchhound.measure.arm import Workload
 from torchhound.measure.pairs import Bench
 from torchhound.suites.files import find_suite
+from torchhound.suites.shipping import SuiteFiles
 
 BUILTIN = find_suite("full").parent
 RUNNER = Path(__file__).with_name("run_cases.py")
@@ -81,7 +82,9 @@ def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory
     with workspace.environments.open(build) as torch:
         pattern = "|".join(f"^{re.escape(name)} " for name in chosen)
         ran = run_cases(torch.python, "cpu", pattern, tmp_path_factory.mktemp("t"))
-        bench = Bench(torch, torch, Workload(find_suite("full"), "cpu", workspace.settings.measuring))
+        bench = Bench(
+            torch, torch, Workload(SuiteFiles(find_suite("full")), "cpu", workspace.settings.measuring)
+        )
         pairs = bench.pair(
             [case for case in bench.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
         )

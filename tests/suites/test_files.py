@@ -1,6 +1,10 @@
+import ast
+from pathlib import Path
+
 import pytest
 
 from torchhound.errors import TorchhoundError
+from torchhound.measure.worker.compiling import compile_in_pieces
 from torchhound.suites.files import cases_from, find_suite, suite_reference
 
 SUITE = '''
@@ -98,3 +102,11 @@ def test_a_suite_is_a_name_or_a_path(suite):
     assert (suite_reference("quick"), suite_reference(suite.name)) == ("quick", str(suite))
     with pytest.raises(TorchhoundError, match=r"The built-in suites are: .*quick"):
         find_suite("quik")
+
+
+def test_a_long_suite_runs_as_one_module():
+    source = "from __future__ import annotations\nn = 0\n" + "n += 1\n" * 250 + "def last(x: Absent): pass"
+    names = {}
+    for piece in compile_in_pieces(ast.parse(source), Path("suite.py")):
+        exec(piece, names)
+    assert (names["n"], names["last"].__code__.co_firstlineno) == (250, 253)

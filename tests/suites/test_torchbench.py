@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests import toy
-from tests.builds.conftest import pip  # noqa: F401
 from torchhound.builds.companions import matched
 from torchhound.builds.resolve import resolve
 from torchhound.comparison import judge_comparison, plan_comparison
@@ -67,7 +66,7 @@ def checkout(tmp_path):
 
 
 @pytest.fixture
-def publish(index, pip, monkeypatch):  # noqa: F811
+def publish(index, pip, monkeypatch):
     """Put a wheel on an index that is both the nightly one and pip's only one."""
     monkeypatch.setenv("TORCHHOUND_PACKAGE", "torch")
     pip(index_url=f"{index.url}/cpu")
@@ -137,6 +136,24 @@ def test_a_nightly_gets_the_library_that_pins_it_and_never_one_that_pins_nothing
     assert installed("2026-12-22") == "0.29.0.dev20261223+cpu"
     with pytest.raises(TorchhoundError, match="Cannot install nightly:2026-12-24"):
         installed("2026-12-24")
+
+
+def test_a_nightly_whose_torchvision_is_missing_does_not_get_a_release_instead(publish):
+    for version in ("2.14.1", "2.15.0.dev20261223+cpu", "2.15.0.dev20261224+cpu"):
+        publish("torch", version)
+    publish("torchvision", "0.30.0.dev20261223+cpu", requires=["torch==2.15.0.dev20261223"])
+    publish("torchvision", "0.29.1", requires=["torch>=2.14.0"])
+    workspace = Workspace()
+
+    def installed(written, requirement="torchvision"):
+        build = resolve(written, workspace)
+        with workspace.environments.open(build, matched(build, [requirement])) as environment:
+            return environment.packages["torchvision"]
+
+    assert installed("nightly:2026-12-23") == "0.30.0.dev20261223+cpu"
+    with pytest.raises(TorchhoundError, match="Cannot install nightly:2026-12-24"):
+        installed("nightly:2026-12-24")
+    assert installed("torch==2.14.1") == installed("nightly:2026-12-24", "torchvision==0.29.1") == "0.29.1"
 
 
 def test_an_old_torch_does_not_get_the_latest_torchaudio_and_a_users_pin_wins(publish):

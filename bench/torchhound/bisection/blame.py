@@ -6,23 +6,14 @@ from statistics import median
 
 from torchhound.bisection.contrast import Contrast
 from torchhound.bisection.evidence import Gap
+from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.loop import Finding
 from torchhound.bisection.results import Culprit, Explained, Outcome, Result
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import Build
 from torchhound.builds.commits import Repo
 
 _PRECEDENCE: tuple[Outcome, ...] = ("found", "environment", "inconclusive", "not_reproduced")
 _MOST_DESCRIBED = 10
-
-
-def builds_of(finding: Finding) -> tuple[Build, Build]:
-    assert finding.sides
-    control, treatment = (side.build for side in finding.sides)
-    assert control
-    assert treatment
-    return control, treatment
 
 
 def explained(
@@ -52,7 +43,8 @@ def explained(
 
 def culprit_of(finding: Finding, signal: Signal, repo: Repo | None) -> Culprit:
     assert finding.gap
-    control, treatment = builds_of(finding)
+    assert finding.sides
+    control, treatment = finding.sides
     case = explained(signal, finding.gap, finding.confirmation, finding.whole)
     errors = [batch.error for batch in finding.confirmation if batch.error and signal.failures]
     return Culprit(
@@ -64,6 +56,9 @@ def culprit_of(finding: Finding, signal: Signal, repo: Repo | None) -> Culprit:
         cases=(case,),
         details=tuple(map(repo.describe, finding.commits[-_MOST_DESCRIBED:])) if repo else (),
         error=errors[-1] if errors else "",
+        dependency=finding.dependency,
+        inside=finding.inside,
+        inside_details=tuple(map(repo.describe, (finding.inside or ())[-_MOST_DESCRIBED:])) if repo else (),
     )
 
 
@@ -71,7 +66,9 @@ def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal:
     outcome = min((finding.outcome for finding in findings), key=_PRECEDENCE.index)
     reasons = [finding.reason for finding in findings if finding.outcome == outcome]
     if outcome == "found":
-        reasons += [finding.reason for finding in findings if finding.outcome == "inconclusive"]
+        reasons += [
+            finding.reason for finding in findings if finding.outcome in ("environment", "inconclusive")
+        ]
     doubtful = (finding.commits for finding in findings if finding.outcome == "inconclusive")
     return Result(
         outcome=outcome,

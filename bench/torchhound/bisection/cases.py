@@ -1,35 +1,35 @@
 """One bisection for all of an incident's cases: search on the strongest, and try its culprit on the rest."""
 
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchhound.bisection.blame import builds_of, culprit_of, explained, result_of
-from torchhound.bisection.contrast import Contrast, contrast_failures, contrast_values
+from torchhound.bisection.blame import culprit_of, explained, result_of
+from torchhound.bisection.checks import check
 from torchhound.bisection.explanation import difference, operators
-from torchhound.bisection.gauges import SuiteGauge, Trial
-from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.loop import BATCH_SECONDS, Finding, batch_of
+from torchhound.bisection.findings import Finding
+from torchhound.bisection.gauges import SuiteGauge
+from torchhound.bisection.journal import Journal
+from torchhound.bisection.loop import search_floor
 from torchhound.bisection.models import smallest_step
 from torchhound.bisection.results import Culprit, Explained, Result
+from torchhound.bisection.reverting import newest_wheel, try_revert
+from torchhound.bisection.search import MOST_PAIRS
 from torchhound.bisection.stages import Stages
 from torchhound.bisection.state import Request, Signal
 from torchhound.bisection.survey import survey
 from torchhound.comparison import reproduce_command
-from torchhound.ids import digest
 from torchhound.measure.jobs import Job
 from torchhound.report.phrases import counted
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-# A case gets a search of its own unless the culprits account for this share of its change.
+_GRAVEST_FIRST = ("failure", "output", "time", "memory")
+# A case gets a search of its own unless the causes found so far account for this share of its change.
 _ENOUGH_SHARE = 0.5
-# After this many searches with no culprit, the weaker cases are not worth theirs.
+# After this many searches with no culprit, the weaker cases of that kind are not worth theirs.
 _MOST_FRUITLESS = 3
-_MOST_PAIRS = 32
-_MOST_MISSES = 3
 
 
 @dataclass
@@ -46,45 +46,59 @@ class CaseWork:
         self._journal = journal
         self._workspace = workspace
         self._gauge = SuiteGauge(job, journal, workspace)
-        self._stages = Stages(request, self._gauge, journal, workspace)
+        self._stages = Stages(self._gauge, journal, workspace)
         self._findings: list[Finding] = []
         self._gone: list[Signal] = []
+        self._skipped: list[Signal] = []
+        self._settled: list[Signal] = []
         self._blames: dict[tuple[str, ...], _Blame] = {}
 
     def result(self) -> Result:
-        signals: Sequence[Signal] | Finding = self._request.signals
-        if not signals:
-            line = self._stages.line(self._request.commits, self._request.bases)
-            signals = survey(line, self._gauge, self._journal, self._workspace)
+        if isinstance(ends := self._stages.ends, Finding):
+            return result_of([ends], [], self._journal)
+        signals = self._request.signals or survey(ends, self._gauge, self._journal, self._workspace)
         if isinstance(signals, Finding):
             return result_of([signals], [], self._journal)
-        self._search(sorted(signals, key=lambda signal: -signal.harm))
-        culprits = [self._culprit(blame) for blame in self._blames.values()]
-        wheels = dict.fromkeys(builds_of(each) for each in self._findings if each.outcome == "environment")
-        real = [signal for signal in signals if signal not in self._gone]
-        left = dict.fromkeys(signal.case for signal in real if culprits and not self._shares(signal))
+        self._search(sorted(signals, key=lambda signal: (_GRAVEST_FIRST.index(signal.kind), -signal.harm)))
+        culprits = [
+            self._culprit(blame) for blame in self._blames.values() if blame.finding.outcome == "found"
+        ]
+        wheels = dict.fromkeys(each.wheels for each in self._findings if each.wheels)
+        real = [signal for signal in signals if signal not in (*self._gone, *self._settled)]
+        left = dict.fromkeys(
+            signal.case
+            for signal in real
+            if signal in self._skipped or (self._blames and not self._shares(signal))
+        )
         extras = {
-            "differences": tuple(
-                difference(*each, self._job.requirements, self._workspace) for each in wheels
-            ),
+            "differences": tuple(difference(*each, self._workspace) for each in wheels),
             "unexplained": tuple(left),
         }
         return result_of(self._findings, culprits, self._journal).model_copy(update=extras)
 
     def _search(self, pending: list[Signal]) -> None:
-        fruitless = 0
-        while pending and fruitless < _MOST_FRUITLESS:
+        fruitless = dict.fromkeys(_GRAVEST_FIRST, 0)
+        while pending:
             signal, *pending = pending
+            if fruitless[signal.kind] == _MOST_FRUITLESS:
+                self._skipped.append(signal)
+                continue
             log.info("Bisecting %s, %s", signal.case, signal.metric, extra={"keep": True})
-            findings = self._stages.follow(signal)
+            # A culprit whose share came out low by noise is confirmed again, and spares the case a search.
+            partly = [each.finding.commits for each in self._blames.values() if signal in each.cases]
+            findings = self._stages.follow(signal, [commits[0] for commits in partly if len(commits) == 1])
             self._findings += findings
-            found = [finding for finding in findings if finding.outcome == "found"]
-            fruitless += not found
+            causes = [each for each in findings if each.gap and each.outcome in ("found", "environment")]
+            fruitless[signal.kind] += not causes
             if findings[0].outcome == "not_reproduced":
                 self._gone.append(signal)
-            for finding in found:
+            for finding in causes:
                 self._blame(finding, signal, pending)
-            pending = [other for other in pending if sum(self._shares(other)) < _ENOUGH_SHARE]
+            pending = [
+                other
+                for other in pending
+                if other not in self._settled and sum(self._shares(other)) < _ENOUGH_SHARE
+            ]
 
     def _shares(self, signal: Signal) -> list[float]:
         cases = (blame.cases.get(signal) for blame in self._blames.values())
@@ -92,67 +106,47 @@ class CaseWork:
 
     def _blame(self, finding: Finding, signal: Signal, others: Sequence[Signal]) -> None:
         assert finding.gap
-        name = finding.commits or tuple(build.name for build in builds_of(finding))
+        assert finding.sides
+        name = finding.commits or tuple(build.name for build in finding.sides)
         is_new = name not in self._blames
         blame = self._blames.setdefault(name, _Blame(finding, signal))
         blame.cases[signal] = explained(signal, finding.gap, finding.confirmation, finding.whole)
-        if not is_new:
+        if not (is_new and others):
             return
-        self._try_on(finding, others)
-        for other in others:
-            batches = self._batches(finding, other)
-            if (fresh := _contrast(other, batches)).finding == "worse":
-                blame.cases[other] = explained(other, fresh, batches, None)
-
-    def _try_on(self, finding: Finding, signals: Sequence[Signal]) -> None:
-        """Measure the culprit against its parent. The cases share each pair's start-up."""
-        while self._journal.seconds_left > 0:
-            self._journal.check_open()
-            if not (doubtful := [each for each in signals if _in_doubt(each, self._batches(finding, each))]):
-                return
-            log.info("Trying the culprit on %s", counted(len(doubtful), "other case"))
-            start = time.monotonic()
-            pairs: list[list[Trial]] = []
-            with self._gauge.open(*builds_of(finding)) as take_pair:
-                while not pairs or (len(pairs) < 2 and time.monotonic() - start < BATCH_SECONDS):
-                    pairs.append(take_pair(doubtful))
-            seconds = (time.monotonic() - start) / len(doubtful)
-            for signal, trials in zip(doubtful, zip(*pairs, strict=True), strict=True):
-                self._journal.add_batch(batch_of(_check_id(finding, signal), trials, seconds))
-
-    def _batches(self, finding: Finding, signal: Signal) -> list[Batch]:
-        return self._journal.batches_of(_check_id(finding, signal))
+        log.info("Trying the culprit on %s", counted(len(others), "other case"))
+        steps = {other: smallest_step(search_floor(other), other.harm) for other in others}
+        checks = check(finding.sides, steps, self._gauge, self._journal)
+        named = {signal.case, *(other.case for other in steps if checks[other].is_worse)}
+        doubtful = [other for other in steps if checks[other].may_be_worse and not checks[other].is_worse]
+        # A faint signal on one more metric of a case that has its culprit is not worth hours of pairs.
+        self._settled += [other for other in doubtful if other.case in named]
+        # For any other case, even many pairs cost less than the search that it would get.
+        longer = {other: steps[other] for other in doubtful if other.case not in named}
+        checks |= check(finding.sides, longer, self._gauge, self._journal, MOST_PAIRS)
+        steps = {other: step for other, step in steps.items() if checks[other].is_worse}
+        second = (
+            check(finding.other_sides, steps, self._gauge, self._journal) if finding.other_sides else checks
+        )
+        for other in steps:
+            if second[other].may_be_worse:  # or it is slow only in a probe
+                blame.cases[other] = explained(other, checks[other].contrast, checks[other].batches, None)
 
     def _culprit(self, blame: _Blame) -> Culprit:
-        finding, signal = blame.finding, blame.signal
+        finding, signal, ends = blame.finding, blame.signal, self._stages.ends
         assert finding.sides
-        control, treatment = builds_of(finding)
-        bases = {side.base for side in finding.sides}
-        base = bases.pop() if len(bases) == 1 else None
+        assert not isinstance(ends, Finding)
+        control, treatment, base = finding.reproduction or (*finding.sides, None)
         extras: dict[str, object] = {
             "cases": tuple(blame.cases.values()),
             "reproduce": reproduce_command(self._job, control, treatment, signal.case, base),
         }
-        if signal.kind != "failure":
-            job = self._gauge.job(control, treatment, "profile")
+        if finding.commits:
+            newest = newest_wheel(ends[1], self._journal, self._workspace)
+            good = self._gauge.locked(ends[0])
+            extras["revert"] = try_revert(finding, signal, good, newest, self._gauge, self._journal)
+        if signal.kind != "failure" and self._journal.may_measure:
+            job = self._gauge.job(*finding.sides, "profile")
             found, traces = operators(job, signal, self._gauge, self._journal, self._workspace)
             extras |= {"operators": found, "traces": traces}
         repo = self._stages.repo if finding.commits else None
         return culprit_of(finding, signal, repo).model_copy(update=extras)
-
-
-def _check_id(finding: Finding, signal: Signal) -> str:
-    return digest([(build.name, build.id) for build in builds_of(finding)], signal.case, signal.metric)
-
-
-def _contrast(signal: Signal, batches: Sequence[Batch]) -> Contrast:
-    harms = [harm for batch in batches for harm in batch.harms]
-    if signal.failures:
-        return contrast_failures(harms)
-    return contrast_values(harms, smallest_step(signal.floor, signal.harm))
-
-
-def _in_doubt(signal: Signal, batches: Sequence[Batch]) -> bool:
-    pairs = sum(batch.measurements for batch in batches) // 2
-    is_mute = pairs >= _MOST_MISSES and not any(batch.harms for batch in batches)
-    return pairs < _MOST_PAIRS and not is_mute and _contrast(signal, batches).finding == "open"

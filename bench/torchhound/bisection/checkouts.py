@@ -23,14 +23,14 @@ from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.recipes import BuildFailedError
 from torchhound.errors import TorchhoundError
-from torchhound.programs import kill_group, last_words, start_tied
+from torchhound.programs import kill_group, last_words, start_tied, tail_of
+from torchhound.secrets import inherited_variables, scrub
 
 log = logging.getLogger(__name__)
 
 CANNOT_BE_TESTED = 125
 # A run has hung once it takes this long, and this many times as long as any that succeeded.
 _HUNG_SECONDS, _HUNG_FACTOR = 30, 50
-_TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Run:
         """Why there is no value."""
         if self.error or self.value is not None:
             return self.error
-        said = f"its last line is {self.last_line[:200]!r}" if self.last_line else "it prints nothing"
+        said = f"its last line is {scrub(self.last_line)[:200]!r}" if self.last_line else "it prints nothing"
         return f"the command prints no number: {said}"
 
 
@@ -133,17 +133,16 @@ def _rise(control: float, treatment: float, scale: float | None) -> float:
 def _shell(command: str, folder: Path, timeout: float) -> Run:
     # Files, because a pipe stays open for as long as anything that the command left running.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        process = start_tied(["/bin/sh", "-c", command], cwd=folder, stdout=stdout, stderr=stderr)
+        process = start_tied(
+            ["/bin/sh", "-c", command], cwd=folder, env=inherited_variables(), stdout=stdout, stderr=stderr
+        )
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
             return Run(f"the command did not end in {timeout:.3g} s")
         finally:
             kill_group(process)
-        tails = []
-        for file in (stdout, stderr):
-            file.seek(max(file.seek(0, 2) - _TAIL_BYTES, 0))
-            tails.append(file.read().decode(errors="replace").strip())
+        tails = [tail_of(file).strip() for file in (stdout, stderr)]
     if status == 0:
         return Run(last_line=(tails[0].splitlines() or [""])[-1].strip())
     if any(os.strerror(errno.ENOSPC) in tail for tail in tails):  # which says nothing of the commit

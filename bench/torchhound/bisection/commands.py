@@ -2,16 +2,21 @@
 
 import shlex
 import time
+from collections.abc import Sequence
+from functools import partial
 
-from torchhound.bisection.blame import builds_of, culprit_of, result_of
+from torchhound.bisection.blame import culprit_of, result_of
 from torchhound.bisection.checkouts import Checkouts, Run
+from torchhound.bisection.findings import Finding
+from torchhound.bisection.history import open_repo
 from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.loop import Finding, Loop
+from torchhound.bisection.loop import Loop
+from torchhound.bisection.merges import with_inside
 from torchhound.bisection.results import Culprit, Result
-from torchhound.bisection.stages import open_repo
 from torchhound.bisection.state import Command, Request, Signal
 from torchhound.bisection.survey import make_ends
 from torchhound.models import Model
+from torchhound.secrets import scrub
 from torchhound.workspace import Workspace
 
 # Runs in which the good end must succeed once.
@@ -31,14 +36,41 @@ class CommandWork:
         self._command = command
         self._journal = journal
         self._repo = open_repo(request, workspace)
-        self._line = Checkouts(request.commits, command, self._repo, journal, workspace.cache)
+        self._cache = workspace.cache
+        self._line = self._checkouts(request.commits)
         self._failure = Signal(case="command", metric="failure", kind="failure", floor=command.floor)
 
     def result(self) -> Result:
         signal, findings = self._bisect()
-        culprits = [self._culprit(finding, signal) for finding in findings if finding.outcome == "found"]
+        searches = [(signal, findings), *(self._value_beside(findings) if signal.failures else ())]
+        culprits = [
+            self._culprit(with_inside(finding, self._repo, partial(self._search, signal)), signal)
+            for signal, findings in searches
+            for finding in findings
+            if finding.outcome == "found"
+        ]
         self._line.remove()
-        return result_of(findings, culprits, self._journal)
+        return result_of([each for _, findings in searches for each in findings], culprits, self._journal)
+
+    def _value_beside(self, failures: Sequence[Finding]) -> list[tuple[Signal, list[Finding]]]:
+        """A change in the value that came before a failure, or beside one that strikes only now and then."""
+        if not (found := [finding for finding in failures if finding.outcome == "found"]):
+            return []
+        names = self._line.names
+        good = self._runs("good", 0, _GOOD_RUNS, until_error=False)
+        for position in (len(names) - 1, names.index(found[0].before)) if good.value is not None else ():
+            if (
+                not position
+                or (last := self._runs(f"value-{position}", position, _FIRST_RUNS, False)).value is None
+            ):
+                continue
+            signal = self._value_signal(good, last)
+            findings = self._search(signal, names[: position + 1])
+            return [(signal, findings)] if _is_answer(findings) else []
+        return []
+
+    def _checkouts(self, commits: Sequence[str]) -> Checkouts:
+        return Checkouts(commits, self._command, self._repo, self._journal, self._cache)
 
     def _bisect(self) -> tuple[Signal, list[Finding]]:
         if obstacle := make_ends(self._line):
@@ -63,8 +95,12 @@ class CommandWork:
             return self._failure, [_blocked("good", good)]
         if bad.value is None and not bad.error:
             return self._failure, [_blocked("bad", bad)]
+        signal = self._value_signal(good, bad)
+        return signal, self._search(signal)
+
+    def _value_signal(self, good: Run, bad: Run) -> Signal:
         values = [value for value in (good.value, bad.value) if value is not None]
-        signal = Signal(
+        return Signal(
             case="command",
             metric="value",
             kind="time",
@@ -72,10 +108,10 @@ class CommandWork:
             higher_is_better=self._command.higher_is_better,
             scale=None if min(values) > 0 else max(map(abs, values)) or 1,
         )
-        return signal, self._search(signal)
 
-    def _search(self, signal: Signal) -> list[Finding]:
-        return Loop(self._line, signal, self._line, self._journal).findings()
+    def _search(self, signal: Signal, commits: Sequence[str] = ()) -> list[Finding]:
+        line = self._checkouts(commits) if commits else self._line
+        return Loop(line, signal, line, self._journal).findings()
 
     def _runs(self, name: str, position: int, most: int, until_error: bool) -> Run:
         """The last of an end's runs, which stop at its first failure, or else at its first success."""
@@ -95,14 +131,14 @@ class CommandWork:
         return self._journal.once(f"runs/{name}", _Runs, work).runs[-1]
 
     def _culprit(self, finding: Finding, signal: Signal) -> Culprit:
-        good, bad = (build.name for build in builds_of(finding))
+        good, bad = finding.before, finding.commits[-1]
         if not signal.failures and finding.gap and (finding.gap.harm or 0) < _PLAIN_FLOORS * signal.floor:
             good, bad = self._line.names[0], self._line.names[-1]
         command = self._command
         words = ["--repo", self._repo.location, "--good", good, "--bad", bad, "--command", command.run]
         words += ["--build-command", command.build] if command.build else []
         words += ["--higher-is-better"] if command.higher_is_better else []
-        reproduce = shlex.join(["torchhound", "bisect", *words])
+        reproduce = shlex.join(["torchhound", "bisect", *map(scrub, words)])
         return culprit_of(finding, signal, self._repo).model_copy(update={"reproduce": reproduce})
 
 

@@ -28,8 +28,10 @@ class Evidence:
     floor: float = 0.02
     """The smallest change worth a culprit, as a fraction."""
     failures: bool = False
-    groups: tuple[int, ...] | None = None
-    """The compilation that each position needs, as ids that never decrease."""
+    ranks: tuple[int, ...] | None = None
+    """How likely each position is to be the culprit. It orders the probes, and is no evidence."""
+    is_compiled: bool = False
+    """Whether a build costs a compilation, so that none is made only to be on the safe side."""
     reverts: Mapping[int, int] = field(default_factory=dict)
     """For a position that the history says was reverted, the position of its revert. A hint, not a proof."""
 

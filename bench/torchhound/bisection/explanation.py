@@ -2,7 +2,7 @@
 
 import logging
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from torchhound.bisection.gauges import SuiteGauge
@@ -34,7 +34,8 @@ def operators(
     log.info("Profiling %s", signal.case)
     with open_bench(job, workspace) as (bench, _), workspace.cache.scratch() as scratch:
         paths = scratch / "control.json", scratch / "treatment.json"
-        profiles = bench.profile(gauge.case(bench, signal.case), paths, of_set_up=signal.kind == "memory")
+        of_set_up = signal.metric in ("host_memory", "device_memory", "first_call")
+        profiles = bench.profile(gauge.case(bench, signal.case), paths, of_set_up)
         if profiles is None:
             return (), ()
         keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]
@@ -63,19 +64,13 @@ def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple
     return tuple(sorted(largest, key=lambda row: -growth(row)))
 
 
-def difference(
-    control: Build, treatment: Build, requirements: Sequence[str], workspace: Workspace
-) -> Difference:
-    own = {build.wheel.package for build in (control, treatment) if build.wheel}
-    installed = []
-    for build in (control, treatment):
-        with workspace.environments.open(build, requirements) as environment:
-            installed.append({name: v for name, v in environment.packages.items() if name not in own})
+def difference(control: Build, treatment: Build, workspace: Workspace) -> Difference:
+    """Between two locked builds."""
     paths = [workspace.wheels.path(build.wheel) for build in (control, treatment) if build.wheel]
     return Difference(
         control=control,
         treatment=treatment,
-        dependencies=tuple(package_changes(*installed)),
+        dependencies=tuple(package_changes(control.labels, treatment.labels)),
         packaging=tuple(_packaging(*paths)) if len(paths) == 2 else (),
     )
 

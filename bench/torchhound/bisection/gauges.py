@@ -8,10 +8,14 @@ from typing import Protocol
 
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import Build
+from torchhound.builds.build import Build, Pin
+from torchhound.ids import digest
+from torchhound.judge.failures import manner_of
 from torchhound.judge.observations import observation
+from torchhound.judge.readings import SECONDARY, bearable
 from torchhound.measure.experiment import open_bench
 from torchhound.measure.jobs import Job
+from torchhound.measure.locking import requirements_of, stored_lock
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.models import Model
@@ -42,16 +46,69 @@ class _Cases(Model):
     cases: tuple[Case, ...]
 
 
+class _Pins(Model):
+    pins: tuple[Pin, ...]
+
+
+class _Files(Model):
+    names: tuple[str, ...]
+
+
 class SuiteGauge:
     def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
         self._journal = journal
         self._workspace = workspace
+        self._locks: dict[str, _Pins] = {}
 
     def job(self, control: Build, treatment: Build, step: str) -> Job:
         run = f"{self._journal.id}-{step}"
-        builds = {"control": control, "treatment": treatment}
+        builds = dict(zip(("control", "treatment"), self.locked_arms(control, treatment), strict=True))
         return self._job.model_copy(update={"run": run, "role": "bisection", **builds})
+
+    def locked_arms(self, control: Build, treatment: Build) -> tuple[Build, Build]:
+        """The treatment first, as in any comparison."""
+        treatment = self.locked(treatment)
+        return self.locked(control), treatment
+
+    def locked(self, build: Build, like: Build | None = None) -> Build:
+        """The build with the same dependencies as the bisection's other builds, wherever it allows them.
+
+        With `like`, it takes after that build alone, and also gets those of its packages that it does not ask
+        for: a published wheel may need some that the same commit, compiled here, does not declare.
+        """
+        if build.wheel is None or build.pins is not None:
+            return build
+        name = digest(build.model_copy(update={"overlay": None}).id, like and like.id)
+        if name not in self._locks:
+            self._locks[name] = self._journal.once(f"locks/{name}", _Pins, lambda: self._lock(build, like))
+        return build.with_pins(self._locks[name].pins)
+
+    def _lock(self, build: Build, like: Build | None) -> _Pins:
+        wheel = build.wheel
+        assert wheel
+        earlier = list(like.pins or ()) if like else self._earlier_pins()
+        if like:  # a commit between two nightlies may pin what only their index has
+            build = build.model_copy(update={"variant": like.variant})
+        pins = self._workspace.environments.locks.lock(build, requirements_of(self._job, build), earlier).pins
+        present = {pin.package for pin in pins or ()} | {each.package for each in (wheel, *build.libraries)}
+        return _Pins(pins=(*(pins or ()), *(pin for pin in earlier if like and pin.package not in present)))
+
+    def _earlier_pins(self) -> list[Pin]:
+        """Before the bisection has any, those that the night measured with."""
+        pins = [pin for lock in self._journal.all_of("locks", _Pins) for pin in lock.pins]
+        night = None if pins else stored_lock(self._workspace.store, self._job)
+        return [*(night.treatment or ()), *(night.control or ())] if night else pins
+
+    def executed_files(self, good: Build, bad: Build, case: str) -> set[str]:
+        """The installed Python files that a case runs with either build, by their names in the wheel."""
+
+        def trace() -> _Files:
+            self._journal.check_open()
+            with open_bench(self.job(good, bad, "trace"), self._workspace) as (bench, _):
+                return _Files(names=tuple(sorted(bench.executed_files(self.case(bench, case)))))
+
+        return set(self._journal.once(f"executed/{digest(case)}", _Files, trace).names)
 
     def case(self, bench: Bench, name: str) -> Case:
         known = self._journal.once("cases", _Cases, lambda: _Cases(cases=tuple(bench.cases())))
@@ -65,7 +122,14 @@ class SuiteGauge:
         def take_pair(signals: Sequence[Signal]) -> list[Trial]:
             names = dict.fromkeys(signal.case for signal in signals)
             results.update({name: CaseResult(self.case(bench, name)) for name in names.keys() - results})
-            pairs = bench.pair([results[name].case for name in names])
+            closer = {name: closer_look(results[name], signals) for name in names}
+            # An extra first pair shows which parts of an output vary, or they would make every commit bad.
+            wrong = dict.fromkeys(each.case for each in signals if each.kind == "output")
+            if new := [results[name].case for name in wrong if not results[name].pairs]:
+                bench.pair(new)
+            pairs = bench.pair([results[name].case for name in names], closer)
+            if unstable := [results[name].case for name in wrong if pairs[name].output == "unstable"]:
+                pairs |= bench.pair(unstable, closer)
             for name, pair in pairs.items():
                 results[name] = CaseResult(results[name].case, (*results[name].pairs, pair))
             return [_trial(pairs[signal.case], signal) for signal in signals]
@@ -76,14 +140,23 @@ class SuiteGauge:
             write_result(self._workspace.store, job, result, conditions)
 
 
+def closer_look(result: CaseResult, signals: Sequence[Signal]) -> set[str]:
+    """A failure may show only in a long pair, or only with the default allocator."""
+    own = [signal for signal in signals if signal.case == result.case.name]
+    is_failure = any(signal.kind == "failure" for signal in own)
+    return bearable(SECONDARY if is_failure else {signal.metric for signal in own}, result.pairs)
+
+
 def _trial(pair: Pair, signal: Signal) -> Trial:
     errors = _error(pair.control), _error(pair.treatment)
     if "unsupported" in (pair.control.status, pair.treatment.status):
         return Trial(None, errors, declined=True)
+    if signal.manner and errors[1] and not errors[0] and manner_of(pair.treatment) != signal.manner:
+        return Trial(None, errors)
     if signal.kind == "failure":
         return Trial(bool(errors[1]) - bool(errors[0]), errors)
     if signal.kind == "output" and pair.output in ("same", "different"):
-        return Trial(float(pair.output == "different"), ("", pair.output_detail))
+        return Trial(1.0, ("", pair.output_detail)) if pair.output == "different" else Trial(0.0)
     return Trial(None if signal.failures else observation(pair, signal.metric), errors)
 
 

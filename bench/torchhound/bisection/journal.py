@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Container, Iterable
+from functools import partial
 from typing import TypeVar
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from torchhound.bisection.state import Request, is_finished, key
 from torchhound.builds.build import Build
 from torchhound.models import Model
 from torchhound.store import Store
+from torchhound.store.objects import MissingObjectError, if_intact, name_damage
 from torchhound.store.records import agree_on, create_record, find_record, read_record
 
 T = TypeVar("T")
@@ -24,8 +26,6 @@ class Made(Model):
     """An attempt to turn a commit into a build."""
 
     build: Build | None = None
-    base: Build | None = None
-    """The wheel that it lies on."""
     failure: str = ""
     seconds: float = 0
 
@@ -64,11 +64,15 @@ def observations(
 
 
 class Journal:
+    may_measure = True
+
     def __init__(self, store: Store, bisection_id: str, request: Request) -> None:
         self.store = store
         self.id = bisection_id
+        self.request = request
         self.limits = request.limits
         self.batches = list(self._read_all("batches", Batch).values())
+        self._name_missing_batch()
         self.builds = self._read_all("builds", Made)
         self.compilations = self._read_all("compilations", Made)
 
@@ -86,7 +90,11 @@ class Journal:
     def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
         """What `work` gave the first time that it ran to its end."""
         where = key(self.id, f"{name}.json")
-        return find_record(self.store, where, kind) or agree_on(self.store, where, work())
+        return if_intact(partial(find_record, self.store, where, kind)) or agree_on(self.store, where, work())
+
+    def all_of(self, folder: str, kind: type[T]) -> list[T]:
+        """What `once` has stored under the names in a folder."""
+        return list(self._read_all(folder, kind).values())
 
     def check_open(self) -> None:
         if is_finished(self.store, self.id):
@@ -102,9 +110,21 @@ class Journal:
         done: list[Batch | Made] = [*self.batches, *self.builds.values(), *self.compilations.values()]
         return 3600 * self.limits.max_hours - sum(each.seconds for each in done)
 
+    def _name_missing_batch(self) -> None:
+        """A batch's number counts the batches before it, so fewer than that means that one is gone."""
+        prefix = key(self.id, "batches/")
+        names = (name.removeprefix(prefix).partition("-")[0] for name in self.store.keys(prefix))
+        numbers = [int(name) for name in names if name.isdigit()]
+        if len(numbers) <= max(numbers, default=-1):
+            gone = min(set(range(max(numbers))) - set(numbers))
+            name_damage(MissingObjectError(self.store.location, f"{prefix}{gone:06}-*.json"))
+
     def _read_all(self, folder: str, kind: type[T]) -> dict[str, T]:
         prefix = key(self.id, f"{folder}/")
-        return {
-            name.removeprefix(prefix).removesuffix(".json"): read_record(self.store, name, kind)
+        found = {
+            name.removeprefix(prefix).removesuffix(".json"): if_intact(
+                partial(read_record, self.store, name, kind)
+            )
             for name in self.store.keys(prefix)
         }
+        return {name: record for name, record in found.items() if record is not None}

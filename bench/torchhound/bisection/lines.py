@@ -1,33 +1,24 @@
-"""The stages' ranges: what stands at each of the planner's positions, and how it becomes a build."""
+"""The ordered builds that one search goes through: published wheels, overlays or versions of a dependency."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
 
+from torchhound.bisection.evidence import Measure
 from torchhound.bisection.journal import Journal, Made
-from torchhound.builds.build import Build
+from torchhound.builds.build import Build, InstallError
 from torchhound.builds.commits import Repo
-from torchhound.builds.overlays import Layout
+from torchhound.builds.overlays import Overlays
 from torchhound.ids import digest
-from torchhound.workspace import Workspace
-
-_FAILURES_PER_GROUP = 2
-
-
-class CompilationsNeededError(Exception):
-    """The round is over."""
-
-    def __init__(self, commits: Sequence[str]) -> None:
-        self.commits = commits
 
 
 class Line:
     noun = "commit"
     width = 1
+    is_compiled = False
 
     def __init__(self, scope: str, names: Sequence[str]) -> None:
         self.scope = scope
-        """Lines of one scope share their builds."""
+        """Lines of one scope share their builds, and their pairs where they have the same names."""
         self.names = names
 
     def made(self) -> dict[int, Made]:
@@ -37,7 +28,9 @@ class Line:
     def make(self, positions: Sequence[int]) -> None:
         raise NotImplementedError
 
-    def groups(self) -> tuple[int, ...] | None:
+    @cached_property
+    def ranks(self) -> tuple[int, ...] | None:
+        """How likely each position is to be the culprit, where anything is known. Higher is likelier."""
         return None
 
     @cached_property
@@ -49,16 +42,29 @@ class Line:
         assert build
         return build
 
+    def arms(self, step: Measure) -> tuple[Build, Build] | None:
+        """The builds to measure for a step. None if the line has changed, and the planner must look again."""
+        return self.build(step.control), self.build(step.treatment)
 
-class WheelLine(Line):
-    noun = "wheel"
+    def may_skip(self, position: int, error: InstallError) -> bool:
+        """Whether a failed install makes the position untestable. Otherwise it may be the machine's fault."""
+        return False
 
-    def __init__(self, wheels: Sequence[Build]) -> None:
-        super().__init__("wheels", [wheel.name for wheel in wheels])
-        self._wheels = wheels
+
+class FixedLine(Line):
+    """Builds that exist already. None stands for one that cannot be had."""
+
+    def __init__(self, scope: str, noun: str, names: Sequence[str], builds: Sequence[Build | None]) -> None:
+        super().__init__(scope, names)
+        self.noun = noun
+        self._builds = builds
 
     def made(self) -> dict[int, Made]:
-        return {position: Made(build=wheel) for position, wheel in enumerate(self._wheels)}
+        missing = Made(failure="its version is not known")
+        return dict(enumerate(Made(build=build) if build else missing for build in self._builds))
+
+    def may_skip(self, position: int, error: InstallError) -> bool:
+        return 0 < position < len(self.names) - 1
 
 
 class CommitLine(Line):
@@ -68,114 +74,72 @@ class CommitLine(Line):
         self._journal = journal
 
     def made(self) -> dict[int, Made]:
-        found = (self._journal.builds.get(f"{self.scope}-{commit}") for commit in self.names)
+        found = (self._journal.builds.get(self._key(position)) for position in range(len(self.names)))
         return {position: made for position, made in enumerate(found) if made}
 
     @cached_property
     def reverts(self) -> dict[int, int]:
+        return self._named_reverts()
+
+    def _named_reverts(self) -> dict[int, int]:
         positions = {commit: position for position, commit in enumerate(self.names)}
         return {positions[old]: positions[new] for old, new in self._repo.reverts(self.names).items()}
 
     def _record(self, position: int, made: Made) -> None:
-        self._journal.add_build(f"{self.scope}-{self.names[position]}", made)
+        self._journal.add_build(self._key(position), made)
+
+    def _key(self, position: int) -> str:
+        return f"{self.scope}-{self.names[position]}"
 
 
-class _LayingLine(CommitLine):
-    def __init__(
-        self, scope: str, commits: Sequence[str], repo: Repo, journal: Journal, workspace: Workspace
-    ) -> None:
-        super().__init__(scope, commits, repo, journal)
-        self._workspace = workspace
-        self._layouts: dict[Build, Layout] = {}
+class OverlayLine(CommitLine):
+    """Each commit's Python and data files on a wheel, whatever native commits lie between the two.
 
-    def _layout(self, base: Build) -> Layout:
-        if base not in self._layouts:
-            self._layouts[base] = self._workspace.layout(self._repo, base)
-        return self._layouts[base]
-
-    def _lay(self, position: int, base: Build | None) -> Made | None:
-        build = base and self._layout(base).overlay(base, self.names[position], self._workspace.store)
-        return Made(build=build, base=base) if build else None
-
-
-class OverlayLine(_LayingLine):
-    """Each commit on the first of some published wheels that shares its native code."""
+    With several wheels, a commit goes on the first with which the case runs.
+    """
 
     def __init__(
         self,
         commits: Sequence[str],
-        bases: Sequence[Build],
+        wheels: Sequence[Overlays],
         repo: Repo,
         journal: Journal,
-        workspace: Workspace,
+        can_run: Callable[[Build], bool],
+        executed: Callable[[], set[str]],
     ) -> None:
-        super().__init__(digest([base.id for base in bases]), commits, repo, journal, workspace)
-        self.bases = [
-            next((base for base in bases if self._layout(base).carries(commit)), None) for commit in commits
-        ]
-
-    def made(self) -> dict[int, Made]:
-        baseless = Made(failure="it shares its native code with no wheel")
-        return {position: baseless for position, base in enumerate(self.bases) if not base} | super().made()
+        super().__init__(digest("overlays", [each.base.id for each in wheels]), commits, repo, journal)
+        self._wheels = wheels
+        self._can_run = can_run
+        self._executed = executed
 
     def make(self, positions: Sequence[int]) -> None:
         for position in positions:
-            made = self._lay(position, self.bases[position])
-            assert made
-            self._record(position, made)
+            *preferred, last = (each.at(self.names[position]) for each in self._wheels)
+            self._record(position, Made(build=next(filter(self._can_run, preferred), last)))
 
-    def groups(self) -> tuple[int, ...]:
-        return tuple(accumulate((int(old != new) for old, new in pairwise(self.bases)), initial=0))
+    @cached_property
+    def ranks(self) -> tuple[int, ...]:
+        """First the commits to a file that the case runs or to data, then those to any file of the wheel."""
+        executed = self._executed() if sum(map(bool, self._changes)) > 2 else set()
+        return tuple(
+            bool(files) + any(name in executed or not name.endswith((".py", ".pyi")) for name in files)
+            for files in self._changes
+        )
 
-    def is_on_one_wheel(self, good: int, bad: int) -> bool:
-        return len(set(self.bases[good : bad + 1])) == 1
+    @cached_property
+    def reverts(self) -> dict[int, int]:
+        """Also a commit that puts another's files back as they were, without saying so."""
+        first_by_files: dict[frozenset[tuple[str, object, object]], int] = {}
+        found = {}
+        for position, files in enumerate(self._changes):
+            undone = frozenset((name, after, before) for name, (before, after) in files.items())
+            if files and undone in first_by_files:
+                found[first_by_files.pop(undone)] = position
+            else:
+                first_by_files.setdefault(frozenset((name, *each) for name, each in files.items()), position)
+        return found | self._named_reverts()
 
-
-class SourceLine(_LayingLine):
-    """One compilation for each run of commits that share their native code, and overlays on it."""
-
-    def __init__(self, commits: Sequence[str], repo: Repo, journal: Journal, workspace: Workspace) -> None:
-        super().__init__("source", commits, repo, journal, workspace)
-        self.width = journal.limits.builders
-        self._groups: tuple[int, ...] | None = None
-
-    def made(self) -> dict[int, Made]:
-        tried = super().made()
-        given_up: dict[int, Made] = {}
-        for position in tried:
-            group = self._group(position)
-            attempts = [tried[other] for other in group if other in tried]
-            if len(attempts) >= _FAILURES_PER_GROUP and not any(made.build for made in attempts):
-                given_up |= dict.fromkeys(group, attempts[0])
-        return given_up | tried
-
-    def make(self, positions: Sequence[int]) -> None:
-        wanted: list[int] = []
-        for position in positions:
-            if made := self._overlaid(position) or self._compiled(position):
-                self._record(position, made)
-            elif not set(wanted).intersection(self._group(position)):
-                wanted.append(position)
-        if wanted:
-            raise CompilationsNeededError([self.names[position] for position in wanted])
-
-    def groups(self) -> tuple[int, ...] | None:
-        """Unknown until the good end's wheel shows which files a build merely copies."""
-        if self._groups is None and (first := super().made().get(0)) and first.base:
-            layout = self._layout(first.base)
-            steps = (int(layout.needs_compiling(old, new)) for old, new in pairwise(self.names))
-            self._groups = tuple(accumulate(steps, initial=0))
-        return self._groups
-
-    def _group(self, position: int) -> list[int]:
-        groups = self.groups() or range(len(self.names))
-        return [other for other, group in enumerate(groups) if group == groups[position]]
-
-    def _overlaid(self, position: int) -> Made | None:
-        tried = super().made()
-        bases = dict.fromkeys(tried[other].base for other in self._group(position) if other in tried)
-        return next(filter(None, (self._lay(position, base) for base in bases)), None)
-
-    def _compiled(self, position: int) -> Made | None:
-        done = self._journal.compilations.get(self.names[position])
-        return done and Made(build=done.build, base=done.build, failure=done.failure)
+    @cached_property
+    def _changes(self) -> list[dict[str, tuple[object, object]]]:
+        steps = zip([self.names[0], *self.names], self.names, strict=False)
+        return [dict(self._wheels[-1].members_changed(old, new)) for old, new in steps]

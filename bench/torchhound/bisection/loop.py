@@ -1,20 +1,23 @@
 """One search: the planner's steps, carried out and stored until it stops."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from torchhound.bisection.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
+from torchhound.bisection.findings import Finding
 from torchhound.bisection.gauges import Gauge, TakePair, Trial
-from torchhound.bisection.journal import Batch, Journal, Made, observations
-from torchhound.bisection.lines import Line, WheelLine
+from torchhound.bisection.journal import Batch, Journal, observations
+from torchhound.bisection.lines import Line
 from torchhound.bisection.planner import plan, suspects
 from torchhound.bisection.ranges import record_range
-from torchhound.bisection.results import Outcome
 from torchhound.bisection.search import contrast
 from torchhound.bisection.state import Signal
+from torchhound.builds.build import InstallError
 from torchhound.ids import digest
+from torchhound.judge.metrics import METRICS
 from torchhound.models import Model
 from torchhound.report.phrases import counted
 
@@ -26,21 +29,7 @@ BATCH_SECONDS = 5
 _PATIENCE, _PATIENCE_ONCE_PROVEN = 3, 12
 _BAR_CELLS = 48
 _NAMED_RANGES = 2
-
-
-@dataclass(frozen=True)
-class Finding:
-    """How a search, or one gap of it, ended."""
-
-    outcome: Outcome
-    reason: str = ""
-    commits: tuple[str, ...] = ()
-    sides: tuple[Made, Made] | None = None
-    gap: Gap | None = None
-    confirmation: tuple[Batch, ...] = ()
-    whole: float | None = None
-    """The harm between the search's ends."""
-    blocked: bool = False
+_FLOORS_PER_HARM = 4
 
 
 class _Conclusion(Model):
@@ -65,14 +54,14 @@ class Loop:
         return [self._about(gap, whole) for gap in stop.culprits] or [whole]
 
     def _about(self, gap: Gap, whole: Finding) -> Finding:
-        made = self._line.made()
         direct = [
             b for b in self._journal.batches_of(self._id) if (b.control, b.treatment) == (gap.good, gap.bad)
         ]
         return replace(
             whole,
             commits=tuple(self._line.names[gap.good + 1 : gap.bad + 1]),
-            sides=(made[gap.good], made[gap.bad]),
+            before=self._line.names[gap.good],
+            sides=(self._line.build(gap.good), self._line.build(gap.bad)),
             gap=gap,
             confirmation=tuple([batch for batch in direct if batch.confirming] or direct),
         )
@@ -96,7 +85,7 @@ class Loop:
         """
         step = plan(evidence, self._budget(evidence))
         is_stuck = evidence.size == 2 or (isinstance(step, Stop) and step.outcome == "inconclusive")
-        if isinstance(self._line, WheelLine) and is_stuck:
+        if self._line.noun == "wheel" and is_stuck:
             last = evidence.size - 1
             ends = contrast(evidence, evidence.probes.get(last, ()))
             if ends.finding == "worse":
@@ -119,9 +108,10 @@ class Loop:
             untestable=untestable,
             probes=probes,
             confirmations=confirmations,
-            floor=self._signal.floor,
+            floor=search_floor(self._signal),
             failures=self._signal.failures,
-            groups=self._line.groups(),
+            ranks=self._line.ranks,
+            is_compiled=self._line.is_compiled,
             reverts=self._line.reverts,
         )
 
@@ -139,10 +129,18 @@ class Loop:
     def _measure(self, step: Measure, evidence: Evidence) -> None:
         start = time.monotonic()
         arms = step.control, step.treatment
-        control, treatment = map(self._line.build, arms)
-        log.info("Measuring %s against %s", *(self._name(position) for position in reversed(arms)))
-        with self._gauge.open(control, treatment) as take_pair:
-            trials = list(self._trials(take_pair, step, evidence, start))
+        try:
+            if not (builds := self._line.arms(step)):
+                return
+            log.info("Measuring %s against %s", *(self._name(position) for position in reversed(arms)))
+            with self._gauge.open(*builds) as take_pair:
+                trials = list(self._trials(take_pair, step, evidence, start))
+        except InstallError as error:
+            treatment = self._line.made()[step.treatment].build
+            side = int(bool(treatment and error.build.name == treatment.name))
+            if not self._line.may_skip(arms[side], error):
+                raise
+            trials = [Trial(None, ("", str(error)) if side else (str(error), ""))]
         untestable = {}
         if (last := trials[-1]).harm is None:
             side = _failing_side(last)
@@ -184,6 +182,16 @@ class Loop:
                 ends = f"{len(ranges)} ranges"
             log.info("%s %s: %s", bar(evidence.size - 1, ranges), left, ends, extra={"keep": True})
         self._drawn = ranges
+
+
+def search_floor(signal: Signal) -> float:
+    """The planner expects builds to differ by up to a floor for no reason, so the harm must dwarf it.
+
+    A secondary metric's floor is wide because small changes in it do not matter, not because of noise.
+    """
+    if signal.harm > 0 and signal.metric in METRICS and METRICS[signal.metric].backs:
+        return min(signal.floor, math.expm1(signal.harm / _FLOORS_PER_HARM))
+    return signal.floor
 
 
 def batch_of(search: str, trials: Sequence[Trial], seconds: float) -> Batch:

@@ -7,16 +7,19 @@ from itertools import count
 
 from torchhound.bisection.state import Command, Request, is_finished, key, save_request
 from torchhound.builds.build import Build
+from torchhound.builds.cache import Cache
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.judge.metrics import METRICS
 from torchhound.measure.experiment import check_device
-from torchhound.measure.jobs import Job, Selection
+from torchhound.measure.jobs import Job
 from torchhound.measure.results import Case
+from torchhound.secrets import remember
 from torchhound.settings import Settings
-from torchhound.suites.files import find_suite, suite_reference
+from torchhound.suites.files import find_suite
+from torchhound.suites.shipping import pack_suite
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,7 @@ def suite_workload(
     names: tuple[str, ...] | None = None,
 ) -> Job:
     check_device(device)
+    whole = pack_suite(suite or settings.suite, settings.package)
     return Job(
         run="",
         role="bisection",
@@ -38,15 +42,16 @@ def suite_workload(
         date=dt.datetime.now(dt.UTC).date(),
         control=Build(name="good"),
         treatment=Build(name="bad"),
-        selection=Selection(suite=suite_reference(suite or settings.suite), keyword=keyword, names=names),
+        selection=whole.model_copy(update={"keyword": keyword, "names": names}),
         device=device,
-        requirements=tuple(map(portable, requirements)),
+        requirements=tuple(portable(each, Cache(settings.cache)) for each in requirements),
         measuring=settings.measuring,
         judging=settings.judging,
     )
 
 
 def command_workload(settings: Settings, run: str, build: str | None, higher_is_better: bool) -> Command:
+    remember({"run": run, "build": build or ""})  # a command may print its own password
     floor, _ = settings.judging.policy(1).floor_and_tolerance(Case("command"), METRICS["latency"])
     return Command(run=run, build=build, higher_is_better=higher_is_better, floor=floor)
 
@@ -59,9 +64,12 @@ def open_between(
     workload: Job | Command,
     bases: Sequence[str] = (),
 ) -> str:
-    """The id of the unfinished bisection that asks the same, or else of a new one."""
+    """The id of the unfinished bisection that asks the same, or else of a new one.
+
+    An end that is a nightly's release commit stands for the commit on main that the nightly was cut from.
+    """
     settings, repo = workspace.settings, workspace.repo(location)
-    commits = repo.first_parents(repo.resolve(good), repo.resolve(bad))
+    commits = repo.first_parents(repo.main_commit(good), repo.main_commit(bad))
     if len(commits) < 2:
         raise TorchhoundError(f"The good and the bad end are the same commit, {commits[0][:12]}.")
     variant = settings.target_for(workload.device if isinstance(workload, Job) else "cpu").variant

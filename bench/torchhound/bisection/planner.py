@@ -1,4 +1,4 @@
-"""From a bisection's evidence to its next step. docs/planner.md explains the model and the rules."""
+"""From a bisection's evidence to its next step. docs/statistics.md explains the model and the rules."""
 
 import math
 from dataclasses import replace

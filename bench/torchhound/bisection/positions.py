@@ -1,7 +1,5 @@
 """Which positions to look at next, given what they cost to build."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from torchhound.bisection.evidence import Evidence
@@ -23,8 +21,8 @@ def split(evidence: Evidence, good: int, bad: int, count: int) -> list[int]:
     candidates = inside(evidence, good, bad)
     if built := [position for position in candidates if position in evidence.built]:
         return _evenly(built, 1)
-    if evidence.groups and (across := _across_groups(evidence.groups, candidates, good, bad, count)):
-        return across
+    if ranked := _by_rank(evidence, candidates, good, bad, count):
+        return ranked
     if count == 1 and candidates:
         return [_clear_of_untestable(evidence, candidates, good, bad)]
     return _evenly(candidates, count)
@@ -50,16 +48,22 @@ def revert_checks(evidence: Evidence, good: int, bad: int) -> list[int]:
     return [position for position in dict.fromkeys(hinted + blind) if not evidence.probes.get(position)]
 
 
-def _across_groups(
-    groups: Sequence[int], candidates: list[int], good: int, bad: int, count: int
-) -> list[int]:
-    """The inner edges of the two end groups, which are cheap, or else the starts of groups between."""
-    if groups[good] == groups[bad]:
+def _by_rank(evidence: Evidence, candidates: list[int], good: int, bad: int, count: int) -> list[int]:
+    """Positions that divide the likeliest commits of a stretch. Empty if all its commits rank alike."""
+    ranks, commits = evidence.ranks, range(good + 1, bad + 1)
+    if not ranks or len({ranks[position] for position in commits}) == 1:
         return []
-    edges = [p for p in candidates if groups[p] == groups[good]][-1:]
-    edges += [p for p in candidates if groups[p] == groups[bad]][:1]
-    starts = {groups[position]: position for position in reversed(candidates)}
-    return edges[:count] or _evenly(sorted(starts.values()), count)
+    top = max(ranks[position] for position in commits)
+    likeliest = [position for position in commits if ranks[position] == top]
+    if len(likeliest) == 1:  # it is confirmed against its parent, so both are needed
+        return [position for position in (likeliest[0] - 1, likeliest[0]) if position in candidates][:count]
+    cuts = [position for position in likeliest[:-1] if position in candidates]
+    if count > 1 or not cuts:
+        return _evenly(cuts, count)
+    if len(candidates) < len(commits) - 1:
+        return [_clear_of_untestable(evidence, cuts, good, bad)]
+    # The later part is the smaller, since a search that ends there may also have to build the bad end.
+    return [cuts[len(cuts) // 2]]
 
 
 def _clear_of_untestable(evidence: Evidence, candidates: list[int], good: int, bad: int) -> int:
@@ -81,11 +85,8 @@ def _evenly(candidates: list[int], count: int) -> list[int]:
 
 
 def _compiled(evidence: Evidence, positions: list[int]) -> list[int]:
-    """Those that need no new compilation. Without groups all builds cost the same, and all count."""
-    if not (groups := evidence.groups):
-        return positions
-    done = {groups[position] for position in evidence.built}
-    return [position for position in positions if groups[position] in done]
+    """Those that need no new compilation."""
+    return [position for position in positions if position in evidence.built or not evidence.is_compiled]
 
 
 def _unprobed_runs(evidence: Evidence, positions: list[int]) -> list[list[int]]:

@@ -4,7 +4,8 @@ from torchhound.bisection.journal import Journal
 from torchhound.bisection.lines import Line
 from torchhound.bisection.state import Signal, key
 from torchhound.models import Model
-from torchhound.store.records import create_record, find_record
+from torchhound.store.objects import if_intact
+from torchhound.store.records import create_record, read_record
 
 
 class Range(Model):
@@ -19,4 +20,8 @@ def record_range(journal: Journal, search: str, line: Line, signal: Signal) -> N
 
 
 def read_range(journal: Journal, search: str) -> Range | None:
-    return find_record(journal.store, key(journal.id, f"ranges/{search}.json"), Range)
+    """None for batches that are no search, and for a range that is lost, which is named."""
+    store, where = journal.store, key(journal.id, f"ranges/{search}.json")
+    if store.exists(where) or store.exists(key(journal.id, f"conclusions/{search}.json")):
+        return if_intact(lambda: read_record(store, where, Range))
+    return None

@@ -40,6 +40,17 @@ class Operator(Model):
     treatment: Cost
 
 
+class Revert(Model):
+    """What reverting a culprit does on the newest wheel."""
+
+    on: str
+    outcome: Literal["removes", "removes_part", "no_effect", "unclear", "not_tried"]
+    reason: str = ""
+    """Why it was not tried."""
+    effect: Explained | None = None
+    """The newest wheel against itself with the revert."""
+
+
 class Culprit(Model):
     commits: tuple[str, ...]
     """Oldest first. Empty for a range between two wheels whose history is not at hand."""
@@ -56,6 +67,12 @@ class Culprit(Model):
     """Where the control's and the treatment's are stored."""
     error: str = ""
     reproduce: str = ""
+    dependency: str = ""
+    """The dependency that carries the change, with both versions, if one does."""
+    inside: tuple[str, ...] | None = None
+    """For a merge: the merged commits that are to blame. Empty if the change needs the merge itself."""
+    inside_details: tuple[Commit, ...] = ()
+    revert: Revert | None = None
 
 
 class Difference(Model):
@@ -76,7 +93,7 @@ class Result(Model):
     """Ranges of commits that probably hold a change, but are not blamed."""
     differences: tuple[Difference, ...] = ()
     unexplained: tuple[str, ...] = ()
-    """Cases that no culprit accounts for, where there is one, and that were not seen to be false alarms."""
+    """Cases that got no search, or that none of the causes found accounts for. False alarms are left out."""
     blocked: bool = False
     """An end could not be tested, so nothing was learnt."""
     builds: int = 0

@@ -1,25 +1,47 @@
-"""A round: the compilations that the last one asked for, then one job that measures until it needs more."""
+"""A round: jobs that clone and compile with no GPU, then one job that measures until it needs more."""
 
 import logging
 import time
+from contextlib import suppress
 
+from torchhound.bisection.compiled import CompilationsNeededError
+from torchhound.bisection.history import discard_history, lacks_history, open_whole_repo, store_history
 from torchhound.bisection.journal import FinishedError, Journal, Made
-from torchhound.bisection.lines import CompilationsNeededError
 from torchhound.bisection.results import Result
 from torchhound.bisection.state import Command, Request, is_finished, key, read_request, save_result
-from torchhound.builds.recipes import BuildFailedError
+from torchhound.builds.commits import HistoryError, Repo
+from torchhound.builds.failures import BuildFailedError
 from torchhound.cluster.orders import Order
 from torchhound.errors import TorchhoundError
 from torchhound.measure.jobs import Job
-from torchhound.store.records import create_record
+from torchhound.models import Model
+from torchhound.secrets import MASK
+from torchhound.store.records import agree_on, create_record, find_record
+from torchhound.suites.shipping import suite_requirements
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
+class _Libraries(Model):
+    commits: dict[str, str]
+    """By package name."""
+
+
 def next_builds(workspace: Workspace, bisection_id: str) -> list[str]:
-    """The names of this round's compilations, which may run side by side."""
-    return [f"build/{bisection_id}/{commit}" for commit in wanted_commits(workspace, bisection_id)]
+    """The names of this round's jobs that need no GPU, which may run side by side."""
+    store = workspace.store
+    if is_finished(store, bisection_id):
+        return []
+    history = ["history"] if lacks_history(read_request(store, bisection_id), store) else []
+    return [f"build/{bisection_id}/{name}" for name in (*history, *wanted_commits(workspace, bisection_id))]
+
+
+def pack_history(workspace: Workspace, bisection_id: str) -> None:
+    """Clone the repository, and store the commits that the job that measures will read."""
+    request = read_request(workspace.store, bisection_id)
+    if not is_finished(workspace.store, bisection_id):
+        store_history(request, workspace)
 
 
 def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
@@ -40,16 +62,17 @@ def wanted_commits(workspace: Workspace, bisection_id: str) -> list[str]:
 
 def compile_commit(workspace: Workspace, bisection_id: str, commit: str) -> None:
     """Store the commit's wheel, or the fact that it does not build."""
-    from torchhound.bisection.stages import open_repo
-
     request = read_request(workspace.store, bisection_id)
     if commit not in wanted_commits(workspace, bisection_id):
         return
-    requirements = request.workload.requirements if isinstance(request.workload, Job) else ()
+    job = request.workload
+    requirements = [*job.requirements, *suite_requirements(job.selection)] if isinstance(job, Job) else []
     start = time.monotonic()
     build, failure = None, ""
+    repo = open_whole_repo(request, workspace)  # a build may take its version from the tags
+    libraries = _library_commits(workspace, bisection_id, request, repo, requirements)
     try:
-        build = workspace.compiler.build(open_repo(request, workspace), commit, requirements)
+        build = workspace.compiler.build(repo, commit, requirements, libraries)
     except BuildFailedError as error:
         failure = str(error)
         log.warning("%s", failure)
@@ -57,10 +80,20 @@ def compile_commit(workspace: Workspace, bisection_id: str, commit: str) -> None
     create_record(workspace.store, _compilation_key(bisection_id, commit), made)
 
 
-def measure(workspace: Workspace, bisection_id: str) -> None:
-    """Store the result, or else the commits that must be compiled first."""
+def measure(workspace: Workspace, bisection_id: str, workload: Job | Command | None = None) -> None:
+    """Store the result, or else the commits that must be compiled first.
+
+    The store holds a command with its secrets masked, so the command as it was written comes as `workload`.
+    """
     store = workspace.store
     request = read_request(store, bisection_id)
+    if isinstance(workload, Command):
+        request = request.model_copy(update={"workload": workload})
+    elif isinstance(request.workload, Command) and MASK in f"{request.workload.run} {request.workload.build}":
+        raise TorchhoundError(
+            f"The bisection {bisection_id} has a command with a secret, which is not stored. "
+            "To resume it, run the same `torchhound bisect` again."
+        )
     journal = Journal(store, bisection_id, request)
     try:
         journal.check_open()
@@ -74,14 +107,16 @@ def measure(workspace: Workspace, bisection_id: str) -> None:
             raise TorchhoundError(
                 f"The bisection {bisection_id} still waits for builds of {waiting}."
             ) from None
+        return
+    discard_history(request, store)
 
 
-def run_to_end(workspace: Workspace, bisection_id: str) -> None:
+def run_to_end(workspace: Workspace, bisection_id: str, workload: Job | Command | None = None) -> None:
     """All the rounds, in this process."""
     while not is_finished(workspace.store, bisection_id):
         for commit in wanted_commits(workspace, bisection_id):
             compile_commit(workspace, bisection_id, commit)
-        measure(workspace, bisection_id)
+        measure(workspace, bisection_id, workload)
 
 
 def _work(request: Request, journal: Journal, workspace: Workspace) -> Result:
@@ -92,6 +127,25 @@ def _work(request: Request, journal: Journal, workspace: Workspace) -> Result:
     if isinstance(request.workload, Command):
         return CommandWork(request, request.workload, journal, workspace).result()
     return CaseWork(request, request.workload, journal, workspace).result()
+
+
+def _library_commits(
+    workspace: Workspace, bisection_id: str, request: Request, repo: Repo, requirements: list[str]
+) -> dict[str, str]:
+    """Each library's commit for the whole bisection: its last before the bad end. The first job chooses."""
+    where = key(bisection_id, "libraries.json")
+    if chosen := find_record(workspace.store, where, _Libraries):
+        return chosen.commits
+    commits = workspace.compiler.library_commits(repo, _bad_end(request, repo), requirements)
+    return agree_on(workspace.store, where, _Libraries(commits=commits)).commits if commits else {}
+
+
+def _bad_end(request: Request, repo: Repo) -> str:
+    """The newest wheel's commit may be unknown, while the change lies between two older wheels."""
+    for name in reversed([*(wheel.commit for wheel in request.wheels if wheel.commit), *request.commits]):
+        with suppress(HistoryError):
+            return repo.main_commit(name)
+    raise HistoryError(f"{repo.location} has none of the bisection's commits.")
 
 
 def _compilation_key(bisection_id: str, commit: str) -> str:

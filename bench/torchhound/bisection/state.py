@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
 from torchhound.bisection.results import Result as Result
@@ -13,7 +14,8 @@ from torchhound.measure.jobs import Job
 from torchhound.models import Model
 from torchhound.settings import Bisecting
 from torchhound.store import Store
-from torchhound.store.records import create_record, find_record
+from torchhound.store.copies import create_copied, has_copied, read_copied
+from torchhound.store.records import read_record
 from torchhound.store.view import View
 
 if TYPE_CHECKING:
@@ -36,9 +38,13 @@ class Signal(Model):
     higher_is_better: bool = False
     scale: float | None = None
     """For values that are not all positive: harms are differences in this unit, and not log ratios."""
+    manner: str = ""
+    """How the case fails, where that is known. A build that fails in another way cannot be tested."""
 
     @classmethod
     def of(cls, verdict: "Verdict") -> Self:
+        from torchhound.judge.failures import manner_of  # which needs scipy, unlike the tasks that name jobs
+
         metric = METRICS.get(verdict.metric, METRICS["latency"])
         return cls(
             case=verdict.case,
@@ -47,6 +53,7 @@ class Signal(Model):
             floor=metric.floor if verdict.floor is None else verdict.floor,
             harm=verdict.harm,
             higher_is_better=metric.higher_is_better,
+            manner=manner_of(verdict.detail) if verdict.kind == "failure" else "",
         )
 
     @property
@@ -85,6 +92,8 @@ def result_key(bisection_id: str) -> str:
 
 def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals: Sequence["Verdict"]) -> None:
     """Store the request to bisect an incident, unless there is one."""
+    if workspace.store.exists(f"{_SCHEDULED}{bisection_id}"):
+        return
     if len({signal.kind for signal in signals}) != 1:
         raise TorchhoundError("A bisection needs signals, all of one kind.")
     settings = workspace.settings
@@ -93,43 +102,68 @@ def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals:
         limits=settings.bisecting,
         repo=settings.repo and public_location(settings.repo),
         signals=tuple(map(Signal.of, signals)),
-        wheels=(job.control, *_nightlies_between(workspace, job.control, job.treatment), job.treatment),
+        wheels=(job.control, *_nightlies_between(workspace, job), job.treatment),
     )
     save_request(workspace.store, bisection_id, request)
-    workspace.store.create(f"{_SCHEDULED}{bisection_id}", b"")
+    schedule(workspace.store, bisection_id)
+
+
+def schedule(store: Store, bisection_id: str) -> None:
+    """From now on each night restarts the bisection, until it has a result."""
+    store.create(f"{_SCHEDULED}{bisection_id}", b"")
 
 
 def save_request(store: Store, bisection_id: str, request: Request) -> None:
-    create_record(store, key(bisection_id, "request.json"), request)
+    create_copied(store, key(bisection_id, "request.json"), request)
 
 
 def read_request(store: Store, bisection_id: str) -> Request:
-    if request := find_record(store, key(bisection_id, "request.json"), Request):
-        return request
-    raise TorchhoundError(f"The store {store.location} has no bisection {bisection_id}.")
+    where = key(bisection_id, "request.json")
+    if not (has_copied(store, where) or store.keys(key(bisection_id, ""))):
+        raise TorchhoundError(f"The store {store.location} has no bisection {bisection_id}.")
+    # With no copy to use, reading it again raises the error that names it.
+    return read_copied(store, where, Request) or read_record(store, where, Request)
+
+
+def has_request(store: Store, bisection_id: str) -> bool:
+    return has_copied(store, key(bisection_id, "request.json"))
 
 
 def save_result(store: Store, bisection_id: str, result: Result) -> None:
-    create_record(store, result_key(bisection_id), result)
+    create_copied(store, result_key(bisection_id), result)
 
 
 def read_result(store: Store, bisection_id: str) -> Result | None:
-    return find_record(store, result_key(bisection_id), Result)
+    """None if there is none yet, or if it cannot be read, in which case it is named."""
+    return read_copied(store, result_key(bisection_id), Result) if is_finished(store, bisection_id) else None
 
 
 def is_finished(store: Store, bisection_id: str) -> bool:
-    return store.exists(result_key(bisection_id))
+    return has_copied(store, result_key(bisection_id))
 
 
-def scheduled(store: Store) -> list[str]:
-    """The incidents' bisections."""
-    return [name.removeprefix(_SCHEDULED) for name in store.keys(_SCHEDULED)]
+def incident_of(bisection_id: str) -> str:
+    """An incident's first bisection has the incident's id. Its later ones are ID-2, ID-3 and so on."""
+    return bisection_id.partition("-")[0]
 
 
-def unfinished(store: Store) -> list[str]:
-    """The incidents' bisections that have no result yet."""
+def number_of(bisection_id: str) -> int:
+    """Which of its incident's bisections it is, counting from 1."""
+    number = bisection_id.partition("-")[2]
+    return int(number) if number.isdecimal() else 1
+
+
+def scheduled(store: Store, incident_id: str = "") -> list[str]:
+    """The bisections of one incident, or of all. Each incident's oldest comes first."""
+    names = (name.removeprefix(_SCHEDULED) for name in store.keys(f"{_SCHEDULED}{incident_id}"))
+    own = (name for name in names if incident_id in ("", incident_of(name)))
+    return sorted(own, key=lambda name: (incident_of(name), number_of(name)))
+
+
+def unfinished(store: Store, incident_id: str = "") -> list[str]:
+    """Those of `scheduled` that have no result yet."""
     view = View(store)
-    return [bisection_id for bisection_id in scheduled(store) if not is_finished(view, bisection_id)]
+    return [name for name in scheduled(store, incident_id) if not is_finished(view, name)]
 
 
 def cancel(store: Store, bisection_id: str, reason: str) -> None:
@@ -137,9 +171,19 @@ def cancel(store: Store, bisection_id: str, reason: str) -> None:
     save_result(store, bisection_id, Result(outcome="inconclusive", reason=reason))
 
 
-def _nightlies_between(workspace: "Workspace", control: Build, treatment: Build) -> list[Build]:
+def _nightlies_between(workspace: "Workspace", job: Job) -> list[Build]:
+    """Those that can be installed. Without the others, the search has more commits between two wheels."""
+    control, treatment = job.control, job.treatment
     if not (control.variant and control.variant == treatment.variant):
         return []
     first, last = (dt.date.fromisoformat(build.name.partition(":")[2]) for build in (control, treatment))
-    mirror = workspace.mirror(control.variant)
-    return [mirror.build(night) for night in mirror.mirrored() if first < night < last]
+    mirror, builds = workspace.mirror(control.variant), []
+    nights = list(mirror.mirrored())
+    if sum(first <= night <= last for night in nights) <= (last - first).days:
+        with suppress(TorchhoundError):  # a night that did not run has its wheel only on the index
+            nights = mirror.nights()
+    for night in nights:
+        if first < night < last:
+            with suppress(TorchhoundError):
+                builds.append(workspace.prepare_nightly(control.variant, night, job.requirements))
+    return builds

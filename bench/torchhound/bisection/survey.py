@@ -2,19 +2,18 @@
 
 import time
 
+from torchhound.bisection.findings import Arms, Finding
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.lines import Line
-from torchhound.bisection.loop import Finding
 from torchhound.bisection.state import Signal
 from torchhound.comparison import judge_comparison
 from torchhound.errors import TorchhoundError
+from torchhound.judge.verdicts import undecided
 from torchhound.measure.experiment import run_experiment
 from torchhound.measure.jobs import Job, save_job
 from torchhound.store.experiments import judge_experiments
 from torchhound.workspace import Workspace
-
-_KINDS = ("failure", "output", "time", "memory")
 
 
 def make_ends(line: Line) -> Finding | None:
@@ -28,11 +27,9 @@ def make_ends(line: Line) -> Finding | None:
     return None
 
 
-def survey(line: Line, gauge: SuiteGauge, journal: Journal, workspace: Workspace) -> list[Signal] | Finding:
-    """The signals of the gravest kind, or else the bisection's whole answer."""
-    if obstacle := make_ends(line):
-        return obstacle
-    job = gauge.job(line.build(0), line.build(len(line.names) - 1), "ends")
+def survey(ends: Arms, gauge: SuiteGauge, journal: Journal, workspace: Workspace) -> list[Signal] | Finding:
+    """The signals between the ends, or else the bisection's whole answer."""
+    job = gauge.job(*ends, "ends")
     job = save_job(workspace.store, job.model_copy(update={"budget_seconds": max(journal.seconds_left, 0)}))
     if not journal.batches_of("ends"):
         _measure(job, journal, workspace)
@@ -40,10 +37,9 @@ def survey(line: Line, gauge: SuiteGauge, journal: Journal, workspace: Workspace
         comparison = judge_comparison(workspace.store, job)
     except TorchhoundError as error:  # blocked is final, so that the next attempt measures anew
         return Finding("inconclusive", str(error), blocked=True)
-    for kind in _KINDS:
-        if signals := [Signal.of(verdict) for verdict in comparison.signals if verdict.kind == kind]:
-            return signals
-    if doubtful := dict.fromkeys(row.case for row in comparison.verdicts if row.verdict == "inconclusive"):
+    if comparison.signals:
+        return list(map(Signal.of, comparison.signals))
+    if doubtful := dict.fromkeys(row.case for row in undecided(comparison.verdicts)):
         return Finding("inconclusive", f"the ends gave no signal, and no verdict on {', '.join(doubtful)}")
     return Finding("not_reproduced", "no case is worse at the bad end than at the good end")
 

@@ -42,6 +42,10 @@ class Cache:
                 (folder / _READY).touch()
             yield folder
 
+    def discard(self, kind: str, name: str) -> None:
+        """Have an entry made again the next time that it is asked for."""
+        (self.root / kind / name / _READY).unlink(missing_ok=True)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         with self.lock("scratch", fcntl.LOCK_SH):
@@ -89,12 +93,6 @@ class Cache:
         except BlockingIOError:
             return False
         return True
-
-
-def link_tree(source: Path, target: Path) -> None:
-    """Fill a new entry with hard links to another's files. Unlink one before changing it."""
-    ignore = shutil.ignore_patterns(_READY)
-    shutil.copytree(source, target, symlinks=True, ignore=ignore, copy_function=os.link, dirs_exist_ok=True)
 
 
 def _fill(folder: Path, make: Callable[[Path], object]) -> None:

@@ -4,22 +4,32 @@ import datetime as dt
 import logging
 import re
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from torchhound.addresses import public_address, split_login
 from torchhound.builds.cache import Cache
-from torchhound.builds.downloads import without_secrets
+from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_fault
+from torchhound.builds.git_logins import git_variables, remove_saved_logins
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.models import Model
-from torchhound.programs import run
+from torchhound.programs import last_words, run
 
 log = logging.getLogger(__name__)
 
 _NIGHTLY_SUBJECT = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
 _PULL_REQUEST = re.compile(r"\(#(\d+)\)$|^Merge pull request #(\d+)|^Pull Request resolved: \S+/(\d+)$", re.M)
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
-_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0"}
+# PyTorch's bot tags the head of a pull request to start its CI.
+_PULL_REQUEST_TAGS = "ciflow/*"
+_PUBLISHED = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# What may be ahead of the commit that a user's clone has checked out.
+_DEFAULT_BRANCHES = ("main", "master", "origin/HEAD", "origin/main", "origin/master", "@{upstream}")
+_ABANDONED_LOCK_SECONDS = 3600
+_SERVER = re.compile(r"://(?:[^/@\s]*@)?([\w.:-]+)")
 
 
 class HistoryError(TorchhoundError):
@@ -35,11 +45,13 @@ class Commit(Model):
     files: tuple[str, ...]
 
 
+def is_remote(location: str) -> bool:
+    return ":" in location and not Path(location).exists()
+
+
 def public_location(location: str) -> str:
     """A repository's path or URL, fit to be shown and stored."""
-    if ":" not in location or Path(location).exists():
-        return str(Path(location).expanduser().absolute())
-    return without_secrets(location) if location.startswith("http") else location
+    return public_address(location) if is_remote(location) else str(Path(location).expanduser().absolute())
 
 
 class Repo:
@@ -47,10 +59,12 @@ class Repo:
 
     def __init__(self, location: str, cache: Cache) -> None:
         self._cache = cache
-        self._remote = ":" in location and not Path(location).exists()
+        self._remote = is_remote(location)
         self.location = public_location(location)
+        self._variables = git_variables(location)
         if self._remote:
-            self._url = location
+            with cache.lock("saved-logins"):
+                remove_saved_logins(cache.root)
             with cache.entry("repos", digest(self.location), self._clone) as folder:
                 self.path = folder / "git"
         else:
@@ -59,7 +73,9 @@ class Repo:
 
     def git(self, *arguments: str) -> str:
         return run(
-            ["git", "-C", self.path, *arguments], f"git {arguments[0]} failed in {self.location}", _NO_PROMPT
+            ["git", "-C", self.path, *arguments],
+            f"git {arguments[0]} failed in {self.location}",
+            self._variables,
         )
 
     def resolve(self, revision: str) -> str:
@@ -68,9 +84,19 @@ class Repo:
         if self._remote and found != revision:
             found = self._fetch(revision)
         if found is None:
-            hint = " It is a shallow clone: run `git fetch --unshallow`." if self.is_shallow() else ""
+            hint = " It is a shallow clone: run `git fetch --unshallow`." if self._lacks_history() else ""
             raise HistoryError(f"{self.location} has no commit {revision}.{hint}")
         return found
+
+    def resolve_published(self, revision: str) -> str | None:
+        """The full hash of a revision that a branch or a tag reaches now, and None for any other commit."""
+        commit = self.resolve(revision)
+        if self._remote:
+            with self._fetching():
+                self._fetch_published()
+        # This lists the commit unless they reach it, in one walk however many branches there are.
+        published = ("--branches", f"--exclude={_PULL_REQUEST_TAGS}", "--tags")
+        return None if self.git("rev-list", "-1", commit, "--not", *published, "--") else commit
 
     def main_commit(self, git_version: str) -> str:
         """The commit on main that a wheel was cut from. A nightly's own commit names it in its subject."""
@@ -89,11 +115,11 @@ class Repo:
             return [good, *(commit for commit in line if commit in after)]
         if self.is_ancestor(bad, good):
             raise HistoryError(f"The good commit {good[:12]} comes after the bad one, {bad[:12]}. Swap them.")
-        if self.is_shallow():
+        if self._lacks_history():
             raise HistoryError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
         problem = f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}."
-        if fork := self._try("merge-base", good, bad):  # as with a release that was tagged on its own branch
-            problem += f" They part at {fork.decode()[:12]}: try that as the good end."
+        if fork := self.merge_base(good, bad):  # as with a release that was tagged on its own branch
+            problem += f" They part at {fork[:12]}: try that as the good end."
         raise HistoryError(problem)
 
     def reverts(self, commits: Sequence[str]) -> dict[str, str]:
@@ -116,10 +142,17 @@ class Repo:
 
     def last_before(self, moment: dt.datetime) -> str:
         """The last commit that the default branch had at some moment."""
-        tip = self.resolve("HEAD")
-        if found := self.git("rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", tip, "--"):
-            return found.strip()
-        raise HistoryError(f"{self.location} has no commit from before {moment:%Y-%m-%d %H:%M}.")
+        tip = self._default_tip()
+        found = self.git("rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", tip, "--")
+        if not found:
+            raise HistoryError(f"{self.location} has no commit from before {moment:%Y-%m-%d %H:%M}.")
+        if found.strip() == tip and not self._remote and self._origin():
+            log.warning("The clone %s has no commit after %s. Run `git fetch` in it.", self.location, moment)
+        return found.strip()
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        """The newest commit that both descend from, or None if their histories are unrelated."""
+        return (self._try("merge-base", one, other) or b"").decode().strip() or None
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self._try("merge-base", "--is-ancestor", older, newer) is not None
@@ -152,28 +185,67 @@ class Repo:
         )
 
     def checkout(self, commit: str, folder: Path) -> None:
-        """Check a commit and its submodules out into a clone of ours, which borrows the objects."""
+        """Check a commit and its submodules out into a clone of ours, which borrows the objects.
+
+        Raises BuildFailedError if one of its submodules is not to be had, now or later.
+        """
         failure = f"Cannot check out {commit[:12]} of {self.location}"
         source = self.git("rev-parse", "--path-format=absolute", "--git-common-dir").strip()
         run(["git", "clone", "--quiet", "--shared", "--no-checkout", source, folder], failure)
         git = ["git", "-C", str(folder)]
         if self.is_shallow():  # git copies a shallow source's branches, and lends nothing
             run([*git, "fetch", "--quiet", "--update-shallow", "origin", commit], failure)
-        run([*git, "checkout", "--quiet", "--detach", commit], failure)
+        run([*git, "checkout", "--quiet", "--detach", commit], failure, self._variables)
         if (folder / ".gitmodules").exists():
-            if origin := self._try("remote", "get-url", "origin"):  # relative submodules start from it
-                run([*git, "remote", "set-url", "origin", origin.decode().strip()], failure)
-            run(
-                [*git, "submodule", "update", "--quiet", "--init", "--recursive", "--jobs=8"],
-                failure,
-                _NO_PROMPT,
-            )
+            if origin := self._origin():  # relative submodules start from it
+                run([*git, "remote", "set-url", "origin", split_login(origin)[0]], failure)
+            self._update_submodules(commit, folder, origin)
+
+    def _update_submodules(self, commit: str, folder: Path, origin: str) -> None:
+        update = ["submodule", "update", "--quiet", "--init", "--recursive", "--jobs=8"]
+        status, said = _attempt(folder, update, git_variables(origin))
+        if not status:
+            return
+        if status < 0 or (is_fault(said) and not self._names_retired_server(commit, said)):
+            raise TorchhoundError(f"Cannot fetch the submodules of {commit[:12]} now: {last_words(said)}")
+        raise BuildFailedError(
+            f"Commit {commit[:12]} does not build: a submodule cannot be fetched: {last_words(said)}"
+        )
+
+    def _names_retired_server(self, commit: str, said: str) -> bool:
+        """Whether only servers that the project has since left did not answer. Waiting would be in vain."""
+        if not self.is_ancestor(commit, tip := self._default_tip()):
+            return False
+        retired = self._submodule_servers(commit) - self._submodule_servers(tip)
+        retired -= set(_SERVER.findall(split_login(self._origin())[0]))
+        faults = [line for line in said.splitlines() if is_fault(line)]
+        return all(
+            UNREACHABLE.search(line) and retired.intersection(_SERVER.findall(line)) for line in faults
+        )
+
+    def _submodule_servers(self, commit: str) -> set[str]:
+        return set(_SERVER.findall((self.read(commit, ".gitmodules") or b"").decode(errors="replace")))
+
+    def _origin(self) -> str:
+        return (self._try("remote", "get-url", "origin") or b"").decode().strip()
+
+    def _default_tip(self) -> str:
+        """A user's clone may be checked out at an old commit, or fetched and not merged."""
+        tip = self.resolve("HEAD")
+        for branch in () if self._remote else _DEFAULT_BRANCHES:
+            if (newer := self._lookup(branch)) and self.is_ancestor(tip, newer):
+                tip = newer
+        return tip
+
+    def _lacks_history(self) -> bool:
+        """Whether the user could fetch more of it."""
+        return self.is_shallow()
 
     def _show(self, commit: str, template: str) -> str:
         return self.git("log", "-1", "--no-show-signature", f"--format={template}", commit).rstrip("\n")
 
     def _try(self, *arguments: str) -> bytes | None:
-        done = subprocess.run(["git", "-C", self.path, *arguments], capture_output=True)
+        done = subprocess.run(["git", "-C", self.path, *arguments], env=self._variables, capture_output=True)
         return None if done.returncode else done.stdout
 
     def _lookup(self, revision: str) -> str | None:
@@ -182,14 +254,46 @@ class Repo:
 
     def _clone(self, folder: Path) -> None:
         log.info("Cloning %s", self.location)
-        command = ["git", "clone", "--quiet", "--bare", "--", self._url, str(folder / "git")]
-        run(command, f"Cannot clone {self.location}", _NO_PROMPT)
+        command = ["git", "clone", "--quiet", "--bare", "--", self.location, str(folder / "git")]
+        run(command, f"Cannot clone {self.location}", self._variables)
 
     def _fetch(self, revision: str) -> str | None:
-        with self._cache.lock(f"repos-{digest(self.location)}.fetch"):
-            self.git("fetch", "--quiet", "--tags", "--force", "origin", "+refs/heads/*:refs/heads/*")
-            if found := self._lookup(revision):
-                return found
+        with self._fetching():
+            self._fetch_published()
+            # The clone's own HEAD names the branch that was the default when it was made.
+            if re.match(r"(HEAD|@)([~^]|$)", revision) and (head := self._fetch_one("HEAD")):
+                self.git("update-ref", "--no-deref", "HEAD", head)
             # On no branch: a pull request's head, or a commit of a branch that was pushed over.
-            fetched = self._try("fetch", "--quiet", "--end-of-options", "origin", revision)
-            return None if fetched is None else self._lookup("FETCH_HEAD")
+            return self._lookup(revision) or self._fetch_one(revision)
+
+    def _fetch_published(self) -> None:
+        """Without --prune, a deleted branch `a` would block a new branch `a/b`, and every later fetch."""
+        self.git("fetch", "--quiet", "--prune", "origin", *_PUBLISHED)
+
+    def _fetch_one(self, revision: str) -> str | None:
+        fetch = ["fetch", "--quiet", "--end-of-options", "origin", revision]
+        status, said = _attempt(self.path, fetch, self._variables)
+        if status < 0 or (status and is_fault(said)):
+            raise TorchhoundError(f"git fetch failed in {self.location}: {last_words(said)}")
+        return None if status else self._lookup("FETCH_HEAD")
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        """One fetch at a time. The lock files of one that was killed would block all the rest."""
+        with self._cache.lock(f"repos-{digest(self.location)}.fetch"):
+            for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                with suppress(FileNotFoundError):
+                    if time.time() - lock.stat().st_mtime > _ABANDONED_LOCK_SECONDS:
+                        lock.unlink()
+            yield
+
+
+def _attempt(folder: Path, arguments: Sequence[str], variables: dict[str, str]) -> tuple[int, str]:
+    """git's exit status and its errors, which are in English so that we can tell their causes apart."""
+    done = subprocess.run(
+        ["git", "-C", folder, *arguments],
+        env=variables | {"LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    return done.returncode, done.stderr.decode(errors="replace")

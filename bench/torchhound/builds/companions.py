@@ -17,18 +17,28 @@ def matched(build: Build, requirements: Sequence[str], needed: Sequence[str] = (
     wanted = [*requirements, *(package for package in needed if package_of(package) not in named)]
     if build.wheel.package != "torch":
         return wanted
-    ranges = _ranges(Version(build.wheel.version))
+    ranges = _ranges(Version(build.wheel.version), is_nightly=build.variant is not None)
     return [ranges.get(canonicalize_name(each.strip()), each) for each in wanted]
 
 
-def _ranges(torch: Version) -> dict[str, str]:
+def _ranges(torch: Version, is_nightly: bool) -> dict[str, str]:
     """The installer takes the newest version whose Requires-Dist admits the build.
 
     These keep out those that pin nothing: the first of each, and the latest of torchaudio, which is numbered
     as torch is.
     """
     nightlies = ".dev0" if torch.is_prerelease else ""
+    releases = _unpinned_torchvisions(torch) if is_nightly else []
     return {
-        "torchvision": f"torchvision>=0.5{nightlies}",
+        "torchvision": ",!=".join([f"torchvision>=0.5{nightlies}", *releases]),
         "torchaudio": f"torchaudio>=0.4{nightlies},<{torch.major}.{torch.minor + 1}",
     }
+
+
+def _unpinned_torchvisions(torch: Version) -> list[str]:
+    """The releases that could stand in for a nightly's own torchvision when that is missing.
+
+    From 0.29, which came with torch 2.14, a release admits every later torch. One arm would then get a
+    nightly and the other a release, built for any version of CUDA. A requirement cannot say "no release".
+    """
+    return [f"0.{minor}.{patch}" for minor in range(29, torch.minor + 17) for patch in range(3)]

@@ -1,5 +1,6 @@
 """HTTP, with the user's pip certificate and a few retries."""
 
+import functools
 import io
 import logging
 import ssl
@@ -10,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
+from torchhound.addresses import encode_login, public_address
 from torchhound.builds.pip_settings import pip_settings
 from torchhound.errors import TorchhoundError
 
@@ -29,13 +31,7 @@ def get_page(url: str) -> tuple[bytes, str]:
 
 
 def url_filename(url: str) -> str:
-    return Path(unquote(urlsplit(url).path)).name
-
-
-def without_secrets(url: str) -> str:
-    """The address without its password and query, fit for a log or the store."""
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    return Path(unquote(urlsplit(public_address(url)).path)).name
 
 
 def _fetch(url: str, sink: BinaryIO, failure: str) -> str:
@@ -43,9 +39,15 @@ def _fetch(url: str, sink: BinaryIO, failure: str) -> str:
         return _stream(url, sink)
     except httpx.HTTPStatusError as error:
         cause = f"HTTP {error.response.status_code} {error.response.reason_phrase}"
-        raise TorchhoundError(f"{failure} {without_secrets(url)}: {cause}") from None
+        raise TorchhoundError(f"{failure} {public_address(url)}: {cause}") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise TorchhoundError(f"{failure} {without_secrets(url)}: {error}") from None
+        raise TorchhoundError(f"{failure} {public_address(url)}: {error}") from None
+
+
+@functools.cache
+def _tls(certificate: str | None) -> ssl.SSLContext:
+    """Loading the authorities takes longer than most requests."""
+    return ssl.create_default_context(cafile=certificate) if certificate else httpx.create_ssl_context()
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -60,13 +62,12 @@ def _may_pass(error: BaseException) -> bool:
 def _stream(url: str, sink: BinaryIO) -> str:
     sink.seek(0)
     sink.truncate()
-    certificate = pip_settings().get("cert")
     with httpx.stream(
         "GET",
-        url,
+        encode_login(url),
         follow_redirects=True,
         timeout=httpx.Timeout(60, connect=10),
-        verify=ssl.create_default_context(cafile=certificate) if certificate else True,
+        verify=_tls(pip_settings().get("cert")),
         proxy=pip_settings().get("proxy"),
     ) as response:
         response.raise_for_status()

@@ -2,22 +2,24 @@
 
 import json
 import logging
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from torchhound.builds.build import Build, Wheel
-from torchhound.builds.cache import Cache, link_tree
+from torchhound.builds.build import Build, InstallError, Pin, Wheel
+from torchhound.builds.cache import Cache
+from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import variant_url
+from torchhound.builds.locks import Locks
 from torchhound.builds.overlays import apply_overlay
-from torchhound.builds.recipes import package_of
-from torchhound.builds.requirements import fingerprint
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
@@ -33,7 +35,8 @@ _LIST_PACKAGES = (
     "sys.version_info < (3, 10) and sys.exit('it is older than Python 3.10');"
     "sys.path = list(filter(None, sys.path));"  # the current folder is no part of the environment
     "import importlib.metadata as m, json;"
-    "print('\\n' + json.dumps([(d.name, d.version) for d in m.distributions() if d.name]))"
+    "found = [(d.name, d.version, d.read_text('direct_url.json')) for d in m.distributions() if d.name];"
+    "print('\\n' + json.dumps(found))"
 )
 
 
@@ -41,7 +44,7 @@ _LIST_PACKAGES = (
 class Environment:
     python: Path
     packages: dict[str, str]
-    """Every installed distribution, with its exact version."""
+    """Every installed distribution, with its exact version, and its commit or hash if it has no index."""
     module: str
     """The top-level module of the package under test."""
     managed: bool = True
@@ -55,45 +58,62 @@ class Environments:
         self._store = store
         self._wheels = wheels
         self._uv = Uv(cache)
+        self._dependencies = Dependencies(settings, store, wheels)
+        self.locks = Locks(settings, cache, wheels, self._dependencies)
 
     @contextmanager
     def open(self, build: Build, requirements: Sequence[str] = ()) -> Iterator[Environment]:
-        """The build's environment, with `requirements` beside it. It is not evicted while it is open."""
-        if build.wheel is None:
+        """The build's environment. It is not evicted while it is open.
+
+        A build that is not locked yet is locked now, with `requirements` beside it.
+        """
+        if (wheel := build.wheel) is None:
             yield _existing(build, requirements, self._settings.package.replace("-", "_"))
             return
-        beside = {requirement: fingerprint(requirement) for requirement in requirements}
-        name = digest(build.id, beside, sys.base_prefix, sys.version)
+        build = self.locks.lock(build, requirements)
+        name = digest(build.id, sys.base_prefix, sys.version)
         is_new = not self._cache.holds("environments", name)
-        wheel = build.wheel
-
-        def make(folder: Path) -> None:
-            if build.overlay is None:
-                self._install(build, wheel, requirements, folder)
-                return
-            with self.open(build.model_copy(update={"overlay": None}), requirements) as base:
-                link_tree(base.python.parent.parent, folder)
-            apply_overlay(build.overlay, self._store, _site_packages(folder))
-
-        with self._cache.entry("environments", name, make) as folder:
+        with self._cache.entry("environments", name, partial(self._install, build, wheel)) as folder:
             if is_new:
                 self.trim_cache()
-            yield Environment(folder / "bin" / "python", _packages(folder), next(iter(wheel.modules), ""))
+            yield Environment(
+                folder / "bin" / "python", _packages(build, folder), next(iter(wheel.modules), "")
+            )
 
     def trim_cache(self) -> None:
         self._cache.evict(self._settings.cache_gb * 1e9, self._release)
 
-    def _install(self, build: Build, wheel: Wheel, requirements: Sequence[str], folder: Path) -> None:
+    def _install(self, build: Build, wheel: Wheel, folder: Path) -> None:
+        """An overlay gets its own install too: a copy would hold whatever its base wrote when it ran."""
         log.info("Installing %s", build.name)
-        index = variant_url(self._settings.index_url, build.variant) if build.variant else None
-        own = {each.package: self._wheels.path(each).as_uri() for each in (wheel, *build.libraries)}
-        built = {library.package for library in build.libraries}
-        others = [requirement for requirement in requirements if package_of(requirement) not in built]
+        paths = {each.package: self._wheels.checked_path(each) for each in (wheel, *build.libraries)}
+        from_indexes = []
+        for pin in build.pins or ():
+            if path := self._copy_of(pin):
+                paths[pin.package] = path
+            else:
+                from_indexes.append(pin)
+        variant = next((pin.variant for pin in from_indexes if pin.variant), None)
+        wanted = [f"{name} @ {path.as_uri()}" for name, path in paths.items()]
+        wanted += [pin.requirement for pin in from_indexes]
         python = self._uv.create_environment(folder)
-        self._uv.install(
-            python, [*(f"{name} @ {url}" for name, url in own.items()), *others], build.name, index
-        )
+        try:
+            self._uv.install(
+                python, wanted, build.name, variant and variant_url(self._settings.index_url, variant)
+            )
+        except TorchhoundError as error:
+            raise InstallError(build, str(error)) from error
         _check_installed(wheel, folder)
+        if build.overlay:
+            apply_overlay(build.overlay, self._store, _site_packages(folder))
+
+    def _copy_of(self, pin: Pin) -> Path | None:
+        """Only a mirrored wheel may come from an index instead. Any other of that name is a stranger's."""
+        if pin.wheel is None:
+            return None
+        return (
+            self._dependencies.local_copy(pin.wheel) if pin.variant else self._wheels.checked_path(pin.wheel)
+        )
 
     def _release(self, folder: Path) -> None:
         log.info("Evicting %s from the cache", folder.name)
@@ -117,8 +137,21 @@ def _installed(folder: Path) -> dict[str, tuple[str, str]]:
     return installed
 
 
-def _packages(folder: Path) -> dict[str, str]:
-    return {name: version for name, (version, _) in sorted(_installed(folder).items())}
+def _packages(build: Build, folder: Path) -> dict[str, str]:
+    origins = {pin.package: pin.origin for pin in build.pins or ()}
+    origins |= {library.package: f"sha256 {library.sha256[:12]}" for library in build.libraries}
+    installed = sorted(_installed(folder).items())
+    return {name: _label(version, origins.get(name, "")) for name, (version, _) in installed}
+
+
+def _label(version: str, origin: str) -> str:
+    return f"{version} ({origin})" if origin else version
+
+
+def _origin(direct_url: str | None) -> str:
+    """The commit or hash in the record that an installer keeps of a package with no index."""
+    found = re.search(r'"(commit|sha256)(?:_id)?": *"(\w{12})', direct_url or "")
+    return f"{found[1]} {found[2]}" if found else ""
 
 
 def _check_installed(wheel: Wheel, folder: Path) -> None:
@@ -142,5 +175,7 @@ def _existing(build: Build, requirements: Sequence[str], module: str) -> Environ
     except ValueError as error:
         raise TorchhoundError(f"Cannot use {build.name}: it is not a Python interpreter.") from error
     # Of two copies, the first on the path is imported.
-    packages: dict[str, str] = {canonicalize_name(name): version for name, version in reversed(found)}
+    packages: dict[str, str] = {
+        canonicalize_name(name): _label(version, _origin(record)) for name, version, record in reversed(found)
+    }
     return Environment(python, dict(sorted(packages.items())), module, managed=False)

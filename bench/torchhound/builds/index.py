@@ -2,12 +2,13 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from packaging.tags import Tag, sys_tags
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from packaging.version import InvalidVersion
+from packaging.utils import BuildTag, InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
 
 from torchhound.builds.downloads import get_page, url_filename
 
@@ -42,24 +43,38 @@ def fitting_wheels(
     filenames: Iterable[str], package: str, variant: str, tags: Iterable[Tag] | None = None
 ) -> dict[dt.date, str]:
     """For each night, oldest first, the wheel that suits `tags` best. They default to this Python's."""
-    preference = {tag: -rank for rank, tag in enumerate(tags or sys_tags())}
-    candidates = []
+    nightlies = {
+        night: filename
+        for version, _, _, filename in sorted(_fitting(filenames, package, tags))
+        if (night := _night(version.dev)) and version.local in {None, variant}  # macOS wheels have no variant
+    }
+    return dict(sorted(nightlies.items()))
+
+
+def best_wheel(filenames: Iterable[str], package: str, version: Version) -> str | None:
+    """The wheel of one version that suits this Python best."""
+    fitting = [each for each in _fitting(filenames, package, None) if each[0] == version]
+    return max(fitting)[-1] if fitting else None
+
+
+def _fitting(
+    filenames: Iterable[str], package: str, tags: Iterable[Tag] | None
+) -> Iterator[tuple[Version, int, BuildTag, str]]:
+    """The package's wheels that suit `tags`, as tuples that sort with the best last."""
+    preference = _preference(tuple(tags) if tags else None)
     for filename in filenames:
         try:
             name, version, build, wheel_tags = parse_wheel_filename(filename)
         except (InvalidWheelFilename, InvalidVersion):
             continue
         fit = max((preference[tag] for tag in wheel_tags if tag in preference), default=None)
-        night = _night(version.dev)
-        # macOS wheels carry no variant.
-        if (
-            name == canonicalize_name(package)
-            and version.local in {None, variant}
-            and night
-            and fit is not None
-        ):
-            candidates.append((night, version, fit, build, filename))
-    return {candidate[0]: candidate[-1] for candidate in sorted(candidates)}
+        if name == canonicalize_name(package) and fit is not None:
+            yield version, fit, build, filename
+
+
+@cache  # listing this Python's tags takes 10 ms, and a night asks about a hundred times
+def _preference(tags: tuple[Tag, ...] | None) -> dict[Tag, int]:
+    return {tag: -rank for rank, tag in enumerate(tags or sys_tags())}
 
 
 def _night(dev: int | None) -> dt.date | None:

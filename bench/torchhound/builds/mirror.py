@@ -1,13 +1,16 @@
 """Nightly wheels, mirrored in the store because the index forgets them and may change their bytes."""
 
 import datetime as dt
+from collections.abc import Sequence
 from functools import cached_property
 
 from torchhound.builds.build import Build, Wheel
-from torchhound.builds.downloads import without_secrets
+from torchhound.builds.companions import matched
+from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import Link, fitting_wheels, read_index, variant_url
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
+from torchhound.secrets import scrub
 from torchhound.settings import Settings
 from torchhound.store import Store
 from torchhound.store.records import agree_on, read_record
@@ -22,6 +25,7 @@ class Mirror:
         self._variant = variant
         self._store = store
         self._wheels = wheels
+        self._dependencies = Dependencies(settings, store, wheels)
         self._prefix = f"nightlies/{self._package}/{variant}/"
 
     def mirrored(self) -> dict[dt.date, str]:
@@ -48,11 +52,20 @@ class Mirror:
             wheel = self._fetch(night)
         return Build(name=f"nightly:{night}", wheel=wheel, commit=wheel.git_version, variant=self._variant)
 
+    def prepare(self, night: dt.date, requirements: Sequence[str] = ()) -> Build:
+        """That night's build, mirrored with all that it and `requirements` need from the nightly index."""
+        build = self.build(night)
+        assert build.wheel
+        self._dependencies.mirror(build.name, build.wheel, self._variant, matched(build, requirements))
+        return build
+
     def forget(self, night: dt.date) -> None:
-        """Delete a night's wheel. Its record goes last, so that what a kill leaves is found again."""
+        """Delete a night's wheel, and the dependencies that no other night needs."""
         key = f"{self._prefix}{self.mirrored()[night]}.json"
-        self._store.delete(read_record(self._store, key, Wheel).key)
-        self._store.delete(key)
+        others = [each for each in self._store.keys("nightlies/") if each != key]
+        staying = (each.rpartition("/")[2].removesuffix(".json") for each in others)
+        self._dependencies.forget(read_record(self._store, key, Wheel), staying)
+        self._store.delete(key)  # last, so that what a kill leaves is found again
 
     def _fetch(self, night: dt.date) -> Wheel:
         if night not in self._published:
@@ -68,7 +81,7 @@ class Mirror:
 
     @property
     def _where(self) -> str:
-        return f"The index {without_secrets(variant_url(self._index_url, self._variant))}"
+        return f"The index {scrub(variant_url(self._index_url, self._variant))}"
 
     @cached_property
     def _links(self) -> dict[str, Link]:

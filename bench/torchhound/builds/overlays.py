@@ -1,125 +1,168 @@
-"""Overlays: a commit's Python files over another commit's wheel, sound only while nothing else differs."""
+"""Overlays: a wheel with some of its Python and data files replaced, which needs no compilation."""
 
+import copy
 import hashlib
 import io
+import subprocess
 import zipfile
-import zlib
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from torchhound.builds.build import Build, Overlay, Wheel
+from torchhound.builds.build import Build, Overlay, Pin
+from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
+from torchhound.builds.layouts import Kind, Layout
+from torchhound.builds.trees import File, changes, content
+from torchhound.builds.wheels import Wheels
+from torchhound.errors import TorchhoundError
 from torchhound.store import Store
 
-# Outside the packages, only these are known to play no part in a build. Anything else may.
-_INERT = (
-    *("docs/*", "doc/*", "test/*", "tests/*", "benchmarks/*", "examples/*", ".github/*", ".circleci/*"),
-    *("*.md", "*.rst", "README*", "CHANGE*", "NEWS*", "NOTES*", "AUTHORS*", "CONTRIBUT*", "LICENSE*"),
-    *("CODEOWNERS", ".gitignore", ".mailmap", ".lintrunner.toml", ".pre-commit-config.yaml", "tox.ini"),
-)
-# Python files inside PyTorch's packages that feed its code generator or its compiler.
-_GENERATORS = ("torchgen/*", "torch/csrc/*", "torch/utils/hipify/*", "functorch/csrc/*")
-_BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile")
+
+class Content(NamedTuple):
+    data: bytes
+    is_executable: bool
 
 
-class Layout:
-    """How the files of a repository relate to those of a wheel that was built from one of its commits."""
+# By name in the wheel. None deletes the file.
+Contents = dict[str, Content | None]
 
-    def __init__(self, repo: Repo, commit: str, wheel: Wheel, wheel_path: Path) -> None:
+
+class Overlays:
+    """Makes overlays on one wheel."""
+
+    def __init__(
+        self,
+        repo: Repo,
+        base: Build,
+        store: Store,
+        wheels: Wheels,
+        cache: Cache,
+        command: str,
+        other: "Overlays | None",
+    ) -> None:
+        if base.wheel is None or base.commit is None or base.overlay is not None:
+            raise TorchhoundError(
+                f"Nothing can be laid over {base.name}: it is not a wheel that names its commit."
+            )
+        self.base = base
+        commit = repo.main_commit(base.commit)
+        self.layout: Layout = Layout(
+            repo, commit, base.wheel, wheels.path(base.wheel), command, other.layout if other else None
+        )
         self._repo = repo
-        self._commit = commit
-        self._unchanged: dict[str, bool] = {}
-        self._modules = set(wheel.modules)
-        with zipfile.ZipFile(wheel_path) as archive:
-            self._members = {item.filename: item.CRC for item in archive.infolist()}
-        self._compiled = {name.partition(".")[0] for name in self._members if name.endswith(".so")}
-        self._sources = set(repo.paths(commit))
-        # The packages lie at the top of the repository, or in a folder such as `src`.
-        folders = ["", *sorted({path.partition("/")[0] + "/" for path in self._sources if "/" in path})]
-        python = [name for name in self._members if name.endswith(".py")]
-        self._prefix = max(folders, key=lambda folder: sum(folder + name in self._sources for name in python))
-        self._build_text = b"\n".join(repo.read(commit, name) or b"" for name in _BUILD_FILES)
+        self._store = store
+        self._wheels = wheels
+        self._cache = cache
 
-    def needs_compiling(self, old: str, new: str) -> bool:
-        """Whether anything differs between two commits that an overlay could not carry."""
-        return any(map(self._is_native, self._repo.changed_paths(old, new)))
+    def with_pins(self, pins: tuple[Pin, ...] | None) -> "Overlays":
+        """Overlays on the same wheel with other dependencies."""
+        other = copy.copy(self)
+        other.base = self.base.model_copy(update={"pins": pins})
+        return other
 
-    def carries(self, commit: str) -> bool:
-        """Whether the commit would be sound as an overlay on this wheel."""
-        return self._changes(commit) is not None
+    def is_exact(self, commit: str) -> bool:
+        """Whether the commit's overlay installs what a build of the commit would."""
+        return self.layout.kind(self.layout.commit, commit) < Kind.NATIVE
 
-    def overlay(self, base: Build, commit: str, store: Store) -> Build | None:
-        """The commit as an overlay on `base`, this layout's wheel, or None if that would be unsound."""
-        if (changed := self._changes(commit)) is None:
-            return None
-        contents = {name: self._repo.read(commit, path) for name, path in changed.items()}
-        overlay = _store_overlay(contents, store) if contents else None
+    def at(self, commit: str) -> Build:
+        """The wheel with the commit's Python and data files. Unless that is exact, it is only a probe."""
+        contents = {name: new for name, (_, new) in self._changes(self.layout.commit, commit).items()}
         name = f"git:{self._repo.location}@{commit}"
-        return base.model_copy(update={"name": name, "commit": commit, "overlay": overlay})
+        if not self.is_exact(commit):
+            name = f"{self.base.name} with the files of {commit[:12]}"
+        return self.base.model_copy(update={"name": name, "commit": commit, "overlay": self._pack(contents)})
 
-    def _changes(self, commit: str) -> dict[str, str] | None:
-        """The path of each of the wheel's files that the commit changes, or None if it changes more."""
-        paths = self._repo.changed_paths(self._commit, commit)
-        if any(map(self._is_native, paths)):
+    def changed(self, build: Build, old: str, new: str) -> Build | None:
+        """Any build of the package, with the change from `old` to `new` made to its Python and data files.
+
+        With the commits the other way round, this reverts a change. None if it conflicts.
+        """
+        assert build.wheel
+        contents = _unpack(build.overlay, self._store) if build.overlay else {}
+        with zipfile.ZipFile(self._wheels.path(build.wheel)) as wheel:
+            names = set(wheel.namelist())
+            for member, (before, after) in self._changes(old, new).items():
+                packed = _read(wheel, member) if member in names else None
+                current = contents.get(member, packed)
+                if _data(current) == _data(after):
+                    continue
+                if _data(current) != _data(before):
+                    if not (current and before and after and (merged := self._merge(current, before, after))):
+                        return None
+                    after = merged
+                contents[member] = after
+                if _data(after) == _data(packed):
+                    del contents[member]
+        is_revert = self._repo.is_ancestor(new, old)
+        name = f"{build.name} without {old[:12]}" if is_revert else f"{build.name} with {new[:12]}"
+        return build.model_copy(update={"name": name, "overlay": self._pack(contents)})
+
+    def members_changed(self, old: str, new: str) -> dict[str, tuple[File | None, File | None]]:
+        """The wheel's files that differ between two commits, before and after."""
+        return {
+            name: files
+            for path, files in changes(self._repo, old, new).items()
+            if all(file.is_regular for file in files if file) and (name := self.layout.member(path))
+        }
+
+    def _changes(self, old: str, new: str) -> dict[str, tuple[Content | None, Content | None]]:
+        def read(commit: str, file: File | None) -> Content | None:
+            return file and Content(content(self._repo, commit, file), file.is_executable)
+
+        changed = self.members_changed(old, new).items()
+        return {name: (read(old, before), read(new, after)) for name, (before, after) in changed}
+
+    def _merge(self, current: Content, before: Content, after: Content) -> Content | None:
+        with self._cache.scratch() as scratch:
+            for name, each in {"current": current, "before": before, "after": after}.items():
+                (scratch / name).write_bytes(each.data)
+            command = ["git", "merge-file", "--stdout", "current", "before", "after"]
+            done = subprocess.run(command, cwd=scratch, capture_output=True)
+        return None if done.returncode else Content(done.stdout, after.is_executable)
+
+    def _pack(self, contents: Contents) -> Overlay | None:
+        if not contents:
             return None
-        changed = {name: path for path in paths if (name := self._member(path))}
-        return changed if all(self._is_shipped_unchanged(*item) for item in changed.items()) else None
-
-    def _is_native(self, path: str) -> bool:
-        return not self._member(path) and not self._is_inert(path)
-
-    def _member(self, path: str) -> str | None:
-        """The file's name in the wheel, if it is Python that a build only copies."""
-        name = path.removeprefix(self._prefix)
-        if not (path.startswith(self._prefix) and name.endswith((".py", ".pyi")) and self._is_packaged(path)):
-            return None
-        if path in self._sources and name not in self._members:  # left out of the wheel: a build script?
-            return None
-        if name.removesuffix(".py") in self._compiled:  # by Cython or mypyc
-            return None
-        if any(fnmatchcase(name, pattern) for pattern in _GENERATORS) or self._is_run_by_build(path):
-            return None
-        return name
-
-    def _is_run_by_build(self, path: str) -> bool:
-        """A file that the build's own files name may generate code. With no binary, none can be stale."""
-        named = (path, path.removeprefix(self._prefix).removesuffix(".py").replace("/", ".") + " import")
-        return bool(self._compiled) and any(text.encode() in self._build_text for text in named)
-
-    def _is_packaged(self, path: str) -> bool:
-        top = PurePosixPath(path.removeprefix(self._prefix)).parts[0]
-        return path.startswith(self._prefix) and top.removesuffix(".py") in self._modules
-
-    def _is_inert(self, path: str) -> bool:
-        if self._is_packaged(path):
-            return path.endswith((".md", ".rst")) and path.removeprefix(self._prefix) not in self._members
-        return any(fnmatchcase(path, pattern) for pattern in _INERT)
-
-    def _is_shipped_unchanged(self, name: str, path: str) -> bool:
-        """A file that the build rewrote on its way into the wheel cannot be replaced by its source."""
-        if name in self._members and name not in self._unchanged:
-            source = self._repo.read(self._commit, path)
-            self._unchanged[name] = source is not None and zlib.crc32(source) == self._members[name]
-        return self._unchanged.get(name, True)
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name in sorted(contents):
+                if each := contents[name]:
+                    item = zipfile.ZipInfo(name)  # with no date, so that the same files give the same hash
+                    item.external_attr = (0o755 if each.is_executable else 0o644) << 16
+                    archive.writestr(item, each.data, zipfile.ZIP_DEFLATED)
+        key = f"overlays/{hashlib.sha256(packed.getvalue()).hexdigest()}.zip"
+        self._store.create(key, packed.getvalue())
+        return Overlay(key=key, deleted=tuple(sorted(name for name in contents if contents[name] is None)))
 
 
 def apply_overlay(overlay: Overlay, store: Store, site_packages: Path) -> None:
-    """Change a hard-linked copy of an environment, leaving the files that it shares as they were."""
+    """Change a new environment. Its files are hard links into uv's cache, so each is removed first."""
+    contents = _unpack(overlay, store)
+    for name in sorted(contents, key=lambda name: contents[name] is not None):
+        path = site_packages / name
+        path.unlink(missing_ok=True)
+        for bytecode in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+            bytecode.unlink()
+        if each := contents[name]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(each.data)
+            path.chmod(0o755 if each.is_executable else 0o644)
+            continue
+        # An empty folder would still import, as a namespace package.
+        for folder in (path.parent / "__pycache__", *(site_packages / up for up in Path(name).parents[:-1])):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _unpack(overlay: Overlay, store: Store) -> Contents:
     with zipfile.ZipFile(io.BytesIO(store.read(overlay.key))) as archive:
-        for name in (*overlay.deleted, *archive.namelist()):
-            path = site_packages / name
-            path.unlink(missing_ok=True)
-            for bytecode in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
-                bytecode.unlink()
-        archive.extractall(site_packages)
+        return dict.fromkeys(overlay.deleted) | {name: _read(archive, name) for name in archive.namelist()}
 
 
-def _store_overlay(contents: dict[str, bytes | None], store: Store) -> Overlay:
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, content in contents.items():
-            if content is not None:
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated, so one hash
-    key = f"overlays/{hashlib.sha256(packed.getvalue()).hexdigest()}.zip"
-    store.create(key, packed.getvalue())
-    return Overlay(key=key, deleted=tuple(name for name, content in contents.items() if content is None))
+def _read(archive: zipfile.ZipFile, name: str) -> Content:
+    return Content(archive.read(name), bool(archive.getinfo(name).external_attr >> 16 & 0o100))
+
+
+def _data(each: Content | None) -> bytes | None:
+    return each.data if each else None

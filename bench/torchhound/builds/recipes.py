@@ -1,13 +1,13 @@
 """Source builds: a commit becomes a wheel, kept in the store by commit and recipe with its log."""
 
-import datetime as dt
 import logging
 import os
 import re
 import shlex
 import subprocess
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,13 +16,18 @@ from packaging.utils import canonicalize_name
 
 from torchhound.builds.build import Build, Wheel
 from torchhound.builds.cache import Cache
-from torchhound.builds.commits import Repo
+from torchhound.builds.commits import HistoryError, Repo
+from torchhound.builds.failures import BuildFailedError as BuildFailedError
+from torchhound.builds.failures import is_fault
 from torchhound.builds.pip_settings import pip_settings, uv_flags
+from torchhound.builds.pod_recipes import recipe_in_pod
+from torchhound.builds.pytorch_recipe import LIBRARIES, is_pytorch, pytorch_recipe
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.programs import kill_group, last_words, start_tied, without_passwords
+from torchhound.programs import kill_group, last_words, start_tied
+from torchhound.secrets import inherited_variables, remember, scrub
 from torchhound.settings import Recipe
 from torchhound.store import Store
 from torchhound.store.records import agree_on, find_record
@@ -31,44 +36,16 @@ log = logging.getLogger(__name__)
 
 # What uv prints after a backend's own error. It names no cause, and would crowd out the lines that do.
 _UV_TRAILER = re.compile(r"^error: Failed to build .*\n.*The build backend returned an error[\s\S]*", re.M)
-# What uv and the system say of an outage or a full disk. Neither is the commit's fault.
-_FAULT = re.compile(r"error sending request for url|HTTP status server error|No space left on device")
+# A container's limit, under cgroup v2 and v1.
+_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 ANY_PACKAGE = Recipe(command='uv build --wheel --no-sources $UV_FLAGS --out-dir "$WHEEL_DIR"')
-PYTORCH = Recipe(
-    command="""\
-set -e
-if command -v ccache >/dev/null; then
-  for language in C CXX CUDA; do export "CMAKE_${language}_COMPILER_LAUNCHER=ccache"; done
-  export CCACHE_BASEDIR="$PWD" CCACHE_NOHASHDIR=1
-fi
-if grep -q '^\\[dependency-groups\\]' pyproject.toml; then
-  uv pip install $UV_FLAGS --group dev
-else
-  uv pip install $UV_FLAGS --requirement requirements.txt setuptools wheel cmake ninja
-fi
-if [ "$(uname -sm)" = "Linux x86_64" ] && [ -f cmake/Modules/FindMKL.cmake ]; then
-  uv pip install $UV_FLAGS mkl-static mkl-include
-fi
-export CMAKE_PREFIX_PATH="$VIRTUAL_ENV${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
-uv build --wheel --no-build-isolation --out-dir "$WHEEL_DIR"
-""",
-    variables={"BUILD_TEST": "0"},
-    libraries={
-        "torchvision": "https://github.com/pytorch/vision",
-        "torchaudio": "https://github.com/pytorch/audio",
-    },
-)
 # With no isolation, or the library would be compiled against a release in place of the commit's wheel.
 _LIBRARY = """\
 set -e
 uv pip install $UV_FLAGS "$AGAINST" {requirements}
 uv build --wheel --no-build-isolation --out-dir "$WHEEL_DIR"
 """
-
-
-class BuildFailedError(TorchhoundError):
-    """The commit itself does not build."""
 
 
 @dataclass(frozen=True)
@@ -97,30 +74,54 @@ class Compiler:
         self._store = store
         self._wheels = wheels
 
-    def build(self, repo: Repo, commit: str, requirements: Sequence[str] = ()) -> Build:
-        """The commit's wheel, with the recipe's libraries that `requirements` name. Each is compiled once."""
-        recipe = self._recipe_for(repo, commit)
+    def build(
+        self,
+        repo: Repo,
+        commit: str,
+        requirements: Sequence[str] = (),
+        library_commits: Mapping[str, str] | None = None,
+    ) -> Build:
+        """The commit's wheel, with the recipe's libraries that `requirements` name. Each is compiled once.
+
+        Builds that will be compared must be given the same `library_commits`. Otherwise each gets the
+        libraries of its own time, and a change in a library passes for one in the package.
+        """
+        recipe, chosen = self._recipe_for(repo, commit), library_commits or {}
         wheel = self._wheel(_Order(repo, commit, recipe))
-        named = set(map(package_of, requirements))
         libraries = tuple(
-            self._library(Repo(location, self._cache), repo.describe(commit).date, wheel, recipe)
-            for name, location in sorted(recipe.libraries.items())
-            if canonicalize_name(name) in named
+            self._library(
+                library, chosen.get(name) or library.last_before(repo.describe(commit).date), wheel, recipe
+            )
+            for name, library in self._libraries(repo, commit, requirements).items()
         )
         return Build(name=f"git:{repo.location}@{commit}", wheel=wheel, libraries=libraries, commit=commit)
 
-    def _recipe_for(self, repo: Repo, commit: str) -> Recipe:
-        is_pytorch = repo.read(commit, "aten/src/ATen/native/native_functions.yaml") is not None
-        default = PYTORCH if is_pytorch else ANY_PACKAGE
-        return Recipe(
-            command=self._recipe.command or default.command,
-            variables=default.variables | self._recipe.variables,
-            libraries=default.libraries | self._recipe.libraries,
-        )
+    def library_commits(self, repo: Repo, commit: str, requirements: Sequence[str]) -> dict[str, str]:
+        """For each library that `requirements` name, its last commit before this commit of the package."""
+        libraries = self._libraries(repo, commit, requirements)
+        return {name: library.last_before(repo.describe(commit).date) for name, library in libraries.items()}
 
-    def _library(self, repo: Repo, moment: dt.datetime, against: Wheel, recipe: Recipe) -> Wheel:
-        commit = repo.last_before(moment)
+    def _libraries(self, repo: Repo, commit: str, requirements: Sequence[str]) -> dict[str, Repo]:
+        known = (LIBRARIES if is_pytorch(repo, commit) else {}) | self._recipe.libraries
+        locations = {str(canonicalize_name(name)): location for name, location in known.items()}
+        named = sorted(locations.keys() & map(package_of, requirements))
+        return {name: Repo(locations[name], self._cache) for name in named}
+
+    def _recipe_for(self, repo: Repo, commit: str) -> Recipe:
+        own, default = recipe_in_pod(self._recipe), ANY_PACKAGE
+        if is_pytorch(repo, commit):
+            given = inherited_variables() | own.variables
+            default = pytorch_recipe(repo, commit, _build_requirements(repo, commit), given)
+        return Recipe(command=own.command or default.command, variables=default.variables | own.variables)
+
+    def _library(self, repo: Repo, commit: str, against: Wheel, recipe: Recipe) -> Wheel:
+        try:
+            repo.resolve(commit)  # another machine may have chosen it, after this one's last fetch
+        except HistoryError as error:
+            raise BuildFailedError(f"A library cannot be built: {error}") from error
         needs = [each for each in _build_requirements(repo, commit) if package_of(each) != against.package]
+        if against.package == "torch":  # without it, torch compiles an extension's files one at a time
+            needs.append("ninja")
         command = _LIBRARY.format(requirements=shlex.join(needs))
         return self._wheel(_Order(repo, commit, Recipe(command=command, variables=recipe.variables), against))
 
@@ -132,7 +133,7 @@ class Compiler:
         with self._cache.scratch() as scratch:
             order.repo.checkout(order.commit, scratch / "source")
             status = self._run(order, scratch)
-            output = without_passwords((scratch / "log").read_text(encoding="utf-8", errors="replace"))
+            output = scrub((scratch / "log").read_text(encoding="utf-8", errors="replace"))
             log_key = f"{order.prefix}-{digest(output)}.log"
             self._store.create(log_key, output.encode())
             built = sorted((scratch / "wheels").glob("*.whl"))
@@ -140,7 +141,7 @@ class Compiler:
                 said = last_words(_UV_TRAILER.sub("", output)) or last_words(output)
                 cause = said if status else f"it left {len(built)} wheels"
                 what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
-                if status and _FAULT.search(output[-4000:]):
+                if status and is_fault(_decisive_lines(output)):
                     raise TorchhoundError(f"{what} cannot be built now: {cause}")
                 raise BuildFailedError(
                     f"{what} does not build: {cause} (log: {self._store.location}/{log_key})"
@@ -151,11 +152,15 @@ class Compiler:
 
     def _run(self, order: _Order, scratch: Path) -> int:
         uv = Uv(self._cache)
+        remember(uv.variables())  # the passwords in pip's settings
         python = uv.create_environment(scratch / "environment")
-        (python.parent / "uv").symlink_to(uv.program)
-        (scratch / "wheels").mkdir()
+        for folder in ("programs", "wheels"):
+            (scratch / folder).mkdir()
+        # Outside the environment, into which PyTorch's requirements install a uv of their own.
+        (scratch / "programs" / "uv").symlink_to(uv.program)
         variables = {
-            "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join([str(scratch / "programs"), str(python.parent), os.environ["PATH"]]),
+            "MEMORY_GB": str(_memory_bytes() >> 30),
             "VIRTUAL_ENV": str(scratch / "environment"),
             "UV_PYTHON": str(python),  # over a .python-version in the checkout
             "UV_FLAGS": " ".join(uv_flags(pip_settings())),
@@ -168,7 +173,7 @@ class Compiler:
             process = start_tied(
                 ["/bin/sh", "-c", str(order.recipe.command)],
                 cwd=scratch / "source",
-                env={**os.environ, **uv.variables(), **variables, **order.recipe.variables},
+                env={**inherited_variables(), **uv.variables(), **variables, **order.recipe.variables},
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
@@ -176,6 +181,20 @@ class Compiler:
                 return process.wait()
             finally:
                 kill_group(process)
+
+
+def _decisive_lines(output: str) -> str:
+    """The end of a log, and each step that ninja reports as failed: its other jobs go on printing."""
+    failed_steps = re.findall(r"^\s*FAILED: .*(?:\n.*){0,5}", output, re.MULTILINE)
+    return "\n".join([*failed_steps, output[-4000:]])
+
+
+def _memory_bytes() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(path.read_text()))
+    return min(limits)
 
 
 def _build_requirements(repo: Repo, commit: str) -> list[str]:

@@ -3,23 +3,24 @@
 import datetime as dt
 import logging
 import os
-import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from torchhound.addresses import public_address, split_revision
 from torchhound.builds.build import Build, Wheel
-from torchhound.builds.downloads import without_secrets
+from torchhound.builds.commits import Repo
+from torchhound.builds.layouts import Kind
 from torchhound.builds.pip_settings import pip_settings, pip_variables
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.programs import run, without_passwords
-from torchhound.store.records import create_record, find_record
+from torchhound.programs import run
+from torchhound.secrets import scrub
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ def resolve(
     variant: str = "cpu",
     base: Build | None = None,
     requirements: Sequence[str] = (),
+    library_commits: Mapping[str, str] | None = None,
 ) -> Build:
     """Fetch or compile what `written` names. With a `base`, a commit is laid over that wheel instead."""
     written = written.strip()
@@ -46,11 +48,14 @@ def resolve(
     if kind == "python":
         return _interpreter(rest)
     if kind == "git":
-        return _commit(rest, workspace, base, requirements)
+        return _commit(rest, workspace, base, requirements, library_commits)
+    if kind == "revert":
+        return _reverted(rest, workspace, base)
     if kind in {"http", "https"}:
-        sha256 = parse_qs(urlsplit(written).fragment).get("sha256")
+        sha256 = parse_qs(urlsplit(public_address(written)).fragment).get("sha256")
         return _of_wheel(
-            without_secrets(written), workspace.wheels.add_url(written, sha256[0] if sha256 else None)
+            scrub(public_address(written)),
+            workspace.wheels.add_url(written, sha256[0] if sha256 else None),
         )
     if written.endswith(".whl") and (kind == "file" or "://" not in written):
         path = Path(url2pathname(urlsplit(written).path) if kind == "file" else written).expanduser()
@@ -91,48 +96,89 @@ def _interpreter(command: str) -> Build:
     return Build(name=f"python:{python}", interpreter=str(python))
 
 
-def _commit(written: str, workspace: Workspace, base: Build | None, requirements: Sequence[str]) -> Build:
-    # Both parts may hold an @: git@host:project@HEAD@{1}
-    parts = re.fullmatch(r"(.+)@([^{:][^:]*)", written)
-    if parts is None or re.fullmatch(r"[\w+]+://[^/]*", parts[1]):  # that @ only ends a password
-        raise TorchhoundError(f"git:{without_passwords(written)} names no revision. Write git:REPO@REV.")
-    repo = workspace.repo(parts[1])
-    commit = repo.resolve(parts[2])
+def split_git_build(written: str) -> tuple[str, str]:
+    """The two parts of `REPO@REV`."""
+    if parts := split_revision(written):
+        return parts
+    raise TorchhoundError(f"git:{written} names no revision. Write git:REPO@REV.")
+
+
+def shared_library_commits(
+    builds: Sequence[str], workspace: Workspace, requirements: Sequence[str]
+) -> dict[str, str]:
+    """One commit of each library for all the `git:` builds among these: that of the newest one's time."""
+    written = [build.strip().removeprefix("git:") for build in builds if build.strip().startswith("git:")]
+    if len(written) < 2 or not requirements:
+        return {}
+    commits = [_find_commit(each, workspace) for each in written]
+    repo, commit = max(commits, key=lambda found: found[0].describe(found[1]).date)
+    return workspace.compiler.library_commits(repo, commit, requirements)
+
+
+def _find_commit(written: str, workspace: Workspace) -> tuple[Repo, str]:
+    location, revision = split_git_build(written)
+    repo = workspace.repo(location)
+    return repo, repo.resolve(revision)
+
+
+def _commit(
+    written: str,
+    workspace: Workspace,
+    base: Build | None,
+    requirements: Sequence[str],
+    library_commits: Mapping[str, str] | None,
+) -> Build:
+    repo, commit = _find_commit(written, workspace)
     if base is None:
-        return workspace.compiler.build(repo, commit, requirements)
-    if overlaid := workspace.layout(repo, base).overlay(base, commit, workspace.store):
-        return overlaid
+        return workspace.compiler.build(repo, commit, requirements, library_commits)
+    if (overlays := workspace.overlays(repo, base)).is_exact(commit):
+        return overlays.at(commit)
     raise TorchhoundError(
-        f"Commit {commit[:12]} cannot be laid over {base.name}: more than Python files differ."
+        f"Commit {commit[:12]} cannot be laid over {base.name}: it differs in more than the Python and data "
+        "files that a build only copies. Leave out --base to compile it."
     )
+
+
+def _reverted(written: str, workspace: Workspace, base: Build | None) -> Build:
+    if base is None or not (parts := split_revision(written)):
+        raise TorchhoundError("Write revert:REPO@REV, and name the wheel to revert it on with --base.")
+    repo = workspace.repo(parts[0])
+    commit, overlays = repo.resolve(parts[1]), workspace.overlays(repo, base)
+    parent = repo.resolve(f"{commit}^")
+    reverted = overlays.changed(base, commit, parent)
+    if reverted is None:
+        raise TorchhoundError(f"Reverting {commit[:12]} on {base.name} conflicts with later commits.")
+    if reverted.id == base.id:
+        raise TorchhoundError(f"Reverting {commit[:12]} changes no Python or data file of {base.name}.")
+    if overlays.layout.kind(parent, commit) is Kind.NATIVE:
+        log.warning("Only the Python and data files of %s are reverted, and not the rest.", commit[:12])
+    return reverted.model_copy(update={"name": f"revert:{repo.location}@{commit}"})
+
+
+def pinned_requirement(written: str) -> Requirement | None:
+    """The requirement, if `written` is one that names exactly one release."""
+    try:
+        requirement = Requirement(written)
+    except InvalidRequirement:
+        return None
+    is_pinned = any(pin.operator in {"==", "==="} and "*" not in pin.version for pin in requirement.specifier)
+    return requirement if is_pinned and not requirement.marker else None
 
 
 def _release(written: str, workspace: Workspace) -> Wheel:
     """The wheel that the user's own pip would install for a pinned requirement."""
-    try:
-        requirement = Requirement(written)
-    except InvalidRequirement:
-        requirement = None
-    if (
-        requirement is None
-        or requirement.marker
-        or not any(pin.operator in {"==", "==="} and "*" not in pin.version for pin in requirement.specifier)
-    ):
-        raise TorchhoundError(f"Unknown build {without_passwords(written)!r}. Write {SPELLINGS}.")
+    if (requirement := pinned_requirement(written)) is None:
+        raise TorchhoundError(f"Unknown build {written!r}. Write {SPELLINGS}.")
     if requirement.extras:
         raise TorchhoundError(
             f"A build has no extras. Leave them out, and add --with '{requirement.name}[...]'."
         )
-    cache = workspace.cache
-    note = f"releases/{digest(str(requirement), sys.version, pip_settings())}"
-    for key in cache.notes.keys(note):
-        if (wheel := find_record(cache.notes, key, Wheel)) and workspace.wheels.is_kept(wheel):
-            workspace.wheels.path(wheel)  # counts as a use, or installing the other arm could evict it
-            return wheel
-    log.info("Fetching %s", written)
-    with cache.scratch() as scratch:
-        command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(scratch)]
+
+    def fetch(folder: Path) -> Path:
+        log.info("Fetching %s", written)
+        command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(folder)]
         run([*command, str(requirement)], f"Cannot find the build {written}", pip_variables(pip_settings()))
-        wheel = workspace.wheels.add(next(scratch.glob("*.whl")))
-    create_record(cache.notes, f"{note}-{wheel.sha256}.json", wheel)
-    return wheel
+        return next(folder.glob("*.whl"))
+
+    note = f"releases/{digest(str(requirement), sys.version, pip_settings())}"
+    return workspace.wheels.add_once(note, fetch)

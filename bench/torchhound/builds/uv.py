@@ -1,26 +1,54 @@
 """uv, pointed where the user's pip would look."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from packaging.version import Version
 from uv import find_uv_bin
 
 from torchhound.builds.cache import Cache
 from torchhound.builds.pip_settings import pip_settings, uv_flags, uv_variables
 from torchhound.programs import run
 
+# With one-line annotations: the requirement, what needs it, and on the next line its index.
+_RESOLVED = re.compile(r"^([\w.-]+)(==\S+| @ \S+)(?:.*# via (.*))?.*(?:\n +# from (\S+))?", re.MULTILINE)
+
+
+class Resolved(NamedTuple):
+    package: str
+    requirement: str
+    needed_by: tuple[str, ...]
+    source: str
+    """The address of the index that supplies it."""
+
+    @property
+    def version(self) -> Version | None:
+        """None for a package that comes from an address."""
+        return None if " @ " in self.requirement else Version(self.requirement.partition("==")[2])
+
+    def is_from(self, index: str) -> bool:
+        return _location(self.source) == _location(index)
+
 
 class Uv:
     def __init__(self, cache: Cache) -> None:
         self.program = Path(find_uv_bin())
-        self._cache_folder = cache.root / "uv"
+        self._cache = cache
 
-    def variables(self, extra_index: str | None = None) -> dict[str, str]:
+    def variables(self, extra_index: str | None = None, wheels: Sequence[Path] = ()) -> dict[str, str]:
+        """uv may also take packages from `extra_index`, and from the folders of `wheels`."""
         variables = uv_variables(pip_settings())
         if extra_index:
             variables["UV_INDEX"] = f"{variables.get('UV_INDEX', '')} {extra_index}".strip()
+        if wheels:
+            folders = [*(wheel.parent.as_uri() for wheel in wheels), variables.get("UV_FIND_LINKS")]
+            variables["UV_FIND_LINKS"] = ",".join(filter(None, folders))
         return variables | {
-            "UV_CACHE_DIR": str(self._cache_folder),  # beside the environments, or links would be copies
+            "UV_CACHE_DIR": str(self._cache.root / "uv"),  # beside the environments, so that links work
             "UV_LINK_MODE": "hardlink",
             "UV_NO_CONFIG": "1",  # the pyproject.toml of whatever folder we are run in has no say
             "UV_NO_WRAP": "1",  # its errors are read by line
@@ -33,12 +61,53 @@ class Uv:
         run(command, "Cannot create an environment", self.variables())
         return folder / "bin" / "python"
 
-    def install(
-        self, python: Path, requirements: list[str], what: str, extra_index: str | None = None
-    ) -> None:
+    def install(self, python: Path, requirements: list[str], what: str, extra_index: str | None) -> None:
+        """Exactly these packages, and none that they depend on."""
         flags = uv_flags(pip_settings())
-        command = [str(self.program), "pip", "install", "-q", "--python", str(python), *flags]
+        command = [str(self.program), "pip", "install", "-q", "--no-deps", "--python", str(python), *flags]
         run([*command, "--", *requirements], f"Cannot install {what}", self.variables(extra_index))
+
+    def resolve(
+        self,
+        requirements: list[str],
+        failure: str,
+        extra_index: str | None = None,
+        wheels: Sequence[Path] = (),
+        preferred: Sequence[str] = (),
+        flags: Sequence[str] = (),
+    ) -> list[Resolved]:
+        """All the packages that the requirements need, in the `preferred` versions where those fit."""
+        command = [str(self.program), "pip", "compile", "--python", sys.executable, *uv_flags(pip_settings())]
+        style = ["--quiet", "--no-header", "--annotation-style=line", "--emit-index-annotation"]
+        with self._cache.scratch() as scratch:
+            (listed := scratch / "requirements.in").write_text("\n".join(requirements), encoding="utf-8")
+            # uv keeps the versions that it finds in the file that it is about to write.
+            (output := scratch / "requirements.txt").write_text("\n".join(preferred), encoding="utf-8")
+            variables = self.variables(extra_index, wheels)
+            run([*command, *style, *flags, "--output-file", output, listed], failure, variables)
+            found = _RESOLVED.findall(output.read_text(encoding="utf-8"))
+        return [
+            Resolved(
+                name,
+                name + rest,
+                tuple(each for each in via.split(", ") if re.fullmatch(r"\w\S*", each)),
+                index,
+            )
+            for name, rest, via, index in found
+        ]
+
+    def build_wheel(self, project: Path, folder: Path, failure: str) -> Path:
+        """From a project's folder or source archive."""
+        command = [
+            str(self.program),
+            "build",
+            "--wheel",
+            "--python",
+            sys.executable,
+            *uv_flags(pip_settings()),
+        ]
+        run([*command, "--out-dir", folder, project], failure, self.variables())
+        return next(folder.glob("*.whl"))
 
     def forget(self, packages: list[str]) -> None:
         """Drop uv's own links to these packages' files, or removing an environment would free nothing."""
@@ -47,3 +116,9 @@ class Uv:
             "Cannot clean uv's cache",
             self.variables(),
         )
+
+
+def _location(url: str) -> tuple[str | None, int | None, str]:
+    """uv prints an index's address without its login or default port."""
+    parts = urlsplit(url)
+    return parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme), parts.path.rstrip("/")

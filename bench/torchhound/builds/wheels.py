@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from packaging.tags import sys_tags
@@ -13,8 +14,9 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchhound.builds.build import Wheel
 from torchhound.builds.cache import Cache
-from torchhound.builds.downloads import download, url_filename, without_secrets
+from torchhound.builds.downloads import download, url_filename
 from torchhound.errors import TorchhoundError
+from torchhound.secrets import scrub
 from torchhound.store import Store
 from torchhound.store.objects import DamagedObjectError
 from torchhound.store.records import create_record, find_record
@@ -30,11 +32,12 @@ class Wheels:
         self._store = store
 
     def add(self, path: Path) -> Wheel:
-        """Check a wheel file and keep a copy. A wheel that is already kept is not checked again."""
+        """Check a wheel file and keep a copy. The contents of a known wheel are not checked again."""
         _check_name(path.name)
         sha256 = _sha256(path)
         note = f"wheels/{sha256}-{path.name}.json"
         wheel = find_record(self._cache.notes, note, Wheel) or _inspect(path, sha256)
+        self._discard_if_damaged(wheel)
         with self._cache.entry("wheels", _entry(wheel), lambda folder: shutil.copy(path, folder)):
             create_record(self._cache.notes, note, wheel)
         return wheel
@@ -46,8 +49,19 @@ class Wheels:
             log.info("Downloading %s", filename)
             download(url, scratch / filename)
             if sha256 and _sha256(scratch / filename) != sha256:
-                raise TorchhoundError(f"The wheel {without_secrets(url)} is damaged: its hash is wrong.")
+                raise TorchhoundError(f"The wheel {scrub(url)} is damaged: its hash is wrong.")
             return self.add(scratch / filename)
+
+    def add_once(self, note: str, make: Callable[[Path], Path]) -> Wheel:
+        """The wheel that `make` leaves in a scratch folder, or the one that is still kept from last time."""
+        for key in self._cache.notes.keys(note):
+            if (wheel := find_record(self._cache.notes, key, Wheel)) and self.is_kept(wheel):
+                self.path(wheel)  # counts as a use, or installing the other arm could evict it
+                return wheel
+        with self._cache.scratch() as scratch:
+            wheel = self.add(make(scratch))
+        create_record(self._cache.notes, f"{note}-{wheel.sha256}.json", wheel)
+        return wheel
 
     def is_kept(self, wheel: Wheel) -> bool:
         return self._cache.holds("wheels", _entry(wheel))
@@ -55,7 +69,7 @@ class Wheels:
     def mirror(self, wheel: Wheel) -> None:
         """Put a kept wheel in the store, where other machines and later nights find it."""
         if not self._store.exists(wheel.key):
-            self._store.create(wheel.key, self.path(wheel))
+            self._store.create(wheel.key, self.checked_path(wheel))
 
     def path(self, wheel: Wheel) -> Path:
         """The local copy, fetched from the store if there is none."""
@@ -67,6 +81,18 @@ class Wheels:
 
         with self._cache.entry("wheels", _entry(wheel), fetch) as folder:
             return folder / wheel.filename
+
+    def checked_path(self, wheel: Wheel) -> Path:
+        """As `path`, but a local copy that has been damaged since it arrived is fetched again."""
+        self._discard_if_damaged(wheel)
+        return self.path(wheel)
+
+    def _discard_if_damaged(self, wheel: Wheel) -> None:
+        if self.is_kept(wheel) and not (
+            (path := self.path(wheel)).exists() and _sha256(path) == wheel.sha256
+        ):
+            log.warning("Discarding the damaged copy of %s in the cache", wheel.filename)
+            self._cache.discard("wheels", _entry(wheel))
 
 
 def _entry(wheel: Wheel) -> str:

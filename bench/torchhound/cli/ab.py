@@ -18,6 +18,7 @@ from torchhound.cli.options import (
     WithOption,
 )
 from torchhound.cli.output import SIGNAL, progress, show, show_report
+from torchhound.cli.output_files import prepare_outputs, write_text
 
 
 def ab(
@@ -54,7 +55,6 @@ def ab(
     URL, git:REPO@REV, or python:INTERPRETER.
     """
     from torchhound.comparison import judge_comparison, plan_comparison
-    from torchhound.formats.files import write_text
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
     from torchhound.report.speed_stats import stats_json, stats_markdown, stats_report, stats_text
@@ -68,6 +68,7 @@ def ab(
         waivers = [*workspace.settings.waivers, *(Waiver(*each.partition("=")[::2]) for each in waive or ())]
     except ValueError as error:
         raise typer.BadParameter(f"{error}: write CASE=REASON", param_hint="--waive") from error
+    prepare_outputs(issue=issue_path, inputs=[suite])
     with progress():
         job = plan_comparison(
             workspace,

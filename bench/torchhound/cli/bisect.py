@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +16,11 @@ from torchhound.cli.options import (
     WithOption,
 )
 from torchhound.cli.output import SIGNAL, progress, show
+from torchhound.cli.output_files import prepare_outputs, write_text
 from torchhound.errors import TorchhoundError
+
+if TYPE_CHECKING:
+    from torchhound.bisection.results import Result
 
 
 def bisect(
@@ -79,10 +83,9 @@ def bisect(
     from torchhound.bisection.on_demand import command_workload, open_between, suite_workload
     from torchhound.bisection.rounds import run_to_end
     from torchhound.bisection.state import read_result
-    from torchhound.formats.files import write_text
     from torchhound.formats.from_bisection import exported_bisection
     from torchhound.formats.regression import Config, read_config
-    from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
+    from torchhound.report.bisection import bisection_markdown
     from torchhound.settings import load_settings
     from torchhound.workspace import Workspace
 
@@ -111,6 +114,7 @@ def bisect(
     repo = repo or (settings.repo if config_file else None)
     if not (repo and config.good and config.bad):
         raise TorchhoundError("Give --repo, and either --good and --bad, or --config.")
+    prepare_outputs(output, issue_path, [config_file, suite])
     limits = {name: value for name, value in (("max_builds", max_builds), ("max_hours", max_hours)) if value}
     update = {"bisecting": settings.bisecting.model_copy(update=limits), "home": work_dir or settings.home}
     workspace = Workspace(settings.model_copy(update=update))
@@ -123,17 +127,11 @@ def bisect(
         else command_workload(settings, command, build_command, higher_is_better)
     )
     with progress():
-        ends = config.good, config.bad
-        if config_file:  # it names the commits of wheels, which for a nightly are not on main
-            first, last = map(workspace.repo(repo).main_commit, ends)
-            ends = first, last
-        bisection_id = open_between(workspace, repo, *ends, workload, bases or ())
-        run_to_end(workspace, bisection_id)
+        bisection_id = open_between(workspace, repo, config.good, config.bad, workload, bases or ())
+        run_to_end(workspace, bisection_id, workload)
     result = read_result(workspace.store, bisection_id)
     assert result
-    if result.blocked:
-        raise TorchhoundError(result.reason[:1].upper() + result.reason[1:])
-    show(format, bisection_text(result), bisection_markdown(result), bisection_json(result))
+    show_result(format, result)
     if output:
         document = exported_bisection(workspace, bisection_id, config.project, config.versions)
         write_text(output, json.dumps(document, indent=2) + "\n")
@@ -141,6 +139,15 @@ def bisect(
         write_text(issue_path, bisection_markdown(result) + "\n")
     if result.culprits:
         raise typer.Exit(SIGNAL)
+
+
+def show_result(format: Format, result: "Result") -> None:
+    """A bisection that could not test its ends is an error."""
+    from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
+
+    if result.blocked:
+        raise TorchhoundError(result.reason[:1].upper() + result.reason[1:])
+    show(format, bisection_text(result), bisection_markdown(result), bisection_json(result))
 
 
 def _refuse(why: str, options: dict[str, object]) -> None:

@@ -24,16 +24,18 @@ def cases(
     from torchhound.builds.companions import matched
     from torchhound.builds.requirements import portable
     from torchhound.builds.resolve import resolve
+    from torchhound.measure.jobs import Selection
     from torchhound.measure.listing import list_cases
     from torchhound.report import markdown, text
+    from torchhound.suites.files import suite_reference
     from torchhound.suites.selecting import select
-    from torchhound.suites.shipping import pack_suite, unpack_suite
+    from torchhound.suites.shipping import unpack_suite
     from torchhound.workspace import Workspace
 
     workspace = Workspace()
     settings = workspace.settings
-    selection = pack_suite(suite or settings.suite).model_copy(
-        update={"keyword": keyword, "tags": tuple(tags or ())}
+    selection = Selection(
+        suite=suite_reference(suite or settings.suite), keyword=keyword, tags=tuple(tags or ())
     )
     with progress():
         beside = [portable(requirement) for requirement in requirements or ()]
@@ -45,7 +47,7 @@ def cases(
     header, rows = ("case", "tags"), [(case.name, " ".join(case.tags)) for case in chosen]
     show(
         format,
-        text.table(header, rows),
+        text.columns(header, rows),
         markdown.table(header, [[markdown.code(cell) for cell in row] for row in rows]),
         {"cases": [{"name": case.name, "tags": case.tags} for case in chosen]},
     )

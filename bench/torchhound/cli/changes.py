@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.cli.options import Format, FormatOption, StoreOption
-from torchhound.cli.output import show
+from torchhound.cli.output import progress, show
 from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ def changes(
 
     if file and store:
         raise TorchhoundError("Give either FILE or --store, not both.")
-    history = read_history(file) if file else _stored(store)
+    with progress():
+        history = read_history(file) if file else _stored(store)
     found = find_changes(history)
     show(format, changes_text(found, history), changes_markdown(found, history), changes_json(found))
 
@@ -38,6 +39,6 @@ def _stored(store: str | None) -> "pd.DataFrame":
     from torchhound.store import open_store
 
     opened = open_store(load_settings(store).store_location)
-    if (series := stored_series(opened)).empty and not opened.keys("verdicts/"):
+    if (series := stored_series(opened)).empty and not (opened.keys("verdicts/") or opened.keys("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet, and no imported series.")
     return series

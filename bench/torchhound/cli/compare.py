@@ -10,6 +10,7 @@ import typer
 
 from torchhound.cli.options import IssuePathOption, ReportFormat, ReportFormatOption
 from torchhound.cli.output import SIGNAL, show_report
+from torchhound.cli.output_files import prepare_outputs, write_text
 from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="A case or metric, or a pattern, whose name does not say so."),
     ] = None,
+    lower_is_better: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The same, where higher was wrongly assumed.")
+    ] = None,
     any_machine: Annotated[
         bool,
         typer.Option(
@@ -67,17 +71,26 @@ def compare(
     if not 0 <= deviations < math.inf:
         raise TorchhoundError(f"The number of standard deviations must be 0 or more, not {deviations}.")
     names = [name for name in (control, *(files or ()), treatment) if name is not None]
+    prepare_outputs(output, issue_path, names)
     before, after = _read(names)
 
-    from torchhound.formats.files import write_text
     from torchhound.formats.regression import regression_yaml
-    from torchhound.judge.single_runs import Criteria, judge_runs
+    from torchhound.judge.single_runs import Criteria, check_related, judge_runs
     from torchhound.report.comparison import report_markdown
     from torchhound.report.single_runs import runs_report
     from torchhound.settings import load_settings
 
     policy = load_settings().judging.policy(1)
-    criteria = Criteria(policy, rule.value, deviations, tuple(higher_is_better or ()), any_machine)
+    criteria = Criteria(
+        policy,
+        rule.value,
+        deviations,
+        tuple(higher_is_better or ()),
+        any_machine,
+        tuple(lower_is_better or ()),
+    )
+    if len(names) == 2:  # a regression YAML lists only what changed, which may be nothing
+        check_related(before, after)
     verdicts = judge_runs(before, after, criteria)
     by_default = (
         verdicts if rule is Rule.floor else judge_runs(before, after, replace(criteria, rule="floor"))

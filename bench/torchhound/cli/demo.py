@@ -26,4 +26,8 @@ def demo() -> None:
         raise TorchhoundError(
             f"The demo failed: it planted {done.planted}, and the pipeline blamed {blamed}."
         )
-    print(f"The pipeline named the planted commit: {done.planted}")
+    if done.compilations:
+        raise TorchhoundError(
+            "The demo failed: the pipeline tried to compile, although the commit is Python."
+        )
+    print(f"The pipeline named the planted commit without compiling: {done.planted}")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.cli.options import StoreOption
-from torchhound.cli.output import show_plain
+from torchhound.cli.output import progress, show_plain
+from torchhound.cli.output_files import prepare_outputs, write_text
 from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
@@ -45,13 +46,14 @@ def export(
 
     With no SOURCE, CSV holds every series, and the other formats hold the last night.
     """
-    from torchhound.formats.files import write_text
     from torchhound.settings import load_settings
     from torchhound.workspace import Workspace
 
     if control and format not in (Kind.metrics, Kind.v3):
         raise TorchhoundError("--control needs --format metrics or --format v3.")
-    text = _exported(Workspace(load_settings(store)), format, source, target, control)
+    prepare_outputs(output)
+    with progress():
+        text = _exported(Workspace(load_settings(store)), format, source, target, control)
     if output:
         write_text(output, text)
     else:
@@ -69,8 +71,10 @@ def _exported(workspace: "Workspace", kind: Kind, name: str | None, target: str 
     store = workspace.store
     if kind is Kind.bisection:
         return _json(exported_bisection(workspace, name or only_bisection(store)))
-    if kind is Kind.csv and not (name or target) and not (series := stored_series(store)).empty:
-        return series_csv(series)
+    if kind is Kind.csv and not (name or target):
+        series = stored_series(store)
+        if not series.empty or store.keys("imported/"):
+            return series_csv(series)
     source = find_source(store, name, target)
     if kind is Kind.csv:
         return _csv(source)

@@ -7,39 +7,56 @@ from typing import Annotated
 import typer
 
 from torchhound.cli.options import StoreOption
-from torchhound.cli.output import show_text
+from torchhound.cli.output import progress, show_text
 from torchhound.report.text import plain
+
+_NEWS = {
+    "new": "{measurements} of {time}",
+    "known": "already there",
+    "completed": "already there, and now stored with all that the file says",
+    "moved": "moved to {time}",
+    "mended": "mended, with {measurements} of {time}",
+}
 
 
 def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Result files of other tools.")],
     date: Annotated[
         dt.datetime | None,
-        typer.Option(metavar="YYYY-MM-DD", help="For a run with no time. By default its file's last change."),
+        typer.Option(metavar="YYYY-MM-DD", help="For a run with no time. Import it again to correct this."),
     ] = None,
     store: StoreOption = None,
 ) -> None:
     """Add other tools' results to the store, for `changes` and `export`. Doing it twice changes nothing.
 
-    It reads what `compare` reads. If one file cannot be read, none is imported.
+    It reads what `compare` reads. If one file cannot be read, none is imported. Importing a file again
+    mends its run if that is damaged.
     """
-    from torchhound.formats.recognize import read_runs
+    from torchhound.formats.recognize import night_of, read_runs, time_in_name
 
-    runs = [(file, run) for file in files for run in read_runs(file) if run.measurements]
+    runs = [(file, run) for file in files for run in read_runs(file, pool_repeats=False) if run.measurements]
 
     from torchhound.report.phrases import counted
     from torchhound.settings import load_settings
     from torchhound.store import open_store
-    from torchhound.store.imported import import_run
+    from torchhound.store.importing import Importer
 
     opened = open_store(load_settings(store).store_location)
-    added = 0
+    importer, added = Importer(opened), 0
     for file, run in runs:
+        later = dt.timedelta(seconds=run.is_treatment)  # than its control, which may get the same time
+        given = date and date.replace(tzinfo=dt.UTC) + later
         changed = dt.datetime.fromtimestamp(file.stat().st_mtime, dt.UTC)
-        time = run.time or (date.replace(tzinfo=dt.UTC) if date else changed)
-        run_id, is_new = import_run(opened, run, file.name, time)
-        guess = "" if run.time or date else ", the file's last change"
-        news = f"{counted(len(run.measurements), 'measurement')} of {time:%Y-%m-%d %H:%M}{guess}"
-        show_text(plain(f"{run_id}  {file}: {news if is_new else 'already there'}"))
-        added += is_new
+        with progress():
+            done = importer.add(
+                run, file.name, given, (time_in_name(file) or night_of(run) or changed) + later
+            )
+        time = f"{done.time:%Y-%m-%d %H:%M}" + (
+            ", the file's last change" if done.time == changed + later else ""
+        )
+        news = _NEWS[done.outcome].format(
+            measurements=counted(len(run.measurements), "measurement"), time=time
+        )
+        show_text(plain(f"{done.id}  {file}: {news}"))
+        added += done.outcome == "new"
     show_text(plain(f"Imported {counted(added, 'new run')} into {opened.location}.", "bold"))

@@ -5,8 +5,10 @@ import os
 import signal
 import sys
 import traceback
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from torchhound.cli.ab import ab
 from torchhound.cli.backfill import backfill
@@ -19,6 +21,7 @@ from torchhound.cli.doctor import doctor
 from torchhound.cli.export import export
 from torchhound.cli.imports import import_files
 from torchhound.cli.incidents import incidents
+from torchhound.cli.night import night
 from torchhound.cli.output import CANNOT
 from torchhound.cli.pools import pools
 from torchhound.cli.rebuild import rebuild
@@ -27,8 +30,24 @@ from torchhound.cli.run_job import run_job
 from torchhound.cli.score import score
 from torchhound.cli.up import up
 from torchhound.errors import TorchhoundError
+from torchhound.printable import printable
+from torchhound.secrets import scrub
+from torchhound.store.objects import collect_damage
+
+
+class _Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        """A usage error quotes what was typed, and typer prints it without passing it to `main`."""
+        try:
+            return super().invoke(context)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = _shown(message)
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Finds performance regressions in PyTorch, and names the commit.",
     no_args_is_help=True,
     add_completion=False,
@@ -46,6 +65,7 @@ for command in (
     compare,
     changes,
     score,
+    night,
     backfill,
     rebuild,
     report,
@@ -65,16 +85,21 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no ×
     try:
-        app(prog_name="torchhound")
+        with collect_damage():  # so that a damaged object is named once, however often it is read
+            app(prog_name="torchhound")
     except Exception as error:
         if os.environ.get("TORCHHOUND_TRACEBACK"):
-            traceback.print_exc()
-        print(f"torchhound: {_explain(error)}", file=sys.stderr)
+            print(scrub(traceback.format_exc()), file=sys.stderr)
+        print(f"torchhound: {_shown(_explain(error))}", file=sys.stderr)
         sys.exit(CANNOT)
 
 
 def _interrupt(number: int, frame: object) -> None:
     raise KeyboardInterrupt
+
+
+def _shown(message: str) -> str:
+    return printable(scrub(message), keep="\n")
 
 
 def _explain(error: Exception) -> str:

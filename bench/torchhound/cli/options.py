@@ -26,7 +26,11 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How to print the result.")]
 IssuePathOption = Annotated[
     Path | None,
-    typer.Option("--gh-issue-path", metavar="FILE", help="Where the status is 1, write the Markdown here."),
+    typer.Option(
+        "--gh-issue-path",
+        metavar="FILE",
+        help="Write the Markdown here if the status is 1, and otherwise remove the file.",
+    ),
 ]
 StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="FOLDER|URL", help="A folder, or s3://bucket/prefix.")

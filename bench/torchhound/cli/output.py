@@ -14,6 +14,7 @@ from rich.status import Status
 
 from torchhound.cli.options import Format, ReportFormat
 from torchhound.report.text import plain
+from torchhound.secrets import scrub, scrub_data
 
 if TYPE_CHECKING:
     from torchhound.report.model import Report
@@ -34,9 +35,10 @@ class _Console(Console):
 def show(format: Format, text: RenderableType, markdown: str, document: Any) -> None:
     if format is Format.text:
         show_text(text)
+    elif format is Format.markdown:
+        show_plain(f"{scrub(markdown)}\n")
     else:
-        result = markdown if format is Format.markdown else json.dumps(document, indent=2, allow_nan=False)
-        show_plain(f"{result}\n")
+        show_plain(f"{json.dumps(scrub_data(document), indent=2, allow_nan=False)}\n")
 
 
 def show_report(format: ReportFormat, report: "Report") -> None:
@@ -59,7 +61,7 @@ def show_plain(text: str) -> None:
 
 
 def show_text(text: RenderableType) -> None:
-    _Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text)
+    _Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text, crop=False)
 
 
 class _Progress(logging.Handler):
@@ -74,7 +76,7 @@ class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._start), 60)
         warning = record.levelno >= logging.WARNING
-        line = plain(f"[{minutes}:{seconds:02}] {record.getMessage()}", "yellow" if warning else "")
+        line = plain(f"[{minutes}:{seconds:02}] {scrub(record.getMessage())}", "yellow" if warning else "")
         if warning or getattr(record, "keep", False) or not self._console.is_terminal:
             self._console.print(line, soft_wrap=True)
         else:

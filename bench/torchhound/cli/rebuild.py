@@ -20,21 +20,28 @@ def rebuild(
     everything: Annotated[bool, typer.Option("--all", help="Also judge intact nights again.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Write the summaries again from the samples. It changes no incident, and tells nobody."""
+    """Mend what is damaged or missing in the store, and write the summaries again. It tells nobody."""
     from torchhound.builds.resolve import parse_night
+    from torchhound.mending import mend_store
     from torchhound.nights.plan import planned_targets
-    from torchhound.nights.summaries import rebuild_summaries
     from torchhound.report.phrases import counted
     from torchhound.report.text import plain
     from torchhound.settings import load_settings
-    from torchhound.store import open_store
+    from torchhound.store.objects import collect_damage
+    from torchhound.store.verdicts import judged_targets
+    from torchhound.workspace import Workspace
 
     start, end = (parse_night(first), parse_night(last or first)) if first else (dt.date.min, dt.date.max)
     if end < start:
         raise TorchhoundError(f"The last night, {end}, is before the first, {start}.")
-    opened = open_store(load_settings(store).store_location)
-    if not planned_targets(opened):
+    workspace = Workspace(load_settings(store))
+    opened = workspace.store
+    if not (planned_targets(opened) or judged_targets(opened) or opened.folders("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet.")
-    with progress():
-        runs = rebuild_summaries(opened, start, end, everything)
+    with progress(), collect_damage() as damage:
+        runs = mend_store(workspace, start, end, everything)
+    for key in sorted(damage.errors):
+        remedy = "Import its file again." if key.startswith("imported") else "Restore it from a backup."
+        lost = f"Cannot mend {key}: the rest of the store does not say what it held. {remedy}"
+        show_text(plain(f"Mended {key}." if key in damage.mended else lost))
     show_text(plain(f"Wrote the summaries, and judged {counted(len(runs), 'run')} again."))

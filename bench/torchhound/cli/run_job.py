@@ -8,7 +8,7 @@ import typer
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
 
-_JOBS = "experiment/ID, bisection/ID, build/ID/COMMIT, prepare/ID or compare/ID."
+_JOBS = "experiment/ID, bisection/ID, build/ID/COMMIT, build/ID/history, prepare/ID or compare/ID."
 
 
 def run_job(
@@ -20,7 +20,7 @@ def run_job(
     ] = 0,
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
-    from torchhound.bisection.rounds import compile_commit, measure
+    from torchhound.bisection.rounds import compile_commit, measure, pack_history
     from torchhound.cluster.memory import guarding, own_cgroup
     from torchhound.compare_requests import prepare, requested_job
     from torchhound.measure.experiment import run_experiment
@@ -35,6 +35,8 @@ def run_job(
                 run_experiment(load_job(workspace.store, job_id), workspace)
             case ["bisection", bisection_id]:
                 measure(workspace, bisection_id)
+            case ["build", bisection_id, "history"]:
+                pack_history(workspace, bisection_id)
             case ["build", bisection_id, commit]:
                 compile_commit(workspace, bisection_id, commit)
             case ["prepare", request_id]:

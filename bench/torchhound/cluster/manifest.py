@@ -2,20 +2,25 @@
 
 import datetime as dt
 import json
+import logging
 import math
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from torchhound.addresses import public_address
 from torchhound.builds.commits import public_location
-from torchhound.builds.downloads import without_secrets
-from torchhound.cluster.orders import Order
+from torchhound.builds.pod_recipes import recipe_for_pod
+from torchhound.cluster.orders import Order, is_trusted, store_of
 from torchhound.cluster.settings import Access, BenchmarkPod, Placement
 from torchhound.errors import TorchhoundError
 from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.measure.machine import NODE_VARIABLE
+from torchhound.secrets import holds_secret
 from torchhound.settings import PREFIX, Settings
+
+log = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
 
@@ -24,17 +29,17 @@ GPU = "nvidia.com/gpu"
 _HOME = "/var/lib/torchhound"
 _USER = 1000
 # What a job needs beyond its stored description.
-_SHARED = {"package", "cache_gb", "recipe", "measuring", "judging"}
+_SHARED = {"package", "cache_gb", "measuring", "judging"}
 _MEMORY_MARGIN = 0.1  # the share of its memory that a pod keeps free
 
 
 def pod_manifest(settings: Settings, order: Order) -> Manifest:
-    cluster, pull_request = settings.kubernetes, order.get("pull_request")
-    access: Access = cluster.pull_requests if pull_request else cluster
+    cluster, trusted = settings.kubernetes, is_trusted(order)
+    access: Access = cluster if trusted else cluster.pull_requests
     placement = _placement(settings, order["target"])
-    arguments = ["run-job", order["job"], "--settings", _pod_settings(settings, pull_request)]
+    arguments = ["run-job", order["job"], "--settings", _pod_settings(settings, order)]
     resources = {"cpu": str(placement.cpu), "memory": placement.memory}
-    volumes = {_HOME: ({} if pull_request else cluster.cache_volume) or {"emptyDir": {}}}
+    volumes = {_HOME: (cluster.cache_volume if trusted else {}) or {"emptyDir": {}}}
     volumes["/tmp"] = {"emptyDir": {}}
     tolerations = list(placement.tolerations)
     if isinstance(placement, BenchmarkPod):
@@ -72,7 +77,7 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
             "labels": {
                 "app.kubernetes.io/name": "torchhound",
                 "app.kubernetes.io/component": "benchmark" if order["target"] else "build",
-                "torchhound/trusted": str(not pull_request).lower(),
+                "torchhound/trusted": str(trusted).lower(),
             },
             "annotations": {
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -98,6 +103,8 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
         },
     }
     pod = _merge(pod, _template(access.template)) if access.template else pod
+    if removed := _remove_secret_variables(pod):
+        log.warning("Secrets are left out of a pod's spec. Move %s to the pods' Secret.", ", ".join(removed))
     _keep_off(pod, order.get("avoid", []))
     return pod
 
@@ -116,18 +123,30 @@ def _placement(settings: Settings, name: str | None) -> Placement:
     return target.pod.model_copy(update={"gpus": gpus})
 
 
-def _pod_settings(settings: Settings, pull_request: int | None) -> str:
+def _pod_settings(settings: Settings, order: Order) -> str:
     """Without passwords: a pod gets those from its Secret, whose variables win over this."""
     targets = {
         name: target.model_dump(include={"variant", "device"}) for name, target in settings.targets.items()
     }
     places = {
-        "store": settings.store_for(pull_request),
-        "index_url": without_secrets(settings.index_url),
+        "store": store_of(order, settings),
+        "index_url": public_address(settings.index_url),
         "repo": settings.repo and public_location(settings.repo),
     }
     shared = settings.model_dump(mode="json", include=_SHARED, exclude_defaults=True)
-    return json.dumps(shared | places | {"targets": targets})
+    recipe = recipe_for_pod(settings.recipe, is_trusted(order)).model_dump(exclude_defaults=True)
+    return json.dumps(shared | places | {"recipe": recipe, "targets": targets})
+
+
+def _remove_secret_variables(pod: Manifest) -> list[str]:
+    """They may come from `kubernetes.variables` or from a template. Returns their names."""
+    removed = []
+    for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+        for variable in list(container.get("env", ())):
+            if holds_secret(variable["name"], str(variable.get("value", "")).replace("$$", "$")):
+                container["env"].remove(variable)
+                removed.append(variable["name"])
+    return removed
 
 
 def _literal(text: str) -> str:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 if TYPE_CHECKING:
     from torchhound.measure.jobs import Job
+    from torchhound.settings import Settings
 
 
 class Order(TypedDict):
@@ -16,6 +17,18 @@ class Order(TypedDict):
     """Nodes that it must not run on."""
     pull_request: NotRequired[int | None]
     """The pull request whose code it runs, which is not trusted."""
+    isolated: NotRequired[str]
+    """For other code that is not trusted: the name of its store, beside those of pull requests."""
+
+
+def is_trusted(order: Order) -> bool:
+    return not (order.get("pull_request") or order.get("isolated"))
+
+
+def store_of(order: Order, settings: "Settings") -> str:
+    if name := order.get("isolated"):
+        return settings.isolated_store(name)
+    return settings.store_for(order.get("pull_request"))
 
 
 def experiment_order(job: "Job") -> Order:

@@ -39,7 +39,7 @@ class Access(Model):
 
 
 class PullRequests(Access):
-    store: str | None = Field(None, description="Another bucket. Without it, no pull request is measured.")
+    store: str | None = Field(None, description="Another bucket. Without it, no untrusted code runs.")
     service_account: str = Field("torchhound-pull-request", description="One that reaches only that store.")
 
 
@@ -47,7 +47,7 @@ class Kubernetes(Access):
     connection: str | None = Field(None, description="An Airflow connection, for another cluster.")
     namespace: str = Field("torchhound-jobs", description="Where the pods run.")
     image: str = Field("torchhound-runner:0.1.0", description="The image of benchmark pods.")
-    variables: dict[str, str] = Field({}, description="Variables for all pods. They are not secret.")
+    variables: dict[str, str] = Field({}, description="Variables for all pods. Secrets are left out.")
     cache_volume: dict[str, Any] = Field({}, description="A volume's source, to keep caches between pods.")
     schedule_minutes: float = Field(360, gt=0, description="How long a pod may wait for a node.")
     start_minutes: float = Field(20, gt=0, description="How long it may then take to pull and start.")

@@ -1,10 +1,11 @@
-"""A git history of torch's own Python sources, in which one commit does harm."""
+"""A git history of torch's own Python sources, with native commits between, in which one commit does harm."""
 
 import datetime as dt
 import os
 import random
 import zipfile
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from torchhound.demo.index_server import write_page
@@ -15,6 +16,7 @@ from torchhound.programs import run
 _IDENTITY = ("-c", "user.name=torchhound demo", "-c", "user.email=demo@example.invalid")
 # The user's hooks, signing and line ends have no place in this history.
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
+_NATIVE = ("aten/src/ATen/native/SoftMax.cpp", "aten/src/ATen/native/Linear.cpp", "c10/core/TensorImpl.cpp")
 
 
 @dataclass(frozen=True)
@@ -47,21 +49,28 @@ class TorchHistory:
         self.path = path
         self._wheel = wheel
         with zipfile.ZipFile(wheel) as archive:
-            names = [
-                name for name in archive.namelist() if name.startswith("torch/") and name.endswith(".py")
-            ]
+            members = archive.namelist()
+            names = [name for name in members if name.startswith("torch/") and name.endswith(".py")]
             written_by_a_build = "torch/version.py"
             archive.extractall(path, [name for name in names if name != written_by_a_build])
         self._editable = [name for name in names if name.startswith(("torch/nn/", "torch/optim/"))]
+        self._extension = next((name for name in members if fnmatchcase(name, "torch/_C.*.so")), None)
+        for name in _NATIVE:
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_text(
+                "// Stands in for torch's native sources, which its wheel does not hold.\n"
+            )
         self._git("init", "--quiet", "--initial-branch=main")
         self._git("add", "--all")
         self.first = self._commit(f"Import the Python sources of {wheel.name}")
 
     def grow(self, commits: int, fault: Fault, chance: random.Random) -> str:
-        """Add commits, one of which brings the fault. Returns that one."""
+        """Add commits, of which every second is native and one brings the fault. Returns that one."""
         guilty = chance.randrange(commits)
         hashes = [
-            self._plant(fault) if n == guilty else self._edit(chance.choice(self._editable))
+            self._plant(fault)
+            if n == guilty
+            else self._edit(chance.choice(_NATIVE if n % 2 else self._editable))
             for n in range(commits)
         ]
         return hashes[guilty]
@@ -76,7 +85,10 @@ class TorchHistory:
         self._git("update-ref", "refs/heads/nightly", cut)
         changed = self._git("diff", "--name-only", self.first, main).splitlines()
         release = self._wheel.name.split("-")[1].partition("+")[0]
-        files = {name: (self.path / name).read_bytes() for name in changed}
+        files = {name: (self.path / name).read_bytes() for name in changed if name not in _NATIVE}
+        if self._extension:  # the loader ignores what follows a library, so each night can have its own
+            with zipfile.ZipFile(self._wheel) as archive:
+                files[self._extension] = archive.read(self._extension) + main.encode()
         repack(self._wheel, index / "cpu", f"{release}.dev{night:%Y%m%d}+cpu", files, cut)
         write_page(index, "cpu", "torch")
 
@@ -92,7 +104,7 @@ class TorchHistory:
 
     def _edit(self, name: str) -> str:
         with (self.path / name).open("a", encoding="utf-8") as file:
-            file.write("\n# A change that does no harm.\n")
+            file.write(f"\n{'//' if name in _NATIVE else '#'} A change that does no harm.\n")
         return self._commit(f"Add a comment to {name}")
 
     def _commit(self, subject: str) -> str:

@@ -17,15 +17,15 @@ from torchhound.embedded.names import NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import Watch
 from torchhound.errors import TorchhoundError
-from torchhound.judge.incidents import Incident
+from torchhound.incidents.model import Incident
+from torchhound.incidents.records import read_incidents
 from torchhound.settings import FILE_NAME, FILE_VARIABLE, PREFIX, Settings, load_settings
 from torchhound.store import open_store
-from torchhound.store.incidents import read_incidents
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-COMMITS = 36
+COMMITS = 40
 _SETTINGS = """\
 index_url = "{index_url}"
 repo = "pytorch"
@@ -46,6 +46,10 @@ class Demo:
     def blamed(self) -> set[str]:
         results = (result for _, result in self.incidents if result and result.outcome == "found")
         return {commit for result in results for culprit in result.culprits for commit in culprit.commits}
+
+    @property
+    def compilations(self) -> int:
+        return sum(result.compilations for _, result in self.incidents if result)
 
 
 def run_demo(users: Settings) -> Demo:
@@ -81,7 +85,11 @@ def _move_to(home: Path) -> Settings:
 
 
 def _publish(wheel: Path, home: Path, today: dt.date) -> str:
-    log.info("Writing %d commits to torch's sources, one of them slow", COMMITS, extra={"keep": True})
+    log.info(
+        "Writing %d commits to torch's sources, half of them native and one slow",
+        COMMITS,
+        extra={"keep": True},
+    )
     chance = random.Random()
     history = TorchHistory(wheel, home / "pytorch")
     history.publish(home / "index", today - dt.timedelta(days=1))

@@ -82,7 +82,9 @@ def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
 
 def _pools(settings: Settings) -> Iterator[Finding]:
     listing = run(
-        [sys.executable, "-m", "airflow", "pools", "list", "--output", "json"], "Cannot list the pools"
+        [sys.executable, "-m", "airflow", "pools", "list", "--output", "json"],
+        "Cannot list the pools",
+        os.environ,
     )
     found = {pool["pool"]: pool for pool in json.loads(listing.splitlines()[-1])}  # after Airflow's own log
     advice = "Run `torchhound pools > pools.json && airflow pools import pools.json`."

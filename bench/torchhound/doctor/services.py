@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchhound.builds.commits import public_location
+from torchhound.builds.git_logins import git_variables
 from torchhound.builds.index import fitting_wheels, read_index
 from torchhound.doctor.findings import Finding, attempt
 from torchhound.programs import run
 from torchhound.settings import Settings, settings_file
 from torchhound.store import open_store
-from torchhound.suites.files import find_suite
+from torchhound.suites.shipping import check_shippable, pack_suite
 
 _STALE_DAYS = 3
 
@@ -32,7 +33,9 @@ def check_services(settings: Settings) -> Iterator[Finding]:
 
 
 def _suite(settings: Settings) -> Iterator[Finding]:
-    find_suite(settings.suite)
+    selection = pack_suite(settings.suite, settings.package)
+    if settings.runner == "kubernetes":
+        check_shippable(selection)
     yield Finding("ok", "suite", settings.suite)
 
 
@@ -59,11 +62,7 @@ def _repo(settings: Settings) -> Iterator[Finding]:
         )
     else:
         where = public_location(settings.repo)
-        run(
-            ["git", "ls-remote", "--", settings.repo, "HEAD"],
-            f"Cannot read {where}",
-            {"GIT_TERMINAL_PROMPT": "0"},
-        )
+        run(["git", "ls-remote", "--", where, "HEAD"], f"Cannot read {where}", git_variables(settings.repo))
         yield Finding("ok", "repo", where)
 
 

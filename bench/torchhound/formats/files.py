@@ -11,9 +11,11 @@ import yaml
 from pydantic import ValidationError
 
 from torchhound.errors import TorchhoundError
+from torchhound.secrets import scrub
 
 MOST_BYTES = 64 << 20
 MOST_TYPED_BYTES = 1 << 20  # for what people write by hand
+MOST_YAML_BYTES = 16 << 20
 MOST_OBJECTS = 1_000_000
 MOST_LEVELS = 50
 
@@ -89,9 +91,8 @@ def json_documents(text: str) -> list[Any]:
 
 def yaml_document(text: str) -> Any:
     """Numbers stay text, because a short commit hash can look like one."""
-    if len(text) > MOST_TYPED_BYTES:
-        raise UnreadableError(f"the file is over the limit of {MOST_TYPED_BYTES >> 20} MiB for YAML.")
     try:
+        check_yaml(text)
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, TypeError) as error:
         cause = " ".join(str(getattr(error, "problem", error)).split())
@@ -99,15 +100,25 @@ def yaml_document(text: str) -> Any:
         raise UnreadableError(f"{line}the YAML is cut off or damaged ({cause}).") from error
 
 
-def write_text(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise TorchhoundError(f"Cannot write {path}: {error.strerror}.") from error
+def check_yaml(text: str) -> None:
+    """Refuse what would cost too much to load, before any of it is built."""
+    if len(text.encode()) > MOST_YAML_BYTES:
+        raise UnreadableError(f"the file is over the limit of {MOST_YAML_BYTES >> 20} MiB for YAML.")
+    level = 0
+    for count, event in enumerate(yaml.parse(text, _Loader)):
+        if isinstance(event, yaml.AliasEvent):
+            raise UnreadableError("it uses a YAML alias, which TorchBench never writes. Spell the value out.")
+        level += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if level > MOST_LEVELS:
+            raise UnreadableError(_TOO_DEEP)
+        if count > MOST_OBJECTS:
+            raise UnreadableError(
+                f"the file is over the limit of {MOST_OBJECTS:,} names and values for YAML."
+            )
 
 
 def quote(text: str) -> str:
+    text = scrub(text)  # before it is cut
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
@@ -124,19 +135,7 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return found
 
 
-class _Loader(yaml.SafeLoader):
-    _level = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise UnreadableError("it uses a YAML alias, which TorchBench never writes. Spell the value out.")
-        self._level += 1
-        if self._level > MOST_LEVELS:
-            raise UnreadableError(_TOO_DEEP)
-        node = super().compose_node(parent, index)
-        self._level -= 1
-        return node
-
+class _Loader(yaml.CSafeLoader):
     def as_written(self, node: Any) -> str:
         return str(self.construct_scalar(node))
 

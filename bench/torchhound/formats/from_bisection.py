@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Any
 
+from torchhound.bisection.answers import read_answer
+from torchhound.bisection.history import open_repo
 from torchhound.bisection.results import Explained
-from torchhound.bisection.stages import open_repo
-from torchhound.bisection.state import Request, read_request, read_result
+from torchhound.bisection.state import Request, is_finished, number_of, read_request, scheduled
 from torchhound.builds.build import Build
 from torchhound.errors import TorchhoundError
 from torchhound.formats.bisector import bisection_document
@@ -15,6 +17,8 @@ from torchhound.formats.from_store import own_measurement, run_of
 from torchhound.formats.runs import Measurement, Run
 from torchhound.measure.jobs import Job
 from torchhound.store import Store
+from torchhound.store.copies import copied_keys
+from torchhound.store.objects import if_intact
 from torchhound.store.parquet import read_table
 from torchhound.store.samples import UNITS
 from torchhound.workspace import Workspace
@@ -24,7 +28,10 @@ _Samples = dict[tuple[str, str, str, str], dict[str, list[float]]]
 
 
 def only_bisection(store: Store) -> str:
-    finished = [key.split("/")[1] for key in store.keys("bisections/") if key.endswith("/result.json")]
+    """An incident's several bisections count as one, which has the incident's id."""
+    later = {name for name in scheduled(store) if number_of(name) > 1}
+    names = (key.split("/")[1] for key in copied_keys(store, "bisections/") if key.endswith("/result.json"))
+    finished = [name for name in names if name not in later]
     if len(finished) != 1:
         held = f"the bisections {', '.join(finished)}. Name one" if finished else "no finished bisection"
         raise TorchhoundError(f"The store {store.location} holds {held}.")
@@ -37,17 +44,27 @@ def exported_bisection(
     project: str = "pytorch",
     versions: tuple[str | None, str | None] = (None, None),
 ) -> dict[str, Any]:
-    """`versions` are those of the two ends, where they are commits."""
-    request, result = read_request(workspace.store, bisection_id), read_result(workspace.store, bisection_id)
+    """An incident's id stands for all its bisections. `versions` are those of ends that are commits."""
+    names = scheduled(workspace.store, bisection_id) or [bisection_id]
+    requests = {name: read_request(workspace.store, name) for name in names}
+    request = next((each for each in requests.values() if each.repo), requests[names[0]])
+    result = read_answer(workspace.store, names)
     if result is None:
-        raise TorchhoundError(f"The bisection {bisection_id} has not ended yet.")
+        why = (
+            "has a result that cannot be read"
+            if is_finished(workspace.store, bisection_id)
+            else "has not ended yet"
+        )
+        raise TorchhoundError(f"The bisection {bisection_id} {why}.")
     ends = request.wheels or [Build(name=commit, commit=commit) for commit in request.commits]
     start, end = (
         replace(run_of(build, (), "", None), version=build.version or version)
         for build, version in zip((ends[0], ends[-1]), versions, strict=True)
     )
-    job = request.workload if isinstance(request.workload, Job) else None
-    samples = _samples(workspace.store, job, bisection_id) if job and result.culprits else {}
+    samples: _Samples = {}
+    for name, asked in requests.items():
+        if isinstance(asked.workload, Job) and result.culprits:
+            samples |= _samples(workspace.store, asked.workload, name)
     steps = []
     for culprit in result.culprits:
         builds = culprit.control, culprit.treatment
@@ -85,8 +102,8 @@ def _samples(store: Store, job: Job, bisection_id: str) -> _Samples:
     """A result keeps only ratios, and TorchBench's file holds the values."""
     found: _Samples = defaultdict(lambda: defaultdict(list))
     for key in store.keys(f"samples/target={job.target}/date={job.date}/"):
-        table = read_table(store, key).select(["run", "arm", "build", "case", "metric", "value"])
-        if table.num_rows and table["run"][0].as_py().startswith(f"{bisection_id}-"):
+        table = if_intact(partial(read_table, store, key, ("run", "arm", "build", "case", "metric", "value")))
+        if table and table["run"][0].as_py().startswith(f"{bisection_id}-"):
             rows = table.to_pylist()
             builds = {row["arm"]: row["build"] for row in rows}
             for row in rows:

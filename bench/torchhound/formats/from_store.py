@@ -4,23 +4,27 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
 from torchhound.builds.build import Build
 from torchhound.comparison import judge_comparison
 from torchhound.errors import TorchhoundError
+from torchhound.formats.matching import told_apart
 from torchhound.formats.quantities import Quantity
 from torchhound.formats.runs import Measurement, Run
 from torchhound.judge.table import IS_NIGHT
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, completion_key, load_job
+from torchhound.measure.jobs import Job, load_job
 from torchhound.nights.history import stored_history
-from torchhound.nights.plan import NightRun, read_plan
+from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
+from torchhound.nights.runs import NightRun
 from torchhound.store import Store
-from torchhound.store.imported import imported_history, imported_runs, read_run
-from torchhound.store.parquet import read_table
-from torchhound.store.verdicts import read_verdicts, summaries
+from torchhound.store.experiments import is_complete
+from torchhound.store.imported import imported_history, imported_runs, intact_runs, read_run
+from torchhound.store.objects import if_intact
+from torchhound.store.verdicts import intact_summaries, read_verdicts, summaries
 
 _ON_DEMAND = "samples/target=on-demand/"
 
@@ -37,11 +41,12 @@ class Source:
 def stored_series(store: Store) -> pd.DataFrame:
     """Those of the nights and those that were imported, with the columns series, index and value."""
     imported = imported_history(store)
+    name_missing_verdicts(store)
     if not any(summaries(store)):
         return imported
     nights = stored_history(store)
-    if imported.empty:
-        return nights
+    if imported.empty or nights.empty:
+        return nights if imported.empty else imported
     names = pd.CategoricalDtype(sorted({*nights["series"].unique(), *imported["series"]}))
     return pd.concat([each.astype({"series": names}) for each in (nights, imported)], ignore_index=True)
 
@@ -51,12 +56,12 @@ def find_source(store: Store, name: str | None, target: str | None) -> Source:
     if target or (re.fullmatch(r"\d{4}-\d\d-\d\d", name) if name else any(summaries(store))):
         return _night(store, name, target)
     imported = imported_runs(store)
-    if name is None and imported:
-        runs = (read_run(store, key) for key in imported.values())
-        return Source(max(runs, key=lambda run: str(run.time)))
+    runs = () if name else (each.run for each in intact_runs(store))
+    if last := max(runs, key=lambda run: str(run.time), default=None):
+        return Source(told_apart(last))
     name = name or _last_comparison(store)
     if name in imported:
-        return Source(read_run(store, imported[name]))
+        return Source(told_apart(read_run(store, imported[name])))
     if not (name.isalnum() and store.exists(f"experiments/{name}/job.json")):
         raise TorchhoundError(f"The store {store.location} has no night, experiment or imported run {name}.")
     comparison = judge_comparison(store, load_job(store, name))
@@ -72,12 +77,17 @@ def own_measurement(case: str, metric: str, unit: str, value: float | None, fail
 
 
 def _night(store: Store, name: str | None, target: str | None) -> Source:
-    stored = [each for each in summaries(store, target) if name in (None, str(each.night))]
-    if not stored:
-        wanted = " ".join(filter(None, ("night", name, target and f"of {target}")))
+    name_missing_verdicts(store, target)
+    listed = [each for each in summaries(store, target) if name in (None, str(each.night))]
+    newest_first = sorted(listed, key=lambda each: each.night, reverse=True)
+    night = next((each.night for each in newest_first if any(intact_summaries(store, [each]))), None)
+    if night is None:
+        wanted = " ".join(
+            filter(None, ("night", name, target and f"of {target}", "that can be read" if listed else ""))
+        )
         raise TorchhoundError(f"The store {store.location} holds no {wanted}.")
-    night = max(date for _, _, date in stored)
-    target, *others = sorted({each for _, each, date in stored if date == night})
+    stored = [each for each in listed if each.night == night]
+    target, *others = sorted({each.target for each in stored})
     if others:
         raise TorchhoundError(
             f"{night} has the targets {target}, {', '.join(others)}. Give one with --target."
@@ -85,8 +95,10 @@ def _night(store: Store, name: str | None, target: str | None) -> Source:
     rows = read_verdicts(store, target, night, night, IS_NIGHT)
     if not rows:
         raise TorchhoundError(f"The night {night} of {target} failed its self-check, and has no result.")
-    key = next(key for key, _, date in stored if date == night and read_table(store, key).num_rows)
-    plan = read_plan(store, NightRun(target, night, read_table(store, key)["run"][0].as_py()))
+    runs = intact_summaries(store, stored, ("run", "role"))
+    run = next(table["run"][0].as_py() for _, table in runs if table.filter(IS_NIGHT))
+    if not (plan := plan_or_jobs(store, NightRun(target, night, run))):
+        raise TorchhoundError(f"The plan and the jobs of {night} are lost, so its builds are not known.")
     verdicts = {(row.verdict.case, row.verdict.metric): row.verdict for row in rows}  # a night can run twice
     job = next(job for job in plan.jobs if job.role == "night")
     return _source(job, list(verdicts.values()), rows[0].machine_class)
@@ -94,8 +106,9 @@ def _night(store: Store, name: str | None, target: str | None) -> Source:
 
 def _last_comparison(store: Store) -> str:
     names = {key.rpartition("/")[2].partition("-")[0] for key in store.keys(_ON_DEMAND)}
-    jobs = [load_job(store, name) for name in sorted(names) if store.exists(f"experiments/{name}/job.json")]
-    jobs = [job for job in jobs if job.role == "compare" and store.exists(completion_key(job))]
+    stored = (name for name in sorted(names) if store.keys(f"experiments/{name}/"))
+    found = (if_intact(partial(load_job, store, name)) for name in stored)
+    jobs = [job for job in found if job and job.role == "compare" and is_complete(store, job)]
     if not jobs:
         raise TorchhoundError(f"The store {store.location} holds no night, comparison or imported run yet.")
     day = max(job.date for job in jobs)

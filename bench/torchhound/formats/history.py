@@ -2,9 +2,8 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from torchhound.errors import TorchhoundError
+from torchhound.formats.columns import indexes, numbers, refuse
 from torchhound.formats.files import MOST_BYTES, UnreadableError, quote, read_bytes, reading
 
 COLUMNS = ["series", "index", "value"]
@@ -21,29 +21,11 @@ MOST_ROWS, MOST_LINES = 12_000_000, 2_000_000
 MOST_UNPACKED = 1 << 30
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
-_MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "#div/0!", "#num!", "#value!"}
-_DAYS = [
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%Y/%m/%d",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-]
-_DAYS += [
-    mark.join([*order, year])
-    for order in (("%d", "%m"), ("%m", "%d"))
-    for mark in "/-"
-    for year in ("%Y", "%y")
-]
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_END = "end of file"
 
 
 def read_history(path: Path) -> pd.DataFrame:
-    """The columns series (text), index (numbers or dates) and value (floats, NaN where missing)."""
+    """The columns series (text), index (numbers, dates or releases) and value (floats, NaN where missing)."""
     try:
         with reading(path):
             content = read_bytes(path, MOST_PARQUET_BYTES)
@@ -117,19 +99,36 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 
 def _rows(lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
     """The header and the rows below it by line number, without blank rows, comments and repeated headers."""
-    reader = csv.reader(islice(lines, start, None), delimiter=delimiter, skipinitialspace=True)
+    # Only a quote that is never closed can keep this last line from being a row of its own.
+    source = chain(islice(lines, start, None), ["\n", _END])
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     rows: dict[int, list[str]] = {}
     line = start + 1
     try:
         for padded in reader:
             cells = [cell.strip().lstrip("\ufeff") for cell in padded]
+            last = start + reader.line_num
+            if last > line and (
+                last > len(lines) or _holds_a_row(cells, rows.get(start + 1, cells), delimiter)
+            ):
+                raise csv.Error("a quote is not closed, so the rows below it would be lost")
             comment = rows and cells and cells[0].startswith("#") and not any(cells[1:])
-            if any(cells) and not comment and cells != rows.get(start + 1):
+            if any(cells) and not comment and cells != rows.get(start + 1) and line <= len(lines):
                 rows[line] = cells
-            line = start + reader.line_num + 1
+            line = last + 1
     except csv.Error as error:
         raise UnreadableError(f"line {line}: {error}. Check the quotes on that line.") from error
     return rows
+
+
+def _holds_a_row(cells: list[str], header: list[str], delimiter: str) -> bool:
+    """A later quote can close a stray one by chance. The cell between them then has rows in it."""
+    _, index, value = places = _places(header)
+    inner = (line.split(delimiter) for lines in map(str.splitlines, cells) if lines[1:] for line in lines)
+    return any(
+        len(row) > max(places) and all(any(map(str.isdigit, row[place])) for place in (index, value))
+        for row in inner
+    )
 
 
 def _places(header: Iterable[str]) -> list[int]:
@@ -148,13 +147,13 @@ def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
         raise UnreadableError("there are no rows below the header.")
     for column in ("series", "index"):
         cells = _text(table[column])
-        _refuse(cells, cells == "", "is empty. Fill it in, or remove the row.")
+        refuse(cells, cells == "", "is empty. Fill it in, or remove the row.")
     index, value = table["index"], table["value"]
     if index.dtype.kind not in "iufM":
-        index = _indexes(_text(index), grouping_dots)
+        index = indexes(_text(index), _text(table["series"]), grouping_dots)
     if value.dtype.kind not in "iuf":
-        value = _numbers(_text(value), grouping_dots)
-    _refuse(
+        value = numbers(_text(value), grouping_dots)
+    refuse(
         table["index"], index.isna() | index.isin([float("inf"), -float("inf")]), "is not a number or a date."
     )
     if index.dtype.kind == "f" and (index % 1 == 0).all() and index.abs().max() < 2**53:
@@ -166,74 +165,3 @@ def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
 def _text(cells: pd.Series) -> pd.Series:
     text = cells.astype("string").fillna("").astype(str)
     return text.str.normalize("NFC").str.replace("\u00a0", " ").str.strip()
-
-
-def _indexes(cells: pd.Series, grouping_dots: bool) -> pd.Series:
-    first = cells.iloc[:1]
-    if any(_spelled(first, decimal).item() for decimal in ".,"):
-        return _numbers(cells, grouping_dots)
-    return _dates(cells)
-
-
-def _numbers(cells: pd.Series, grouping_dots: bool) -> pd.Series:
-    """Read a column with one decimal mark throughout. Its clear cells settle what `1,234` means."""
-    given = cells[~cells.str.lower().isin(_MISSING)]
-    fits = {decimal: _spelled(given, decimal) for decimal in ".,"}
-    best = max(fits, key=lambda decimal: fits[decimal].sum())
-    _refuse(given, ~fits[best], "is not a number like the others. Write it as in 1234.5, without a unit.")
-    if all(fit.all() for fit in fits.values()):
-        best = "," if given.str.contains(",").any() else "."
-        marked = given.str.contains(best, regex=False)
-        # Where every cell has the mark, both readings give the same ratios.
-        if not marked.all() and (best == "," or grouping_dots):
-            _refuse(
-                given, marked, f"is ambiguous: {best!r} may mark decimals or thousands. Write 1234 or 1.2340."
-            )
-    plain = (
-        given.str.replace(f"[{_grouping(best)}]", "", regex=True).str.replace(",", ".").str.replace("−", "-")
-    )
-    whole = plain.str.fullmatch(r"[-+]?[0-9]{1,19}").all()
-    return (pd.to_numeric(plain) if whole else plain.map(float)).reindex(cells.index)
-
-
-def _grouping(decimal: str) -> str:
-    return ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f"
-
-
-def _spelled(cells: pd.Series, decimal: str) -> "pd.Series[bool]":
-    """Which cells are numbers when written with this decimal mark."""
-    mark, whole = re.escape(decimal), f"(?:[1-9][0-9]{{0,2}}(?:[{_grouping(decimal)}][0-9]{{3}})+|[0-9]+)"
-    number = f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[-+]?[0-9]+)?"
-    return cells.str.lower().str.fullmatch(f"[-+−]?(?:{number}|inf|infinity)")
-
-
-def _dates(cells: pd.Series) -> pd.Series:
-    """Read a column in the one format that fits all of it. Its clear cells settle what `01/02/2026` means."""
-    zoned = bool(cells.str.contains(r":[0-9.]+ ?(?:Z|[-+][0-9:]+)$").any())
-
-    def read(some: pd.Series, spelling: str) -> pd.Series:
-        return pd.to_datetime(some, format=spelling, errors="coerce", utc=zoned)
-
-    spellings = ["ISO8601", *map("".join, product(_DAYS, _TIMES))]
-    readings = [
-        read(cells, spelling) for spelling in spellings if read(cells.iloc[:1], spelling).notna().all()
-    ]
-    best = max(readings, key=lambda dates: dates.count(), default=read(cells, "ISO8601"))
-    _refuse(
-        cells, best.isna(), "cannot be put in order. Use numbers throughout, or dates such as 2026-12-24."
-    )
-    for other in readings:
-        if other.notna().all():
-            _refuse(
-                cells,
-                other != best,
-                "is ambiguous: either number may be the month. Write dates as 2026-12-24.",
-            )
-    return best
-
-
-def _refuse(cells: pd.Series, wrong: "pd.Series[bool]", complaint: str) -> None:
-    if wrong.any():
-        place, cell = cells[wrong].index[0], str(cells[wrong].iloc[0])
-        subject = f"the {cells.name} {quote(cell)}" if cell else f"the {cells.name}"
-        raise UnreadableError(f"{cells.index.name} {place}: {subject} {complaint}")

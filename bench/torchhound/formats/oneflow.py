@@ -28,7 +28,11 @@ def read_speed_stats(text: str) -> list[Run]:
         found[framework][case] = measurement(
             case, case, quantity_of("latency", unit), float(total) / int(steps)
         )
-    device = gpu[1].strip() if (gpu := _GPU.search(text)) else ""
+    device, *others = sorted({gpu.strip() for gpu in _GPU.findall(text)}) or [""]
+    if others:
+        raise UnreadableError(
+            f"it names both {quote(device)} and {quote(others[0])}. Keep one comment in a file."
+        )
     return [
         Run("oneflow", "Speed stats", tuple(cases.values()), framework, device=device, subject=framework)
         for framework, cases in found.items()

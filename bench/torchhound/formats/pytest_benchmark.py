@@ -1,19 +1,34 @@
 """pytest-benchmark's saved runs."""
 
+import datetime as dt
 import math
+import re
 from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from torchhound.formats.files import UnreadableError, quote
-from torchhound.formats.quantities import Quantity
-from torchhound.formats.runs import Measurement, Run, facts, measurement, moment, number, text
+from torchhound.formats.options import minor_version
+from torchhound.formats.runs import (
+    SECONDS,
+    Measurement,
+    Run,
+    facts,
+    measurement,
+    moment,
+    number,
+    subject_with,
+    text,
+)
 from torchhound.models import Model
 
 _MACHINE = (
     *("node", "processor", "machine", "system", "release", "gpu"),
     *("python_implementation", "python_implementation_version", "python_version"),
 )
+_TORCHBENCH_MODULE = re.compile(r"^test_bench\.py::(?:TestBenchNetwork::)?(?=test_(?:train|eval)\[)")
 _DEVIATIONS_IN_IQR = 1.349
 
 
@@ -51,26 +66,45 @@ def read_pytest_benchmark(document: Any) -> Run:
     for name, count in Counter(each.fullname or each.name for each in file.benchmarks).most_common(1):
         if count > 1:
             raise UnreadableError(f"the benchmark {quote(name)} is there {count} times. Keep one.")
-    uses = Counter(each.name for each in file.benchmarks)
     # TorchBench's own runs name the build of PyTorch. Their commit is that of the benchmarks.
     build = facts({"commit": info.get("pytorch_git_version"), "version": info.get("pytorch_version")})
     own = None if commit.get("id") in ("unknown", "unversioned") else commit.get("id")
     return Run(
         tool="pytest-benchmark",
         name=commit.get("project", ""),
-        measurements=tuple(_measurement(each, is_shared=uses[each.name] > 1) for each in file.benchmarks),
+        measurements=tuple(_measurement(each) for each in file.benchmarks),
         version=build.get("version"),
         commit=build.get("commit", own),
         device=machine.get("cpu") or machine.get("processor", ""),
         time=moment(file.datetime),
+        subject=subject_with("", _platform(machine)),
+        commit_time=None if build else _commit_time(commit),
         machine=machine,
         setup=facts({key: value for key, value in info.items() if key.startswith("torch")}),
     )
 
 
-def _measurement(benchmark: _Benchmark, is_shared: bool) -> Measurement:
+def case_of(full_name: str) -> str:
+    """TorchBench's own tests go without their module, as in all its other files."""
+    return _TORCHBENCH_MODULE.sub("", full_name)
+
+
+def _platform(machine: Mapping[str, str]) -> str:
+    """What a project's jobs differ in. A new host name or kernel does not start a new series."""
+    version = minor_version(machine.get("python_version", ""))
+    python = version and f"{machine.get('python_implementation', 'CPython')} {version}"
+    return ", ".join(filter(None, (python, *map(machine.get, ("system", "machine", "gpu")))))
+
+
+def _commit_time(commit: Mapping[str, str]) -> dt.datetime | None:
+    with suppress(UnreadableError):  # such as `unknown`, outside a repository
+        return moment(commit.get("time") or commit.get("author_time"))
+    return None
+
+
+def _measurement(benchmark: _Benchmark) -> Measurement:
     name, stats = text(benchmark.fullname or benchmark.name), benchmark.stats
-    found = measurement(name, name if is_shared else benchmark.name, Quantity("latency", "s"), stats.mean)
+    found = measurement(name, case_of(name), SECONDS, stats.mean, short_case=text(benchmark.name))
     spread = deviation = number(stats.stddev)
     median, iqr = number(stats.median), number(stats.iqr)
     if found.value and median and iqr is not None:

@@ -2,16 +2,17 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from torchhound.formats.bisector import is_bisection, read_bisection
-from torchhound.formats.files import UnreadableError, json_documents, read_text, reading, yaml_document
+from torchhound.formats.files import UnreadableError, json_documents, quote, read_text, reading, yaml_document
 from torchhound.formats.oneflow import is_speed_stats, read_speed_stats
 from torchhound.formats.pytest_benchmark import is_pytest_benchmark, read_pytest_benchmark
 from torchhound.formats.regression import is_regression, read_regression
-from torchhound.formats.runs import Run
+from torchhound.formats.runs import Run, masked
 from torchhound.formats.torchbench import is_metrics, read_metrics
 from torchhound.formats.v3 import read_v3, v3_records
 
@@ -21,18 +22,19 @@ _FOREIGN = (
 )
 
 
-def read_runs(path: Path) -> list[Run]:
-    """The file's runs, the control before its treatment where it holds both."""
+def read_runs(path: Path, pool_repeats: bool = True) -> list[Run]:
+    """The file's runs, the control before its treatment where it holds both.
+
+    `pool_repeats` takes the v3 records of one workload and commit for rounds, whatever their times.
+    """
     with reading(path):
-        runs = _runs(read_text(path))
-        if not any(run.measurements for run in runs):
-            raise UnreadableError("it holds no measurement.")
+        runs = [_masked(run) for run in _runs(read_text(path), pool_repeats)]
     if len(runs) == 1 and not runs[0].time:
-        return [replace(runs[0], time=_time_in_name(path))]
+        return [replace(runs[0], time=time_in_name(path))]
     return runs
 
 
-def _runs(text: str) -> list[Run]:
+def _runs(text: str, pool_repeats: bool) -> list[Run]:
     if not text.lstrip().startswith(("{", "[")):
         if is_regression(text):
             return read_regression(yaml_document(text))
@@ -41,7 +43,7 @@ def _runs(text: str) -> list[Run]:
         raise UnreadableError(_FOREIGN)
     documents = json_documents(text)
     if records := v3_records(documents):
-        return read_v3(records)
+        return read_v3(records, pool_repeats)
     runs = []
     for document in documents:
         if is_metrics(document):
@@ -52,10 +54,33 @@ def _runs(text: str) -> list[Run]:
             runs += read_bisection(document)
         else:
             raise UnreadableError(_FOREIGN)
+    if not any(run.measurements for run in runs):
+        raise UnreadableError("it holds no measurement.")
     return runs
 
 
-def _time_in_name(path: Path) -> dt.datetime | None:
+def _masked(run: Run) -> Run:
+    measurements = tuple(map(masked, run.measurements))
+    changed = Counter(
+        new.name for new, old in zip(measurements, run.measurements, strict=True) if new is not old
+    )
+    for name, count in changed.most_common(1):
+        if count > 1:
+            raise UnreadableError(
+                f"{count} benchmarks are called {quote(name)} once secrets are masked. Rename them."
+            )
+    return replace(run, measurements=measurements)
+
+
+def night_of(run: Run) -> dt.datetime | None:
+    """The date in a nightly's version, such as `2.6.0.dev20241120`."""
+    if night := re.search(r"\.dev(20\d{6})(?!\d)", run.version or ""):
+        with suppress(ValueError):
+            return dt.datetime.strptime(f"{night[1]}Z", "%Y%m%d%z")
+    return None
+
+
+def time_in_name(path: Path) -> dt.datetime | None:
     """TorchBench's `metrics-YYYYmmddHHMMSS.json` has no other."""
     if stamp := re.search(r"(?<!\d)20\d{12}(?!\d)", path.name):
         with suppress(ValueError):

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import AliasChoices, Field
 
-from torchhound.formats.files import UnreadableError, read_text, reading, yaml_document
-from torchhound.formats.runs import Run, match
+from torchhound.errors import TorchhoundError
+from torchhound.formats.files import UnreadableError, check_yaml, read_text, reading, yaml_document
+from torchhound.formats.matching import match
+from torchhound.formats.runs import Run
 from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics
 from torchhound.formats.torchbench_names import split_name
 from torchhound.models import Model
@@ -64,7 +66,10 @@ def read_regression(document: Any) -> list[Run]:
     treatment = {name: change.treatment for name, change in details} | (file.added or {})
     return [
         read_metrics({"name": file.name, "environ": file.control_env, "metrics": control}),
-        read_metrics({"name": file.name, "environ": file.treatment_env, "metrics": treatment}),
+        replace(
+            read_metrics({"name": file.name, "environ": file.treatment_env, "metrics": treatment}),
+            is_treatment=True,
+        ),
     ]
 
 
@@ -96,7 +101,9 @@ def regression_yaml(control: Run, treatment: Run, flagged: Collection[tuple[str,
         if before and after:
             if (after.case, after.metric) in flagged:
                 name, new = metric_entry(treatment, after)
-                details[name] = _change(metric_entry(control, before)[1], new)
+                # Both values go under the treatment's name, and so in its unit.
+                _, old = metric_entry(treatment, replace(after, value=before.value, failure=before.failure))
+                details[name] = _change(old, new)
         elif before:
             dropped.update([metric_entry(control, before)])
         elif after:
@@ -112,7 +119,14 @@ def regression_yaml(control: Run, treatment: Run, flagged: Collection[tuple[str,
         "bisection_mode": "bisect",
         "bisection_config_file_path": None,
     }
-    return yaml.safe_dump(document, sort_keys=False)
+    written = yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False)
+    try:
+        check_yaml(written)
+    except UnreadableError as error:
+        raise TorchhoundError(
+            f"The regression YAML was not written, because `compare` and `bisect` could not read it: {error}"
+        ) from error
+    return written
 
 
 def _change(old: float | str, new: float | str) -> dict[str, float | str]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from torchhound.printable import spelled_out
+
 
 def series_csv(series: pd.DataFrame) -> str:
     """As `changes` reads it."""
@@ -28,8 +30,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
 
 def _cell(value: Any) -> Any:
     """A spreadsheet runs a cell that starts as a formula does, even a quoted one."""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r"))
-    ):
-        return f"'{value}"
-    return value
+    if not isinstance(value, str):
+        return value
+    text = spelled_out(value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text

@@ -1,17 +1,18 @@
 """TorchBench's metrics file, in the spellings of all its producers."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from torchhound.formats.runs import Measurement, Run, facts, measurement, number, text
-from torchhound.formats.torchbench_names import spell_name, split_name
+from torchhound.formats.options import workload_options
+from torchhound.formats.runs import Measurement, Run, facts, measurement, number, subject_with, text
+from torchhound.formats.torchbench_names import spell_name, split_name, variant_of
 from torchhound.models import Model
 
 # Of the userbenchmarks, this one's detector copes with a failure in place of a number.
 NAME = "test_bench"
 
+_SUBJECT = ("model", "distributed")
 _COMMITS = ("git_commit_hash", "pytorch_git_version", "git_version")
 
 
@@ -35,6 +36,9 @@ def read_metrics(document: Any) -> Run:
     version, device = environ.pop("pytorch_version", None), environ.pop("device", "")
     options = facts(file.args if isinstance(file.args, dict) else {})
     options = {key: value for key, value in options.items() if not key.endswith(("_dir", "_url"))}
+    subject = " ".join(options[key] for key in _SUBJECT if key in options)
+    others = {key: value for key, value in options.items() if key not in _SUBJECT}
+    python = {key: value for key, value in environ.items() if key in ("python", "python_version")}
     return Run(
         tool="torchbench",
         name=name,
@@ -42,7 +46,7 @@ def read_metrics(document: Any) -> Run:
         version=None if version == "unknown" else version,
         commit=next((commit for commit in commits if "unknown" not in commit.lower()), None),
         device=device,
-        subject=" ".join(options[key] for key in ("model", "distributed") if key in options),
+        subject=subject_with(subject, workload_options(others | python)),
         machine=facts({"device": device}),
         setup=environ | options,
     )
@@ -76,7 +80,9 @@ def metric_entry(run: Run, each: Measurement) -> tuple[str, float | str]:
 def _measurements(benchmark: str, metrics: Mapping[str, Any]) -> tuple[Measurement, ...]:
     found, spreads = {}, set()
     for name, written in metrics.items():
-        each = measurement(name, *split_name(name, benchmark), written)
+        each = measurement(
+            name, *split_name(name, benchmark), written, variant=variant_of(text(name), benchmark)
+        )
         stem, _, last = name.rpartition("_")
         stdev = f"{stem}_stdev" if f"{stem}_stdev" in metrics else f"{stem}_stddev"
         rounds = f"{stem}_iter_{_plural(last)}".lstrip("_")
@@ -89,11 +95,7 @@ def _measurements(benchmark: str, metrics: Mapping[str, Any]) -> tuple[Measureme
             each = replace(each, deviation=deviation, spread=deviation)
             spreads.add(rounds)
         found[name] = each
-    kept = [each for name, each in found.items() if name not in spreads]
-    uses = Counter((each.case, each.metric) for each in kept)
-    return tuple(
-        each if uses[each.case, each.metric] == 1 else replace(each, case=each.name) for each in kept
-    )
+    return tuple(each for name, each in found.items() if name not in spreads)
 
 
 def _plural(metric: str) -> str:

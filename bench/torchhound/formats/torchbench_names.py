@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
-from torchhound.formats.quantities import KNOWN, Quantity, quantity_of
+from torchhound.formats.quantities import KNOWN, Quantity, quantity_of, without_unit
+from torchhound.formats.units import parse_unit
 
 _SUFFIXES = (*KNOWN, "accuracy", "speedup", "compression_ratio", "compile_time", "maxdelta")
 _CASE_AND_METRIC = (
@@ -20,6 +22,13 @@ _CASE_IN_SECONDS = re.compile(r"test_(?:train|eval)\[.*\]|[^,=]+, [^,=]+, (?:cpu
 _ONLY_TIMES = ("functorch", "nvfuser", "optim")
 _IN_SECONDS = ("optim", "release-test")
 _LONGEST = 1000  # the patterns take quadratic time
+_USUAL = {"host_memory": "cmem", "device_memory": "gmem"}
+_USUAL_IN_CONFIGS = {
+    "latency": "latencies",
+    "throughput": "throughputs",
+    "host_memory": "cpu_peak_mem",
+    "device_memory": "gpu_peak_mem",
+}
 _OURS = {
     ("latency", "s"): "latency",
     ("throughput", "items/s"): "throughput",
@@ -29,6 +38,7 @@ _OURS = {
 }
 
 
+@lru_cache(maxsize=1 << 16)
 def split_name(name: str, producer: str = "") -> tuple[str, Quantity]:
     """The case and the quantity that a metric's name stands for."""
     unit = "s" if producer in _IN_SECONDS or name.startswith("compile_time, ") else "ms"
@@ -39,22 +49,40 @@ def split_name(name: str, producer: str = "") -> tuple[str, Quantity]:
     if len(name) <= _LONGEST:
         if producer == "instruction-count" and (parts := _INSTRUCTION_COUNT.fullmatch(name)):
             metric, unit = ("instructions", "") if parts[2] == "count" else ("latency", "s")
-            return parts[1], Quantity(metric if parts[3] == "median" else f"{metric}_{parts[3]}", unit)
+            is_median = parts[3] == "median"
+            found = Quantity(metric if is_median else f"{metric}_{parts[3]}", unit)
+            return parts[1], replace(found, zero_fails=is_median and unit == "s")
         if parts := next(filter(None, (each.fullmatch(name) for each in _CASE_AND_METRIC)), None):
             case = parts["case"] + parts.groupdict().get("closing", "")
             return case, quantity_of(parts["metric"], time_unit=unit)
         if _CASE_IN_SECONDS.fullmatch(name):
             return name, quantity_of("latency", "s")
-    if producer in _ONLY_TIMES:
+    if producer in _ONLY_TIMES and not (len(name) <= _LONGEST and quantity_of(name).unit):
         return name, quantity_of("latency", unit)
     guess = quantity_of(name, time_unit=unit)
     metric = "latency" if guess.unit == "s" else "score" if name.endswith("score") else "value"
-    return name, replace(guess, metric=metric)
+    return name, replace(guess, metric=metric, is_guess=guess.is_guess and not re.match(r"v\d_score", name))
+
+
+@lru_cache(maxsize=1 << 16)
+def variant_of(name: str, producer: str) -> str:
+    """The name without its unit, unless that is its producer's usual spelling of its case and metric."""
+    case, quantity = split_name(name, producer)
+    if producer in ("triton", "instruction-count") or name == case or name.startswith("compile_time, "):
+        return ""
+    if _RANK.fullmatch(name):
+        return "" if name.endswith("median") == case.endswith("latency") else name
+    name = without_unit(name) if quantity.unit else name
+    is_config = "=" in case
+    word = (_USUAL_IN_CONFIGS if is_config else _USUAL).get(quantity.metric, quantity.metric)
+    joint = ", metric=" if is_config else "-" if producer in ("release-test", "cuda-compare") else "_"
+    return "" if name in (word, f"{case}{joint}{word}") else name
 
 
 def spell_name(case: str, quantity: Quantity) -> str:
     """A name that `split_name` takes apart again."""
     if suffix := _OURS.get((quantity.metric, quantity.unit)):
         return f"{case}_{suffix}"
-    unit = {"s": "_ms", "B": "_bytes"}.get(quantity.unit, "")
+    compound = f"({quantity.unit})" if parse_unit(quantity.unit) else ""
+    unit = {"s": "_ms", "B": "_bytes"}.get(quantity.unit, compound)
     return f"{case}, metric={quantity.metric}{unit}"

@@ -1,16 +1,39 @@
 """Records of PyTorch's benchmark database, version 3."""
 
+import datetime as dt
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from torchhound.formats.quantities import quantity_of
-from torchhound.formats.runs import Measurement, Run, facts, measurement, moment, text
+from torchhound.formats.files import quote
+from torchhound.formats.options import (
+    flat,
+    is_run_id,
+    platform_of,
+    unpacked,
+    without_secrets,
+    workload_options,
+)
+from torchhound.formats.quantities import KNOWN, bare_name, quantity_of
+from torchhound.formats.runs import Measurement, Run, as_text, facts, measurement, moment, number, text
 from torchhound.models import Model
+from torchhound.secret_names import is_secret
+from torchhound.secrets import scrub
+
+log = logging.getLogger(__name__)
 
 _QUALIFIERS = ("benchmark.mode", "benchmark.dtype", "model.backend", "benchmark.device")
+# These name the suite, the case, the metric or the machine. The other fields are the case's options.
+_NOT_OPTIONS = {
+    *_QUALIFIERS,
+    *("benchmark.name", "benchmark.arch", "model.name", "metric.name", "metric.unit", "runner.type"),
+}
 _MACHINE = ("type", "cpu_info", "cpu_count", "gpu_info", "gpu_count")
+# Records of one workload may spell its metric and unit differently, and two runners may be alike.
+_NO_DIFFERENCE = ("metric.name", "metric.unit", "runner.name", "runner.avail_")
 
 
 class _Metric(Model):
@@ -35,8 +58,28 @@ class _Record(Model):
         runner = {"type": self.runners[0].get("type")} if self.runners else None
         parts = {"benchmark": self.benchmark, "model": self.model, "inputs": self.inputs, "runner": runner}
         metric = {"name": self.metric.name, "extra_info": self.metric.extra_info}
-        found = facts(dict(_flat({**parts, "metric": metric})))
+        metric |= facts({"unit": self.metric.unit})
+        found = as_text(dict(flat({**parts, "metric": metric})))
         return {name: value for name, value in found.items() if name != "metric.benchmark_values"}
+
+    def surroundings(self) -> dict[str, str]:
+        """Its runner and its dependencies."""
+        return as_text(dict(flat({"runner": (self.runners or [{}])[0], "dependencies": self.dependencies})))
+
+
+@dataclass(frozen=True)
+class _Read:
+    record: _Record
+    fields: dict[str, str]
+    described: Measurement
+    """All but its value."""
+    written: dict[str, str]
+    """All its fields and surroundings. They may hold secrets."""
+
+    @property
+    def workload(self) -> tuple[object, ...]:
+        each = self.described
+        return each.suite, each.case, each.metric, each.variant, each.quantity.unit, each.device
 
 
 def v3_records(documents: Sequence[Any]) -> list[Any]:
@@ -45,12 +88,46 @@ def v3_records(documents: Sequence[Any]) -> list[Any]:
     return [each for each in found if isinstance(each, dict) and "metric" in each]
 
 
-def read_v3(records: Sequence[Any]) -> list[Run]:
-    """One run for each commit."""
-    commits = defaultdict(list)
-    for record in map(_Record.model_validate, records):
-        commits[text(record.head_sha) or None].append(record)
-    return [_run(commit, each) for commit, each in commits.items()]
+def read_v3(records: Sequence[Any], pool_repeats: bool) -> list[Run]:
+    """One run for each commit. Without `pool_repeats`, a workload's second time begins a second run."""
+    read = [_read(_Record.model_validate(each)) for each in records]
+    _warn_of_pooling(read, are_details_kept=pool_repeats)
+    times = defaultdict(set)
+    for each in read:
+        if each.described.time:
+            times[_build(each), each.workload].add(each.described.time)
+    repeats = {key: {time: n for n, time in enumerate(sorted(each))} for key, each in times.items()}
+    runs = defaultdict(list)
+    for each in read:
+        time = each.described.time
+        repeat = repeats[_build(each), each.workload][time] if time and not pool_repeats else None
+        runs[_build(each), repeat].append(each)
+    return [_run(each) for each in runs.values()]
+
+
+def describe(fields: Mapping[str, str]) -> Measurement:
+    """What a record with these fields measures."""
+    fields = without_secrets(fields)
+    name = fields.get("model.name") or fields.get("benchmark.name", "benchmark")
+    qualifiers = "-".join(fields[key] for key in _QUALIFIERS if key in fields)
+    short = f"{name}[{qualifiers}]" if qualifiers else name
+    options = workload_options({key: value for key, value in fields.items() if key not in _NOT_OPTIONS})
+    metric = fields.get("metric.name", "")
+    quantity, bare = quantity_of(metric, fields.get("metric.unit", "")), bare_name(metric)
+    return Measurement(
+        json.dumps(fields, sort_keys=True, ensure_ascii=False),
+        f"{short} ({options})" if options else short,
+        quantity,
+        short_case=short,
+        variant=bare if bare.lower() in KNOWN and bare != quantity.metric else "",
+        suite=fields.get("benchmark.name", ""),
+    )
+
+
+def device_of(fields: Mapping[str, str], gpu: str, *more: str | None) -> str:
+    parts = fields.get("benchmark.arch"), gpu, fields.get("runner.type")
+    known = dict.fromkeys(filter(None, parts)) or [fields.get("benchmark.device")]
+    return ", ".join(filter(None, (*known, *more)))
 
 
 def v3_document(run: Run) -> list[dict[str, Any]]:
@@ -73,50 +150,100 @@ def _metric(each: Measurement) -> dict[str, Any]:
     return {"name": name, "benchmark_values": [] if each.value is None else [each.value], "extra_info": extra}
 
 
-def _run(commit: str | None, records: Sequence[_Record]) -> Run:
-    described = [(record, record.fields()) for record in records]
-    shared = _shared([fields for _, fields in described])
-    runner = (records[0].runners or [{}])[0]
+def _read(record: _Record) -> _Read:
+    written, surroundings = record.fields(), record.surroundings()
+    fields, device = without_secrets(written), _device(written, without_secrets(surroundings))
+    described = replace(describe(fields), device=device, time=moment(record.timestamp))
+    return _Read(record, fields, described, dict(unpacked(written | surroundings)))
+
+
+def _device(written: Mapping[str, str], around: Mapping[str, str]) -> str:
+    counts = ((around.get(f"runner.{kind.lower()}_count", "0"), kind) for kind in ("GPU", "CPU"))
+    return device_of(
+        without_secrets(written),
+        around.get("runner.gpu_info", ""),
+        around.get("runner.cpu_info"),
+        *(f"{count} {kind}{'' if count == '1' else 's'}" for count, kind in counts if count != "0"),
+        *platform_of(around),
+    )
+
+
+def _differences(read: Sequence[_Read]) -> list[str]:
+    """The names of the fields in which the records differ."""
+    names = {name for each in read for name in each.written if not name.startswith(_NO_DIFFERENCE)}
+    return sorted(name for name in names if len({each.written.get(name) for each in read}) > 1)
+
+
+def _told_apart(read: Sequence[_Read]) -> Iterator[Measurement]:
+    """Records of one workload are rounds only if they differ in no more than when and where they ran."""
+    names = [name for name in _differences(read) if not is_run_id(name)] if read[1:] else []
+    rounds = defaultdict(list)
+    for each in read:
+        own = ((name, each.written[name]) for name in names if name in each.written)
+        details = (f"{name}={scrub(value)}" for name, value in own if not is_secret(name, value))
+        rounds[", ".join(details)].append(each)
+    return (replace(_measurement(each), details=details) for details, each in rounds.items())
+
+
+def _warn_of_pooling(read: Sequence[_Read], are_details_kept: bool) -> None:
+    """A comparison keeps records apart by their details, but a series has one point at a time."""
+    groups = defaultdict(list)
+    for each in read:
+        groups[_build(each), each.described.time, each.workload].append(each)
+    for group in groups.values():
+        names = _differences(group) if group[1:] else []
+        if names := [name for name in names if is_run_id(name) or not are_details_kept]:
+            log.warning(
+                "Records of %s have one commit and time, and differ only in %s. They count as repeats of one "
+                "benchmark. If they are different benchmarks, give them different names.",
+                quote(group[0].described.case),
+                ", ".join(map(quote, names)),
+            )
+            return
+
+
+def _build(each: _Read) -> str | None:
+    return text(each.record.head_sha) or each.fields.get("benchmark.pytorch_version")
+
+
+def _run(read: Sequence[_Read]) -> Run:
+    workloads = defaultdict(list)
+    for each in read:
+        workloads[each.workload].append(each)
+    first, shared = read[0].record, _shared([each.fields for each in read])
+    runner = (first.runners or [{}])[0]
     machine = facts({key: runner.get(key) for key in _MACHINE})
-    dependencies = facts(dict(_flat(records[0].dependencies or {})))
     options = {name: value for name, value in shared.items() if not name.startswith(("metric.", "runner."))}
     device = options.get("benchmark.arch") or machine.get("gpu_info") or machine.get("type")
     return Run(
         tool="v3",
-        name=", ".join(sorted({fields.get("benchmark.name", "") for _, fields in described} - {""})),
-        measurements=tuple(_measurements(described)),
+        name=", ".join(sorted({each.described.suite or "" for each in read} - {""})),
+        measurements=tuple(one for each in workloads.values() for one in _told_apart(each)),
         version=options.pop("benchmark.pytorch_version", None),
-        commit=commit,
+        commit=text(first.head_sha) or None,
         device=device or options.get("benchmark.device", ""),
-        time=min(filter(None, (moment(record.timestamp) for record in records)), default=None),
+        time=_earliest(read),
         machine=machine,
-        setup=options | dependencies,
+        setup=options | facts(dict(flat(first.dependencies or {}))),
     )
 
 
-def _measurements(described: Sequence[tuple[_Record, dict[str, str]]]) -> Iterator[Measurement]:
-    """Records that agree in every field are rounds of one measurement."""
-    rounds: dict[str, list[Any]] = defaultdict(list)
-    namesakes: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(dict)
-    quantities = {}
-    for record, fields in described:
-        name = json.dumps(fields, sort_keys=True, ensure_ascii=False)
-        rounds[name] += _values(record.metric)
-        quantities[name] = quantity_of(
-            record.metric.name, record.metric.unit or fields.get("metric.unit", "")
-        )
-        namesakes[_case(fields), quantities[name].metric][name] = fields
-    for (case, _), group in namesakes.items():
-        shared = _shared(list(group.values()))
-        for name, fields in group.items():
-            own = ", ".join(f"{key}={value}" for key, value in sorted(fields.items()) if key not in shared)
-            yield measurement(name, f"{case} ({own})" if own else case, quantities[name], rounds[name])
+def _measurement(rounds: Sequence[_Read]) -> Measurement:
+    """Records of one workload are rounds of one measurement, whichever unit each is in."""
+    first = min((each.described for each in rounds), key=lambda each: each.name)
+    values = []
+    for each in rounds:
+        scale = each.described.quantity.scale / first.quantity.scale
+        for written in _values(each.record.metric):
+            is_converted = scale != 1 and (number(written) or 0) > 0
+            values.append(number(written, scale) if is_converted else written)
+    found = measurement(first.name, first.case, first.quantity, values)
+    outcome = {name: getattr(found, name) for name in ("quantity", "value", "failure", "deviation", "spread")}
+    return replace(first, time=_earliest(rounds), **outcome)
 
 
-def _case(fields: Mapping[str, str]) -> str:
-    name = fields.get("model.name") or fields.get("benchmark.name", "benchmark")
-    qualifiers = "-".join(fields[key] for key in _QUALIFIERS if key in fields)
-    return f"{name}[{qualifiers}]" if qualifiers else name
+def _earliest(read: Sequence[_Read]) -> dt.datetime | None:
+    return min(filter(None, (each.described.time for each in read)), default=None)
 
 
 def _values(metric: _Metric) -> list[Any]:
@@ -128,11 +255,3 @@ def _values(metric: _Metric) -> list[Any]:
 
 def _shared(fields: Sequence[Mapping[str, str]]) -> dict[str, str]:
     return {key: value for key, value in fields[0].items() if all(each.get(key) == value for each in fields)}
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flat(value, prefix if name == "extra_info" else f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value

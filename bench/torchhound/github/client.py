@@ -14,6 +14,7 @@ import httpx
 
 from torchhound.errors import TorchhoundError
 from torchhound.github.settings import GitHub
+from torchhound.secrets import MASK, scrub
 
 log = logging.getLogger(__name__)
 
@@ -213,4 +214,4 @@ def _complaint(response: httpx.Response, token: str) -> str:
         said = " ".join(map(str, (body["message"], *body.get("errors", ()))))
     except (ValueError, KeyError, TypeError):
         said = response.reason_phrase
-    return " ".join(said.replace(token, "***").split())[:300].rstrip(".")
+    return " ".join(scrub(said.replace(token, MASK)).split())[:300].rstrip(".")

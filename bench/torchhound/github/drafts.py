@@ -8,19 +8,22 @@ from typing import Literal
 
 from pyarrow.compute import field
 
-from torchhound.bisection.state import Result, read_request, read_result
+from torchhound.bisection.answers import read_answer
+from torchhound.bisection.state import Result, read_request
 from torchhound.builds.build import Build
 from torchhound.comparison import reproduce_command
 from torchhound.ids import digest
-from torchhound.judge.incidents import Incident
+from torchhound.incidents.model import Incident
 from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.pages.paths import framed_url, incident_path
 from torchhound.report.bisection import bisection_markdown, culprit_title
+from torchhound.report.checks import check_markdown
 from torchhound.report.incidents import incident_title
-from torchhound.report.markdown import code, table
+from torchhound.report.markdown import code, fact, table
 from torchhound.report.phrases import change, package_changes
 from torchhound.report.verdicts import verdicts_markdown
 from torchhound.store import Store, samples
+from torchhound.store.objects import if_intact
 from torchhound.store.records import find_record
 from torchhound.store.verdicts import read_verdicts
 
@@ -42,7 +45,7 @@ class Draft:
 
 
 def draft_issue(store: Store, group: Sequence[Incident], airflow_url: str) -> Draft:
-    results = [read_result(store, incident.id) for incident in group]
+    results = [read_answer(store, incident.bisections) for incident in group]
     culprits = {
         culprit.commits: code(culprit_title(culprit))
         for result in results
@@ -80,32 +83,36 @@ def _links(group: Sequence[Incident], airflow_url: str) -> str:
 def _summary(group: Sequence[Incident]) -> str:
     targets = {
         state: ", ".join(code(incident.target) for incident in group if incident.state == state)
-        for state in ("open", "recovered", "accepted")
+        for state in ("open", "recovered", "accepted", "retired")
     }
     return " ".join(f"{state.capitalize()} on {names}." for state, names in targets.items() if names)
 
 
 def _section(store: Store, incident: Incident, result: Result | None) -> list[str]:
-    job = read_request(store, incident.id).workload
-    assert isinstance(job, Job)
+    request = if_intact(lambda: read_request(store, incident.id))
+    job = request.workload if request and isinstance(request.workload, Job) else None
     worst = incident.signals[0]
-    facts = {
-        "accepted because": incident.acceptance and incident.acceptance.reason,
-        "device": f"{job.device} on {worst.machine_class}",
-        "differs": ", ".join(_package_changes(store, job)),
-        "reproduce": reproduce_command(job, job.control, job.treatment, worst.verdict.case),
-    }
-    builds = [_build_row("control", job.control), _build_row("treatment", job.treatment)]
+    facts = {f"{incident.state} because": incident.closing_reason}
+    control, treatment = (Build(name=f"nightly:{night}") for night in (incident.control, incident.night))
+    if job:
+        control, treatment = job.control, job.treatment
+        facts |= {
+            "device": f"{job.device} on {worst.machine_class}",
+            "differs": ", ".join(if_intact(lambda: _package_changes(store, job)) or ()),
+            "reproduce": reproduce_command(job, control, treatment, worst.verdict.case),
+        }
+    builds = [_build_row("control", control), _build_row("treatment", treatment)]
     return [
         f"## {code(incident.target)}",
         incident_title(incident, code),
         table(("arm", "build", "version", "commit"), builds),
-        "\n".join(f"- {label}: {code(value)}" for label, value in facts.items() if value),
+        "\n".join(fact(label, value) for label, value in facts.items() if value),
         "### Affected cases",
         verdicts_markdown([row.verdict for row in incident.signals]),
         *_added_and_dropped(store, incident),
         "### Bisection",
         bisection_markdown(result) if result else "No result yet.",
+        *(["### Proposed fixes", *map(check_markdown, incident.checks)] if incident.checks else ()),
     ]
 
 

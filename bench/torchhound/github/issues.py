@@ -16,9 +16,10 @@ from torchhound.github.drafts import Draft, draft_issue
 from torchhound.github.leases import lease
 from torchhound.github.settings import GitHub
 from torchhound.ids import digest
-from torchhound.judge.incidents import Incident
+from torchhound.incidents.announcements import announced_groups
+from torchhound.incidents.model import Incident
 from torchhound.store import Store
-from torchhound.store.announcements import announced_groups
+from torchhound.store.objects import if_intact
 from torchhound.store.records import create_record, read_record
 from torchhound.store.view import prefetched
 from torchhound.workspace import Workspace
@@ -82,7 +83,7 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
     view = prefetched(store, newest.values())
     for group in groups:
         first = group[0]
-        last = read_record(view, newest[first.id], _Filing) if first.id in newest else None
+        last = _read_filing(view, newest[first.id]) if first.id in newest else None
         is_over = all(incident.state != "open" for incident in group)
         if is_over and (last is None or last.state in ("closed", "left")):
             continue
@@ -90,6 +91,11 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
         content = digest(draft.markdown, draft.links, settings.mention)
         if last is None or last.content != content:
             yield _Update(first, draft, content, last)
+
+
+def _read_filing(store: Store, key: str) -> _Filing:
+    """If the record is damaged, the issue is looked for on GitHub, as one whose number we never heard."""
+    return if_intact(lambda: read_record(store, key, _Filing)) or _Filing("creating")
 
 
 def _carry_out(client: Client, store: Store, url: str, update: _Update) -> _Filing:
@@ -163,7 +169,8 @@ def _body(update: _Update, settings: GitHub, old: str = "") -> str:
 def _record(store: Store, settings: GitHub, update: _Update, filing: _Filing) -> None:
     if filing != update.last:
         folder = f"{_folder(settings)}{update.first.id}/"
-        create_record(store, f"{folder}{len(store.keys(folder)):06}.json", filing)
+        taken = (int(key.removeprefix(folder).partition(".")[0]) for key in store.keys(folder))
+        create_record(store, f"{folder}{max(taken, default=-1) + 1:06}.json", filing)
 
 
 def _folder(settings: GitHub) -> str:

@@ -5,9 +5,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from torchhound.errors import TorchhoundError
 from torchhound.store import Store
+from torchhound.store.objects import if_intact
 from torchhound.store.records import agree_on, read_record
 
 _PREFIX = "github/leases/"
@@ -25,7 +27,8 @@ def lease(store: Store, seconds: float) -> Iterator[None]:
     """Wait for the lease before this one to end or run out. The caller must be done within `seconds`."""
     holder, give_up = uuid.uuid4().hex, time.time() + 2 * seconds
     number = max((int(key.removeprefix(_PREFIX).partition(".")[0]) for key in store.keys(_PREFIX)), default=0)
-    last = read_record(store, f"{_name(number)}.json", _Lease) if number else _Lease("", 0)
+    stored = if_intact(partial(read_record, store, f"{_name(number)}.json", _Lease)) if number else None
+    last = stored or _Lease("", 0)
     while last.holder != holder:
         if time.time() > last.until or store.exists(f"{_name(number)}.ended"):
             number += 1

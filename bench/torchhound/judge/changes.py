@@ -1,4 +1,4 @@
-"""Finds the points at which a series moved to a new level. docs/history.md explains the method."""
+"""Finds the points at which a series moved to a new level. docs/statistics.md explains the method."""
 
 import math
 from collections.abc import Hashable, Sequence

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from torchhound.judge.metrics import Policy
@@ -26,15 +26,17 @@ class Effect:
     """The standard deviation of one observation."""
     floor: float
     tolerance: float
+    weight: float = 1.0
+    """How much of a test it counts as. A lighter test needs more evidence."""
 
     @classmethod
-    def of(cls, observations: Sequence[float], floor: float, tolerance: float) -> Self:
+    def of(cls, observations: Sequence[float], floor: float, tolerance: float, weight: float = 1.0) -> Self:
         """`floor` and `tolerance` are fractions here, as in the settings."""
         pairs = len(observations)
         harm = math.fsum(observations) / max(pairs, 1)
         noise = math.dist(observations, [harm] * pairs) / math.sqrt(max(pairs - 1, 1))
         floor, tolerance = math.log1p(floor), math.log1p(tolerance)
-        return cls(pairs, harm, max(noise, floor * _RESOLUTION, _ROUNDING), floor, tolerance)
+        return cls(pairs, harm, max(noise, floor * _RESOLUTION, _ROUNDING), floor, tolerance, weight)
 
     @property
     def over_floor(self) -> bool:
@@ -45,6 +47,17 @@ class Effect:
     def evidence(self) -> float:
         """The e-value that the change, in the direction of its estimate, exceeds half the floor."""
         return t_evidence((abs(self.harm) - self.floor / 2) * math.sqrt(self.pairs) / self.noise, self.pairs)
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the estimate is over the floor, and the pairs favour a change over none."""
+        return self.over_floor and self.evidence > 1
+
+    def beyond(self, main: "Effect") -> "Effect":
+        """What is left of this effect once a change that `main` shows in the same direction is taken away."""
+        if not (main.over_floor and main.harm * self.harm > 0):
+            return self
+        return replace(self, harm=math.copysign(max(abs(self.harm) - abs(main.harm), 0), self.harm))
 
     def margin(self, policy: Policy) -> float:
         """Half the interval's width. A discovery's interval always lies beyond half the floor."""
@@ -67,13 +80,13 @@ class Effect:
         """Roughly how many pairs would settle it, if the estimate and the noise stayed as they are."""
         size = abs(self.harm)
         if size > self.floor / 2:
-            evidence, gap = _lone_evidence(policy), size - self.floor / 2
+            evidence, gap = _lone_evidence(policy) / self.weight, size - self.floor / 2
         else:
             evidence, gap = _INTERVAL_EVIDENCE, self.tolerance - size
         return (critical_t(policy.max_pairs, evidence) * self.noise / max(gap, _ROUNDING)) ** 2
 
     def _convincing(self, policy: Policy) -> float:
-        return self.floor / 2 + self._margin_at(_lone_evidence(policy))
+        return self.floor / 2 + self._margin_at(_lone_evidence(policy) / self.weight)
 
     def _margin_at(self, evidence: float) -> float:
         return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
@@ -81,8 +94,8 @@ class Effect:
 
 def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
     """Judge a run. Each direction is a family of its own, so speed-ups never lower the bar for a signal."""
-    tests = max(policy.tests, len(effects))
-    evidence = [effect.evidence if _is_candidate(effect, policy) else 0.0 for effect in effects]
+    tests = with_room_for(effects, policy).tests
+    evidence = [each.weight * each.evidence if _is_candidate(each, policy) else 0.0 for each in effects]
     thresholds = {
         worse: discovery_threshold(
             [value for effect, value in zip(effects, evidence, strict=True) if (effect.harm > 0) == worse],
@@ -95,6 +108,12 @@ def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
         _finding(effect, value >= thresholds[effect.harm > 0], policy)
         for effect, value in zip(effects, evidence, strict=True)
     ]
+
+
+def with_room_for(effects: Sequence[Effect], policy: Policy) -> Policy:
+    """The policy, with at least as many tests as these effects weigh."""
+    weight = math.ceil(math.fsum(effect.weight for effect in effects) - _ROUNDING)
+    return replace(policy, tests=max(policy.tests, weight))
 
 
 def _is_candidate(effect: Effect, policy: Policy) -> bool:

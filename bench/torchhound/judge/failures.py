@@ -1,5 +1,6 @@
 """What crashes, missing cases and mismatched outputs say about a case."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,9 +10,17 @@ from torchhound.judge.observations import is_sound
 from torchhound.judge.sequential import sign_evidence
 from torchhound.measure.results import ArmResult, Pair
 
+SKIPPED = "unsupported in both arms"
+"""How the detail of a `failing` row starts when the case chose not to run, and nothing went wrong."""
+
 _STREAK = 4
 _TIMEOUT_STREAK = 3
-_MISMATCHES = 3
+
+# An output that sometimes varies is as likely to do so in either arm, so the treatment's varies 8 times
+# before the control's does in under 1 run of 256. Fewer mismatches will do if no pair agreed.
+_MISMATCHES, _UNANIMOUS_MISMATCHES = 8, 3
+_PAIRS_PER_MISMATCH = 20  # a rarer mismatch is not pursued
+_PAIRS_AFTER_UNSTABLE = 6  # they replace the pairs that were cancelled
 
 # A mishap counts as stray once there is at most one in this many pairs.
 _PAIRS_PER_STRAY = 10
@@ -22,7 +31,7 @@ _FLAKY_CASES = 10
 
 @dataclass(frozen=True)
 class Outcome:
-    verdict: Literal["broken", "fixed", "failing", "added", "removed", "inconclusive"]
+    verdict: Literal["broken", "fixed", "failing", "added", "removed", "inconclusive", "unchanged"]
     detail: str
 
 
@@ -41,6 +50,11 @@ class Failures:
         """The e-value that the arm which failed more often is the flakier one."""
         fewer, more = sorted((self.control_alone, self.treatment_alone))
         return sign_evidence(more, fewer)
+
+    @property
+    def excess(self) -> int:
+        """How many more pairs the treatment failed in than the control did."""
+        return max(self.treatment_alone - self.control_alone, 0)
 
     @property
     def in_doubt(self) -> bool:
@@ -93,20 +107,35 @@ def output_outcome(pairs: Sequence[Pair]) -> Outcome | None:
     mismatches = _mismatches(pairs)
     if not mismatches:
         return None
-    compared = sum(pair.output is not None for pair in pairs)
-    detail = _join(f"outputs differ in {len(mismatches)} of {compared} pairs", mismatches[-1].output_detail)
-    return Outcome("broken" if len(mismatches) >= _MISMATCHES else "inconclusive", detail)
+    summary = f"outputs differ in {len(mismatches)} of {len(output_pairs(pairs))} pairs"
+    detail = _join(summary, mismatches[-1].output_detail)
+    return Outcome("broken" if _is_output_wrong(pairs) else "inconclusive", detail)
+
+
+def output_pairs(pairs: Sequence[Pair]) -> list[Pair]:
+    """The pairs whose outputs count. An `unstable` pair cancels itself and those before it."""
+    start = max((number + 1 for number, pair in enumerate(pairs) if pair.output == "unstable"), default=0)
+    return [pair for pair in pairs[start:] if pair.output]
+
+
+def count_mismatches(pairs: Sequence[Pair]) -> int:
+    return len(_mismatches(pairs))
 
 
 def output_in_doubt(pairs: Sequence[Pair]) -> bool:
-    mismatches = len(_mismatches(pairs))
-    return mismatches < _MISMATCHES and mismatches * _PAIRS_PER_STRAY > len(pairs)
+    if any(pair.output == "unstable" for pair in pairs[-_PAIRS_AFTER_UNSTABLE:]):
+        return True
+    is_frequent = count_mismatches(pairs) * _PAIRS_PER_MISMATCH > len(output_pairs(pairs))
+    return is_frequent and not _is_output_wrong(pairs)
+
+
+def _is_output_wrong(pairs: Sequence[Pair]) -> bool:
+    is_unanimous = all(pair.output in (None, "different") for pair in pairs)
+    return count_mismatches(pairs) >= (_UNANIMOUS_MISMATCHES if is_unanimous else _MISMATCHES)
 
 
 def _mismatches(pairs: Sequence[Pair]) -> list[Pair]:
-    if any(pair.output == "unstable" for pair in pairs):
-        return []
-    return [pair for pair in pairs if pair.output == "different"]
+    return [pair for pair in output_pairs(pairs) if pair.output == "different"]
 
 
 def _is_streak(arms: Sequence[tuple[ArmResult, ArmResult]]) -> bool:
@@ -124,8 +153,20 @@ def _unsupported(pair: Pair) -> Outcome:
     if control.status == "ok":
         return Outcome("removed", _describe(treatment))
     if control.status == treatment.status:
-        return Outcome("failing", _join("unsupported in both arms", treatment.detail or control.detail))
+        return Outcome("failing", _join(SKIPPED, treatment.detail or control.detail))
     return Outcome("failing", f"treatment: {_describe(treatment)}; control: {_describe(control)}")
+
+
+def manner_of(failure: ArmResult | str) -> str:
+    """How an arm failed, or how the treatment did according to a `broken` row's detail.
+
+    It is `import`, an exception's name, or `died`: one fault can crash, hang and run out of memory in turns.
+    """
+    text = failure.partition(" pairs: ")[2] if isinstance(failure, str) else _describe(failure)
+    status, _, detail = text.partition(": ")
+    if detail.startswith("on import: "):
+        return "import"
+    return re.split(r"\W", detail)[0] if status == "error" else "died"
 
 
 def _note(name: str, arms: Sequence[ArmResult]) -> str:

@@ -8,13 +8,19 @@ from torchhound.measure.results import ArmResult, Pair
 
 TRIM = 0.2
 
+_SAMPLED_AS = {"throughput": "latency", "page_faults": "default_page_faults"}
+# These are often zero, which has no ratio. A value counts as at least this share of the least change.
+_LOWEST_SHARE = dict.fromkeys(("page_faults", "memory_growth", "device_memory_growth"), 1 / 4)
+# Extra page faults matter once they cost this share of a call's time.
+_FAULTS_SHARE = 0.05
+
 
 def is_sound(pair: Pair) -> bool:
     return pair.control.status == pair.treatment.status == "ok"
 
 
 def samples(arm: ArmResult, metric: str) -> tuple[float, ...]:
-    return arm.samples.get("latency" if metric == "throughput" else metric, ())
+    return arm.samples.get(_SAMPLED_AS.get(metric, metric), ())
 
 
 def observation(pair: Pair, metric: str) -> float | None:
@@ -29,16 +35,29 @@ def log_level(pair: Pair, metric: str) -> float | None:
     return _trimmed_mean([(control + treatment) / 2 for control, treatment in turns]) if turns else None
 
 
+def least_change(pair: Pair, metric: str) -> float:
+    """The smallest change worth a signal, in the metric's unit."""
+    if metric != "page_faults":
+        return METRICS[metric].least if metric in METRICS else 0
+    call, fault = log_level(pair, "latency"), log_level(pair, "page_fault_time")
+    return math.inf if call is None or fault is None else _FAULTS_SHARE * math.exp(min(call - fault, 700))
+
+
 def is_negligible(pair: Pair, metric: str) -> bool:
     """Whether both arms are so near zero that no difference between them could matter."""
     arms = samples(pair.control, metric), samples(pair.treatment, metric)
-    return all(arms) and all(0 <= value < METRICS[metric].least for arm in arms for value in arm)
+    least = least_change(pair, metric)
+    return all(arms) and all(0 <= value < least for arm in arms for value in arm)
 
 
 def _log_turns(pair: Pair, metric: str) -> list[tuple[float, float]]:
     if not is_sound(pair):
         return []
-    turns = zip(samples(pair.control, metric), samples(pair.treatment, metric), strict=False)
+    arms: Sequence[Sequence[float]] = samples(pair.control, metric), samples(pair.treatment, metric)
+    if metric in _LOWEST_SHARE and all(arms):
+        lowest = _LOWEST_SHARE[metric] * least_change(pair, metric)
+        arms = [[lowest if 0 <= value < lowest else value for value in arm] for arm in arms]
+    turns = zip(*arms, strict=False)
     return [
         (math.log(control), math.log(treatment))
         for control, treatment in turns

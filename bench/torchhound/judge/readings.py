@@ -1,13 +1,24 @@
 """One metric of one case, read off its pairs."""
 
 import math
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median_low
 
 from torchhound.judge.effects import Effect
-from torchhound.judge.metrics import METRICS, Metric, Policy, time_metric
-from torchhound.judge.observations import is_negligible, is_sound, log_level, observation, samples
+from torchhound.judge.metrics import METRICS, Metric, Policy, main_metric, time_metric
+from torchhound.judge.observations import (
+    is_negligible,
+    is_sound,
+    least_change,
+    log_level,
+    observation,
+    samples,
+)
 from torchhound.measure.results import Case, CaseResult, Pair
+
+SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.backs)
+NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})
 
 _LARGEST_LOG = 700.0
 
@@ -23,37 +34,90 @@ class Reading:
     """Both arms are so near zero that the metric is unchanged, whatever their ratio."""
     exhausted: bool
     """The latest pairs gave no observation, so more would not help."""
+    excess: Effect | None = None
+    """Of a secondary metric: the part of its effect that the main metric does not show."""
+    watched: bool = False
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether this is a secondary metric that seems to show a change of its own."""
+        return self.excess is not None and self.excess.is_suspect
+
+    @property
+    def counts(self) -> bool:
+        """A secondary metric gets neither a row nor more pairs unless it is suspect or watched."""
+        return not self.metric.backs or self.is_suspect or self.watched
 
     def in_doubt(self, policy: Policy) -> bool:
-        return not (self.negligible or self.exhausted or self.effect.is_settled(policy))
+        return self.counts and not (self.negligible or self.exhausted or self.effect.is_settled(policy))
 
 
 def readings(result: CaseResult, policy: Policy) -> list[Reading]:
-    """The case's time metric, then each memory metric that was measured."""
-    sound = [pair for pair in result.pairs if is_sound(pair)]
+    """The case's time metric, then each other metric that was measured."""
+    case, sound = result.case, [pair for pair in result.pairs if is_sound(pair)]
     arms = [arm for pair in sound for arm in (pair.control, pair.treatment)]
-    memory = [
+    others = [
         metric
         for metric in METRICS.values()
-        if metric.kind == "memory" and any(samples(arm, metric.name) for arm in arms)
+        if (metric.backs or metric.kind == "memory") and any(samples(arm, metric.name) for arm in arms)
     ]
-    return [_read(result.case, metric, sound, policy) for metric in (time_metric(result.case), *memory)]
+    has_secondary = any(metric.backs for metric in others)
+    read = {
+        metric.name: _read(case, metric, sound, policy, metric.weight if has_secondary else 1)
+        for metric in (time_metric(case), *others)
+    }
+    for name, each in read.items():
+        if each.metric.backs:
+            main = read.get(main_metric(case, each.metric).name)
+            excess = each.effect.beyond(main.effect) if main else each.effect
+            read[name] = replace(each, excess=excess, watched=policy.is_watched(case, name))
+    return list(read.values())
 
 
-def _read(case: Case, metric: Metric, sound: list[Pair], policy: Policy) -> Reading:
+def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
+    """The secondary metrics on which the next pair should spend extra time. At first that is all of them."""
+    sound = [pair for pair in result.pairs if is_sound(pair)]
+    if not sound:
+        return bearable(SECONDARY, result.pairs)
+    wanted = {
+        each.metric.name
+        for each in readings(result, policy)
+        if each.excess and (each.watched or each.excess.over_floor)
+    }
+    # Short pairs may miss what a long one saw, and must not outvote it.
+    floor, _ = policy.floor_and_tolerance(result.case, METRICS["memory_growth"])
+    if any(_grew_differently(pair, floor) for pair in sound):
+        wanted.add("memory_growth")
+    return bearable(wanted, result.pairs)
+
+
+def bearable(metrics: Iterable[str], pairs: Sequence[Pair]) -> set[str]:
+    """Without those that need a long pair, once both arms have failed: the case's input may run out."""
+    both_failed = any("ok" not in (pair.control.status, pair.treatment.status) for pair in pairs)
+    return set(metrics) - NEED_LONG_PAIRS if both_failed else set(metrics)
+
+
+def _grew_differently(pair: Pair, floor: float) -> bool:
+    if samples(pair.control, "late_peak") != samples(pair.treatment, "late_peak"):
+        return True
+    return abs(observation(pair, "memory_growth") or 0) > math.log1p(floor)
+
+
+def _read(case: Case, metric: Metric, sound: list[Pair], policy: Policy, weight: float) -> Reading:
     observed = [observation(pair, metric.name) for pair in sound]
     harms = [harm for harm in observed if harm is not None]
-    levels = [level for pair in sound if (level := log_level(pair, metric.name)) is not None]
+    usable = [pair for pair, harm in zip(sound, observed, strict=True) if harm is not None]
+    levels = [level for pair in usable if (level := log_level(pair, metric.name)) is not None]
     floor, tolerance = policy.floor_and_tolerance(case, metric)
-    if harms and metric.least:
+    if least := median_low([least_change(pair, metric.name) for pair in usable] or [0]):
         # As a share of the smaller arm, `least` bounds the absolute change in either direction.
         log_smaller = fmean(levels) - abs(fmean(harms)) / 2
-        least = math.exp(min(math.log(metric.least) - log_smaller, _LARGEST_LOG))
-        floor, tolerance = max(floor, least), max(tolerance, 2 * least)
+        share = math.exp(min(math.log(least) - log_smaller, _LARGEST_LOG))
+        floor, tolerance = max(floor, share), max(tolerance, 2 * share)
     enough = len(sound) >= policy.min_pairs
     return Reading(
         metric=metric,
-        effect=Effect.of(harms, floor, tolerance),
+        effect=Effect.of(harms, floor, tolerance, weight),
         log_level=fmean(levels) if levels else None,
         floor=floor,
         negligible=enough and all(is_negligible(pair, metric.name) for pair in sound),

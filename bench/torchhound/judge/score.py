@@ -1,4 +1,4 @@
-"""The score: a geometric mean of speeds, with an interval. docs/suites.md gives the method."""
+"""The score: a geometric mean of speeds, with an interval. docs/statistics.md gives the method."""
 
 import datetime as dt
 import math

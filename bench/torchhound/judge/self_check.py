@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from torchhound.judge.incidents import Row
+from torchhound.judge.rows import Row
 
 _FALSE = ("regressed", "improved", "broken", "fixed")
 NODE_MEMORY = dt.timedelta(days=7)

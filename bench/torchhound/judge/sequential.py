@@ -1,4 +1,4 @@
-"""Tests that stay valid when looked at after every observation. docs/method.md has the derivation."""
+"""Tests that stay valid when looked at after every observation. docs/statistics.md has the derivation."""
 
 import math
 from collections.abc import Sequence
@@ -56,8 +56,11 @@ def sign_evidence(heads: int, tails: int) -> float:
 
 
 def discovery_threshold(evidence: Sequence[float], tests: int, rate: float) -> float:
-    """The e-value that e-BH asks of a discovery. Tests that `evidence` leaves out count as having none."""
-    tests = max(tests, len(evidence), 1)
+    """The e-value that e-BH asks of a discovery. Tests that `evidence` leaves out count as having none.
+
+    Where tests have weights, each e-value is multiplied by its weight, and `tests` is the sum of the weights.
+    """
+    tests = max(tests, 1)
     ranked = enumerate(sorted(evidence, reverse=True), start=1)
     found = max((rank for rank, value in ranked if value >= tests / (rate * rank)), default=1)
     return tests / (rate * found)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from torchhound.errors import TorchhoundError
 from torchhound.formats.files import quote
-from torchhound.formats.runs import Measurement, Run, match
+from torchhound.formats.matching import match
+from torchhound.formats.runs import Measurement, Run
 from torchhound.judge.metrics import METRICS, Policy, matches
 from torchhound.judge.verdicts import Verdict, Word
 from torchhound.measure.results import Case
@@ -25,23 +26,45 @@ class Criteria:
     higher_is_better: tuple[str, ...] = ()
     """Patterns of cases and metrics whose names do not say so."""
     any_machine: bool = False
+    lower_is_better: tuple[str, ...] = ()
 
-    def direction(self, each: Measurement) -> bool | None:
-        names = (each.name, each.case, each.metric)
-        named = any(matches(name, pattern) for name in names for pattern in self.higher_is_better)
-        return named or each.quantity.higher_is_better
+    def is_higher_better(self, each: Measurement) -> bool:
+        if _is_named(each, self.lower_is_better):
+            return False
+        return _is_named(each, self.higher_is_better) or bool(each.quantity.higher_is_better)
+
+    def is_guessed(self, each: Measurement) -> bool:
+        is_unsure = each.quantity.higher_is_better is None or each.quantity.is_guess
+        return is_unsure and not _is_named(each, self.higher_is_better + self.lower_is_better)
 
 
-def judge_runs(control: Run, treatment: Run, criteria: Criteria) -> list[Verdict]:
-    """Broken rows first, then by harm."""
-    matched = match(control, treatment)
-    if not any(before and after for before, after in matched):
+def _is_named(each: Measurement, patterns: tuple[str, ...]) -> bool:
+    names = (each.name, each.case, each.short_case, each.metric)
+    return any(matches(name, pattern) for name in names if name for pattern in patterns)
+
+
+def check_related(control: Run, treatment: Run) -> None:
+    """Runs that have nothing in common were most likely given by mistake."""
+    old, new = (
+        {
+            name
+            for each in run.measurements
+            for name in (each.name, (each.short_case or each.case, each.metric))
+        }
+        for run in (control, treatment)
+    )
+    if old.isdisjoint(new) and not any(before and after for before, after in match(control, treatment)):
         held = (
             quote(run.measurements[0].case) if run.measurements else "none" for run in (control, treatment)
         )
         raise TorchhoundError(
             "The runs share no metric of any case. Their first cases are {} and {}.".format(*held)
         )
+
+
+def judge_runs(control: Run, treatment: Run, criteria: Criteria) -> list[Verdict]:
+    """Broken rows first, then by harm."""
+    matched = match(control, treatment)
     if criteria.rule == "performance-bot" and not criteria.any_machine:
         _check_machines(control, treatment)
     rows = [_row(before, after, criteria) for before, after in matched]
@@ -75,7 +98,9 @@ def _row(before: Measurement | None, after: Measurement | None, criteria: Criter
         return (row if old == new else replace(row, verdict="inconclusive", detail="one run has no value")), 0
     if before.quantity.unit != after.quantity.unit:
         return replace(row, verdict="inconclusive", control=None, detail="the runs have different units"), 0
-    is_worse = new < old if criteria.direction(after) else new > old
+    if old > 0 and new == 0 and row.metric == "device_memory":  # 0 in both runs is a model on the CPU
+        return replace(row, verdict="broken", treatment=None, detail="0"), 0
+    is_worse = new < old if criteria.is_higher_better(after) else new > old
     size = _size(old, new)
     ratio = new / old if old > 0 and new >= 0 and (size < 700 or not new) else None
     row = replace(row, verdict="regressed" if is_worse else "improved", ratio=ratio)
@@ -100,7 +125,13 @@ def _size(old: float, new: float) -> float:
 def _by_floor(row: Verdict, before: Measurement, after: Measurement, criteria: Criteria) -> Verdict:
     old, new = before.value or 0, after.value or 0
     metric = METRICS.get(row.metric, METRICS["host_memory" if row.unit == "B" else "latency"])
-    floor, _ = criteria.policy.floor_and_tolerance(Case(row.case), replace(metric, name=row.metric))
+    limits = tuple(
+        replace(limit, case="*") if after.short_case and matches(after.short_case, limit.case) else limit
+        for limit in criteria.policy.limits
+    )
+    floor, _ = replace(criteria.policy, limits=limits).floor_and_tolerance(
+        Case(row.case), replace(metric, name=row.metric)
+    )
     noises = [each.spread / each.value for each in (before, after) if each.spread and each.value]
     margin = min(criteria.deviations * math.hypot(*noises) / math.sqrt(len(noises) or 1), 50)
     row = replace(row, floor=floor)

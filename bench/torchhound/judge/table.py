@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow.compute import Expression, field
 
-from torchhound.judge.incidents import Row
+from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import SIGNALS, Verdict
 
 SCHEMA = pa.schema(
@@ -21,6 +21,7 @@ SCHEMA = pa.schema(
         ),
         "pairs": pa.int32(),
         "seconds": pa.float64(),
+        "failures": pa.int32(),
     }
 )
 IS_NIGHT = field("role") == "night"
@@ -28,6 +29,13 @@ IS_CHECK = field("role") == "self_check"
 IS_SIGNAL = field("verdict").isin(SIGNALS)
 
 _OF_VERDICT = [each.name for each in fields(Verdict)]
+
+
+def with_failures(table: pa.Table) -> pa.Table:
+    """A table that was stored before the column `failures` existed counts none."""
+    if "failures" in table.column_names:
+        return table
+    return table.append_column("failures", pa.repeat(pa.scalar(0, pa.int32()), len(table)))
 
 
 def is_among(column: str, values: Iterable[str]) -> Expression:

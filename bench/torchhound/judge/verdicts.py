@@ -1,4 +1,4 @@
-"""Verdicts on a run's cases, and the decision to measure a case again. docs/method.md gives the rules."""
+"""Verdicts on cases, and the decision to measure a case again. docs/reference/verdicts.md has the rules."""
 
 import math
 from collections.abc import Sequence
@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchhound.errors import TorchhoundError
-from torchhound.judge.effects import Finding, findings
+from torchhound.judge.effects import Finding, findings, with_room_for
 from torchhound.judge.failures import (
     Outcome,
     count_failures,
+    count_mismatches,
     failure_outcome,
     output_in_doubt,
     output_outcome,
+    output_pairs,
 )
-from torchhound.judge.metrics import METRICS, Policy, time_metric
+from torchhound.judge.metrics import METRICS, Policy, main_metric, time_metric
 from torchhound.judge.readings import Reading, readings
+from torchhound.judge.warnings import warnings
 from torchhound.measure.results import CaseResult
 
 Word = Literal[
@@ -47,6 +50,11 @@ class Verdict:
     detectable: float | None = None
     """The smallest change, as a fraction, that these pairs would have confirmed at this noise."""
     detail: str = ""
+    failures: int = 0
+    """The pairs in which the treatment failed, less those in which the control did.
+
+    On the metric `output`, the pairs whose outputs differed.
+    """
 
     @property
     def is_signal(self) -> bool:
@@ -76,16 +84,37 @@ def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
     for result in results:
         if failure := failure_outcome(result.pairs, policy):
             metric = time_metric(result.case)
-            rows.append(_unmeasured_row(result, metric.name, metric.unit, failure))
+            row = _unmeasured_row(result, metric.name, metric.unit, failure)
+            rows.append(replace(row, failures=count_failures(result.pairs).excess))
         else:
             measured += [(result, reading) for reading in readings(result, policy)]
-        if mismatch := output_outcome(result.pairs):
-            rows.append(_unmeasured_row(result, "output", "", mismatch))
-    policy = replace(policy, tests=max(policy.tests, len(measured)))
+        rows += _output_rows(result, policy)
+    policy = with_room_for([reading.effect for _, reading in measured], policy)
+    objections = {
+        (result.case.name, main_metric(result.case, reading.metric).name): reading.metric.name
+        for result, reading in reversed(measured)
+        if reading.is_suspect
+    }
+    measured = [(result, reading) for result, reading in measured if reading.counts]
     found = findings([reading.effect for _, reading in measured], policy)
     for (result, reading), finding in zip(measured, found, strict=True):
-        rows.append(_measured_row(result, reading, finding, policy))
+        row = _measured_row(result, reading, finding, policy)
+        secondary = objections.get((row.case, row.metric))
+        rows.append(_overruled(row, secondary) if secondary and row.verdict == "unchanged" else row)
     return sorted(rows, key=lambda row: (row.verdict != "broken", -row.harm, row.case, row.metric))
+
+
+def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The inconclusive rows of one comparison, but for those of a case whose change another row reports.
+
+    A main metric is inconclusive, and not unchanged, when a secondary metric of the same kind has changed.
+    """
+    changed = {
+        (row.case, row.kind)
+        for row in verdicts
+        if row.verdict in ("regressed", "improved") and row.metric in METRICS and METRICS[row.metric].backs
+    }
+    return [row for row in verdicts if row.verdict == "inconclusive" and (row.case, row.kind) not in changed]
 
 
 def check_any_ran(verdicts: Sequence[Verdict]) -> None:
@@ -108,8 +137,11 @@ def promise(result: CaseResult, policy: Policy) -> float:
         return _UNDER_MINIMUM + 1 / (len(pairs) + 2)
     if count_failures(pairs).in_doubt or output_in_doubt(pairs):
         return _FAILURE
+    is_clean = not (count_failures(pairs).excess or count_mismatches(pairs))
+    if is_clean and len(pairs) < policy.clean_pairs_wanted(result.case):
+        return _QUIET
     read = readings(result, policy)
-    policy = replace(policy, tests=max(policy.tests, len(read)))
+    policy = with_room_for([reading.effect for reading in read], policy)
     return max((_promise(reading, policy) for reading in read if reading.in_doubt(policy)), default=0.0)
 
 
@@ -122,6 +154,24 @@ def _promise(reading: Reading, policy: Policy) -> float:
     if abs(effect.harm) <= effect.floor / 2:
         return _QUIET + nearness
     return (_REGRESSION if effect.harm > 0 else _IMPROVEMENT) + nearness
+
+
+def _output_rows(result: CaseResult, policy: Policy) -> list[Verdict]:
+    """Outputs that agree get a row only while an incident waits for that."""
+    if mismatch := output_outcome(result.pairs):
+        row = _unmeasured_row(result, "output", "", mismatch)
+        return [replace(row, failures=count_mismatches(result.pairs))]
+    compared = [pair.output for pair in output_pairs(result.pairs)]
+    if policy.is_watched(result.case, "output") and set(compared) == {"same"}:
+        row = _unmeasured_row(result, "output", "", Outcome("unchanged", ""))
+        return [replace(row, pairs=len(compared))]
+    return []
+
+
+def _overruled(row: Verdict, secondary: str) -> Verdict:
+    what = "a typical call takes as long as before" if row.kind == "time" else "the peak is as high as before"
+    detail = "; ".join(filter(None, (f"{what}, but see {secondary}", row.detail)))
+    return replace(row, verdict="inconclusive", detectable=None, detail=detail)
 
 
 def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: Outcome) -> Verdict:
@@ -146,9 +196,10 @@ def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy
     failures = count_failures(result.pairs)
     finding = "unchanged" if reading.negligible else finding
     reason = _why_inconclusive(result, reading, policy) if finding == "inconclusive" else ""
-    if metric.kind == "time" and failures.suspect and finding in ("unchanged", "improved"):
+    is_main_time = metric == time_metric(result.case)
+    if is_main_time and failures.suspect and finding in ("unchanged", "improved"):
         finding = "inconclusive"
-    notes = (reason, failures.detail if metric.kind == "time" else "")
+    notes = (reason, failures.detail, *warnings(result)) if is_main_time else (reason,)
     row = Verdict(
         case=result.case.name,
         metric=metric.name,
@@ -163,6 +214,7 @@ def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy
         definition=result.case.definition,
         floor=reading.floor,
         detail="; ".join(filter(None, notes)),
+        failures=failures.excess,
     )
     if reading.log_level is None:
         return row

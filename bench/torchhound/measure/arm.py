@@ -1,6 +1,5 @@
 """The driver's end of one worker process."""
 
-import getpass
 import json
 import os
 import re
@@ -14,21 +13,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from torchhound.builds.environments import Environment
 from torchhound.errors import TorchhoundError
 from torchhound.measure.results import Status
+from torchhound.measure.scratch import Scratch
+from torchhound.measure.variables import folder_variables, worker_variables
+from torchhound.measure.worker.system import descendants
 from torchhound.programs import kill_group, last_words
+from torchhound.secrets import scrub
 from torchhound.settings import Measuring
+from torchhound.suites.shipping import SuiteFiles
 
 Message = dict[str, Any]
 
 _WORKER = Path(__file__).with_name("worker") / "__main__.py"
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_STEADY_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "33554432"}
-# These would put other code in the build's place, or make every process compile it again.
-_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')  # as faulthandler writes one
 _TAIL_BYTES = 1 << 15
+_DETAIL_CHARACTERS = 500
 _POLL_SECONDS = 0.25
 _MOST_LOG_BYTES = 1 << 24
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
@@ -47,7 +50,7 @@ class CaseFailedError(Exception):
 class Workload:
     """What both arms run, and how."""
 
-    suite: Path
+    suite: SuiteFiles
     device: str
     measuring: Measuring
 
@@ -71,22 +74,31 @@ class Arm:
     def __init__(
         self, launch: Launch, workload: Workload, cases: list[str], hash_seed: int, folder: Path
     ) -> None:
-        self.output = folder / "output"
+        self.folder = folder
         self.framework: str | None = None
         self.child: int | None = None
         """The case's process, which leads a group."""
+        self._helpers: list[psutil.Process] = []
         self._log = folder / "log"
         self._environment = environment = launch.environment
-        self._variables = _variables(environment, workload.measuring) | {"PYTHONHASHSEED": str(hash_seed)}
-        self._variables |= _make_folders(folder, launch.compile_cache or folder)
+        self._variables = worker_variables(environment, workload.measuring) | {
+            "PYTHONHASHSEED": str(hash_seed)
+        }
+        self._variables |= folder_variables(folder, launch.compile_cache or folder)
+        self._log.touch()
+        self._scratch = Scratch(folder)
+        self._suite = suite = workload.suite
         self._config = {
-            "suite": str(workload.suite),
+            "suite": str(suite.path),
+            "source": str(suite.source),
+            "copies": suite.copies and str(suite.copies),
             "device": workload.device,
             "module": environment.module,
             "framework": launch.framework,
             "python": str(environment.python),
             "cases": cases,
             "only_listing": launch.only_listing,
+            "steady_allocator": workload.measuring.steady_allocator,
         }
         self._timeout = workload.measuring.timeout
         self._process: subprocess.Popen[bytes] | None = None
@@ -97,6 +109,8 @@ class Arm:
         """Start the worker without waiting for it, so that both arms import at once."""
         if self._process or self._import_failure:
             return
+        self._suite.check_unchanged()
+        self._scratch.empty()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_POLL_SECONDS)
         self._unread = b""
@@ -122,7 +136,9 @@ class Arm:
             raise self._import_failure
         self.launch()
         try:
-            self._greeting = self._greeting or self._receive(self._timeout)
+            if not self._greeting:
+                self._greeting = self._receive(self._timeout)
+                self._scratch.keep()
         except CaseFailedError as failure:
             self._import_failure = CaseFailedError(failure.status, f"on import: {failure.detail}")
             self.close()
@@ -130,21 +146,40 @@ class Arm:
         self.framework = self._greeting["framework"]
         return list(self._greeting["cases"])
 
+    @property
+    def worker(self) -> int:
+        """The id of the process that has loaded the suite."""
+        assert self._greeting
+        return int(self._greeting["pid"])
+
     def begin(self, case: str) -> None:
+        """Give the case a process, which is left paused."""
         self.cases()
+        self._scratch.reset()
         os.truncate(self._log, 0)
         self.child = self.ask(self._timeout, case=case)["pid"]
+        self.find_helpers()
 
     def ask(self, timeout: float, **request: Any) -> Message:
+        """This also ends a pause."""
         with suppress(ConnectionError):  # a dead worker is reported as such below
             self._socket.sendall(json.dumps(request).encode() + b"\n")
+        self._resume()
         return self._receive(timeout)
 
-    def pause(self) -> None:
-        self._signal_child(signal.SIGSTOP)
+    def find_helpers(self) -> None:
+        """Pause, along with the processes that the imports started or that have left the case's group."""
+        self._helpers = []
+        for pid in descendants(self.worker):
+            with suppress(ProcessLookupError, psutil.Error):
+                if os.getpgid(pid) != self.child:
+                    self._helpers.append(psutil.Process(pid))
+        self.pause()
 
-    def resume(self) -> None:
-        self._signal_child(signal.SIGCONT)
+    def pause(self) -> None:
+        """Stop every thread and process, or one that works on between calls would slow the other arm."""
+        self._signal_child(signal.SIGSTOP)
+        self._signal_helpers(signal.SIGSTOP)
 
     def end(self) -> None:
         """End the case's process and all that it started. The worker stays if it can fork again."""
@@ -165,6 +200,16 @@ class Arm:
             kill_group(self._process)
             self._socket.close()
         self._process = self._greeting = None
+        self._helpers = []
+
+    def _resume(self) -> None:
+        self._signal_helpers(signal.SIGCONT)
+        self._signal_child(signal.SIGCONT)
+
+    def _signal_helpers(self, number: int) -> None:
+        for helper in self._helpers:
+            with suppress(psutil.Error):
+                helper.send_signal(number)
 
     def _kill_child(self) -> None:
         self._signal_child(signal.SIGKILL)
@@ -178,9 +223,10 @@ class Arm:
     def _receive(self, timeout: float) -> Message:
         message = self._read(timeout)
         if "fault" in message:
-            raise TorchhoundError(f"Cannot measure: {message['fault']}.")
+            raise TorchhoundError(f"Cannot measure: {scrub(message['fault'])}.")
         if "failed" in message:
-            raise CaseFailedError(message["failed"], message["detail"] + _place(message.get("frames", ())))
+            detail = scrub(message["detail"])[:_DETAIL_CHARACTERS]
+            raise CaseFailedError(message["failed"], detail + _place(message.get("frames", ())))
         if "ended" in message:
             self._kill_child()
             raise self._crash(message["ended"])
@@ -235,27 +281,3 @@ def _place(frames: Iterable[Sequence[Any]]) -> str:
         ):
             return f", in {function} ({inside[1]}:{line})"
     return ""
-
-
-def _make_folders(own: Path, compile_cache: Path) -> dict[str, str]:
-    """The variables that name them. A case is killed, so its temporary files must go with the arm's."""
-    inductor = compile_cache / "inductor"
-    own.mkdir()
-    inductor.mkdir(exist_ok=True)
-    with suppress(KeyError, OSError):  # Inductor keeps precompiled headers here, whatever its cache folder
-        (own / f"torchinductor_{getpass.getuser()}").symlink_to(inductor)
-    folders = {
-        "TMPDIR": own,
-        "TORCHINDUCTOR_CACHE_DIR": inductor,
-        "TRITON_CACHE_DIR": compile_cache / "triton",
-    }
-    return {name: str(folder) for name, folder in folders.items()}
-
-
-def _variables(environment: Environment, measuring: Measuring) -> dict[str, str]:
-    variables = dict(os.environ) | dict.fromkeys(_THREAD_VARIABLES, str(measuring.threads))
-    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML counts
-    if environment.managed:
-        variables = {name: value for name, value in variables.items() if name not in _NOT_INHERITED}
-        variables["PATH"] = f"{environment.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    return variables | (_STEADY_ALLOCATOR if measuring.steady_allocator else {})

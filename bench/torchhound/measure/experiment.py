@@ -7,24 +7,28 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from torchhound.builds.build import Build
-from torchhound.builds.companions import matched
+from torchhound.builds.build import Build, InstallError
 from torchhound.builds.environments import Environment
 from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
-from torchhound.judge.metrics import Policy
+from torchhound.judge.metrics import Policy, case_weight
+from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.speeds import gate_in_doubt
 from torchhound.judge.verdicts import in_doubt, promise
+from torchhound.judge.warnings import warnings
 from torchhound.measure.arm import Workload
 from torchhound.measure.jobs import Completion, Job, completion_key
+from torchhound.measure.locking import locked_arms
 from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
 from torchhound.measure.results import Case, CaseResult, Frameworks, are_different
 from torchhound.measure.shards import balance
+from torchhound.store import Store
 from torchhound.store.experiments import complete_experiment
 from torchhound.store.samples import Conditions, has_result, write_result
+from torchhound.store.uninstallable import note_uninstallable
 from torchhound.suites.selecting import select
-from torchhound.suites.shipping import suite_requirements, unpack_suite
+from torchhound.suites.shipping import unpack_suite
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -46,12 +50,10 @@ def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditio
     machine = this_machine(job.device)
     if job.device != "cpu" and machine.gpu is None:
         raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
-    needed = suite_requirements(job.selection)
+    old, new = locked_arms(job, workspace)
     with (
-        workspace.environments.open(job.control, matched(job.control, job.requirements, needed)) as control,
-        workspace.environments.open(
-            job.treatment, matched(job.treatment, job.requirements, needed)
-        ) as treatment,
+        workspace.environments.open(old, job.requirements) as control,
+        workspace.environments.open(new, job.requirements) as treatment,
         _compile_cache(control, workspace) as control_cache,
         _compile_cache(treatment, workspace) as treatment_cache,
     ):
@@ -85,16 +87,27 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
     store = workspace.store
     if store.exists(completion_key(job)):
         return
-    with open_bench(job, workspace) as (bench, conditions):
+    with _noting_uninstallable(store, job), open_bench(job, workspace) as (bench, conditions):
         selected = _select(bench.cases(), job)
         conditions = conditions.model_copy(update={"frameworks": bench.frameworks})
-        metrics = 2 if job.device == "cpu" else 3  # time, host memory, device memory
-        tests = max(len(selected), 1) * metrics * job.comparisons
+        tests = max(len(selected), 1) * case_weight(job.device) * job.comparisons
         cases = balance(selected, job.durations, job.shards)[job.shard]
         pending = [case for case in cases if not has_result(store, job, case.name)]
-        for result in _measure(bench, pending, job, job.judging.policy(tests)):
+        for result in _measure(bench, pending, job, job.policy(tests)):
             write_result(store, job, result, conditions)
+            for warning in warnings(result):
+                log.warning("%s: %s.", result.case.name, warning)
     complete_experiment(store, job, Completion(cases=tuple(case.name for case in cases), tests=tests))
+
+
+@contextmanager
+def _noting_uninstallable(store: Store, job: Job) -> Iterator[None]:
+    try:
+        yield
+    except InstallError as error:
+        if job.role not in ("compare", "bisection"):
+            note_uninstallable(store, job, error.build, str(error))
+        raise
 
 
 def mirror_builds(workspace: Workspace, *builds: Build) -> None:
@@ -125,7 +138,8 @@ def _measure(bench: Bench, cases: list[Case], job: Job, policy: Policy) -> Itera
         number = max(len(result.pairs) for result in chosen) + 1
         log.info("Pair %d: %d of %d cases in doubt", number, len(pending), len(cases))
         measured += len(chosen)
-        for name, pair in bench.pair([result.case for result in chosen]).items():
+        closer = {result.case.name: worth_a_closer_look(result, policy) for result in chosen}
+        for name, pair in bench.pair([result.case for result in chosen], closer).items():
             result = pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
             if not (in_doubt(result, policy) or (has_gates and gate_in_doubt(result, policy))):
                 yield pending.pop(name)

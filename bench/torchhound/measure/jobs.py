@@ -1,12 +1,14 @@
 """The stored description of an experiment: all that a process or a pod needs in order to run it."""
 
 import datetime as dt
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
 
 from torchhound.builds.build import Build
 from torchhound.ids import digest
+from torchhound.judge.metrics import Policy, Watch
 from torchhound.measure.results import Frameworks
 from torchhound.models import Model
 from torchhound.settings import Judging, Measuring
@@ -21,7 +23,11 @@ class Selection(Model):
 
     suite: str
     source: str | None = None
-    """The text of a suite file, for a machine that does not have the file."""
+    """The text of a suite file when the job was made. That is what runs, whatever the file holds now."""
+    modules: dict[str, str] = Field({})
+    """The same for the Python files that the suite imports, by their paths from its folder."""
+    unstored: dict[str, str] = Field({})
+    """The files that have no copy here. One that holds a secret has a digest, and one too large has none."""
     keyword: str = ""
     tags: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
@@ -37,6 +43,8 @@ class Job(Model):
     control: Build
     treatment: Build
     selection: Selection
+    base: str | None = None
+    """The wheel that `--base` named."""
     device: str = "cpu"
     requirements: tuple[str, ...] = ()
     frameworks: Frameworks = (None, None)
@@ -52,6 +60,10 @@ class Job(Model):
     budget_seconds: float | None = None
     measuring: Measuring = Measuring()
     judging: Judging = Judging()
+    watched: tuple[Watch, ...] = ()
+
+    def policy(self, tests: int) -> Policy:
+        return replace(self.judging.policy(tests), watched=self.watched)
 
     @property
     def id(self) -> str:

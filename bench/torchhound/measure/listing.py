@@ -9,19 +9,21 @@ from torchhound.errors import TorchhoundError
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Workload
 from torchhound.measure.results import Case
 from torchhound.settings import Measuring
-from torchhound.suites.files import cases_from
+from torchhound.suites.files import case_from
+from torchhound.suites.shipping import SuiteFiles
 
 
-def list_cases(suite: Path, environment: Environment, measuring: Measuring) -> list[Case]:
+def list_cases(suite: SuiteFiles, environment: Environment, measuring: Measuring) -> list[Case]:
+    """Without the digests of their code, which take time and which no listing shows."""
     launch, workload = Launch(environment, only_listing=True), Workload(suite, "cpu", measuring)
     with (
         tempfile.TemporaryDirectory(prefix="torchhound-") as folder,
         closing(Arm(launch, workload, [], 0, Path(folder, "arm"))) as arm,
     ):
         try:
-            return cases_from(suite, arm.cases())
+            return [case_from(each) for each in arm.cases()]
         except CaseFailedError as failure:
             hint = (
                 ". Name a build that has it with --build" if "ModuleNotFoundError" in failure.detail else ""
             )
-            raise TorchhoundError(f"The suite {suite} fails {failure}{hint}.") from None
+            raise TorchhoundError(f"The suite {suite.path} fails {failure}{hint}.") from None

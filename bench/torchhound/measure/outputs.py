@@ -1,7 +1,9 @@
-"""The tensors that a case's first call returned, and whether two arms agree on them."""
+"""What a case's first call returned, and whether two arms agree on it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,56 +11,278 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchhound.measure.results import Agreement
+from torchhound.measure.rounding import Tolerance
+from torchhound.measure.worker.output_values import BLOCK
+from torchhound.secrets import scrub
 
-# Far above rounding, since another kernel may sum in another order, and float32 may run as TF32.
-_TOLERANCES = {"float64": 1e-6, "complex128": 1e-6, "float32": 5e-3, "complex64": 5e-3, "float16": 2e-2}
-_OTHER_FLOATS = 1e-1
+_SHOWN_STEPS = 12
+_FEW = 8  # the items of a list of up to this many numbers are separate quantities
+
+# A place is a hash of the steps that lead to a part, so it is the same in every output of a case.
+# Ignoring a place also ignores everything inside it.
+_WHOLE_OUTPUT = 0
 
 
-@dataclass(frozen=True)
-class Tensor:
-    dtype: str
-    shape: tuple[int, ...]
-    values: NDArray[np.float64]
+@dataclass(eq=False, repr=False, slots=True)
+class Part:
+    """One value in an output: a container, an array, a number, or something that must match exactly."""
+
+    parent: "Part | None"
+    step: str
+    """How the parent leads to it, such as `[2]` or `.loss`."""
+    kind: str = ""
+    """Empty if the value could not be read at all."""
+    skipped: str = ""
+    """Why some or all of it cannot be compared."""
+    text: str = ""
+    number: int | float = 0
+    length: int = 0
+    children: dict[str, "Part"] = field(default_factory=dict)
+    names: Sequence[str] = ()
+    """The fields of a named tuple."""
+    dtype: str = ""
+    """Set for an array, and for a list whose items are stored as one."""
+    shape: Sequence[int] = ()
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The `values`. If they are a sample, also their `positions`, and `blocks` or `checksums`."""
+
+    def __str__(self) -> str:
+        if self.kind == "array":
+            return f"{self.dtype}{list(self.shape)}"
+        if self.kind == "number":
+            return _show(self.number)
+        if self.kind == "object":
+            return "an object"
+        return self.text or f"{self.kind} of {self.length}"
+
+    @property
+    def path(self) -> str:
+        steps, part = [], self
+        while part.parent:
+            names = {f"[{index}]": f".{name}" for index, name in enumerate(part.parent.names)}
+            steps.append(names.get(part.step, part.step))
+            part = part.parent
+        if len(steps) > _SHOWN_STEPS:
+            steps[_SHOWN_STEPS // 2 : -_SHOWN_STEPS // 2] = ["..."]
+        return "output" + "".join(reversed(steps))
 
 
-def read_output(described: Sequence[dict[str, Any]] | None, path: Path) -> list[Tensor] | None:
+# Every part, starting with the returned value itself.
+Output = list[Part]
+
+
+def read_output(described: Mapping[str, Any] | None, path: Path) -> Output | None:
+    """Read what the worker's `write_output` wrote. `described` is None if the case opted out."""
     if described is None:
         return None
-    with path.open("rb") as file:
-        return [
-            Tensor(each["dtype"], tuple(each["shape"]), np.fromfile(file, count=each["count"]))
-            for each in described
-        ]
+    parts: list[Part] = []
+    pieces: defaultdict[tuple[int, str], list[NDArray[Any]]] = defaultdict(list)
+    try:
+        with path.open("rb") as file:
+            for _ in range(described["lines"]):
+                facts = json.loads(file.readline())
+                number = facts.pop("part")
+                if "section" in facts:
+                    numbers = np.frombuffer(file.read(facts["bytes"]), facts["type"], facts["bytes"] // 8)
+                    pieces[number, facts["section"]].append(numbers)
+                elif "parent" in facts:
+                    parts.append(_new_part(facts, parts))
+                else:
+                    parts[number].skipped = facts["skipped"]
+    except (OSError, ValueError) as error:
+        return [Part(None, "", skipped=f"its file could not be read ({error})")]
+    for (number, section), arrays in pieces.items():
+        parts[number].arrays[section] = np.concatenate(arrays)
+    return parts
 
 
-def agreement(
-    control: list[Tensor] | None, treatment: list[Tensor] | None, earlier_control: list[Tensor] | None
-) -> tuple[Agreement | None, str]:
-    """How the arms compare, given what the control returned in an earlier pair."""
-    if control is None or treatment is None or not (control or treatment):
-        return None, ""
-    if earlier_control is not None and (wobble := difference(earlier_control, control)):
-        return "unstable", wobble
-    mismatch = difference(control, treatment)
-    return ("different", mismatch) if mismatch else ("same", "")
+def _new_part(facts: dict[str, Any], parts: Sequence[Part]) -> Part:
+    above = facts.pop("parent")
+    parent = parts[above] if parts else None
+    if "target" in facts:
+        facts["text"] = f"a reference to {parts[facts.pop('target')].path}"
+    part = Part(parent, **facts)
+    if parent and parent.children.setdefault(part.step, part) is not part:
+        parent.children[part.step] = Part(parent, part.step, skipped="several keys look the same")
+    return part
 
 
-def difference(control: Sequence[Tensor], treatment: Sequence[Tensor]) -> str:
-    """The first way in which the outputs differ, or nothing."""
-    if len(control) != len(treatment):
-        return f"{len(control)} tensors became {len(treatment)}"
-    for number, (old, new) in enumerate(zip(control, treatment, strict=True)):
-        if (old.dtype, old.shape) != (new.dtype, new.shape):
-            return f"tensor {number}: {old.dtype}{list(old.shape)} became {new.dtype}{list(new.shape)}"
-        if (wrong := np.flatnonzero(~_close(old, new))).size:
-            example = f"{old.values[wrong[0]]:.6g} became {new.values[wrong[0]]:.6g}"
-            return f"tensor {number}: {wrong.size} of {old.values.size} values differ; {example}"
-    return ""
+@dataclass
+class Findings:
+    """What a comparison of two outputs found."""
+
+    differences: dict[int, str] = field(default_factory=dict)
+    """By place, in the order of the output."""
+    skipped: list[str] = field(default_factory=list)
+    """The parts that cannot be compared, each with the reason."""
+    is_one_sided: bool = False
+    """Some part was skipped in one output only, or for another reason in each."""
+    compared: int = 0
+    """The values and arrays that were compared."""
+    examined: set[int] = field(default_factory=set)
+    """The places that were reached and not ignored."""
+
+    def agreement(self) -> tuple[Agreement | None, str]:
+        """`same` has a detail if some parts were skipped, alike in both outputs, and the rest agree."""
+        if self.differences:
+            return "different", scrub(next(iter(self.differences.values())))
+        if not self.skipped:
+            return "same" if self.compared else None, ""
+        detail = self.skipped[0] + (f" (and {len(self.skipped) - 1} more)" if self.skipped[1:] else "")
+        return "same" if self.compared and not self.is_one_sided else "uncompared", scrub(detail)
 
 
-def _close(old: Tensor, new: Tensor) -> NDArray[np.bool_]:
-    tolerance = _TOLERANCES.get(old.dtype, _OTHER_FLOATS if "float" in old.dtype else 0)
-    finite = np.abs(old.values[np.isfinite(old.values)])
-    scale = finite.mean() if finite.size else 0  # values near zero carry the error of their larger terms
-    return np.isclose(new.values, old.values, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+def compare(control: Output | None, treatment: Output | None, ignored: Set[int] = frozenset()) -> Findings:
+    """Finds every difference, except at the `ignored` places."""
+    if control is None and treatment is None:
+        return Findings()
+    if control is None or treatment is None:
+        reason = f"output: the {'treatment' if control else 'control'} did not record it"
+        return Findings(skipped=[reason], is_one_sided=True)
+    found = Findings()
+    if control[0].text == treatment[0].text == "None":
+        return found
+    pending, largest = [(control[0], treatment[0], _WHOLE_OUTPUT)], _largest_float(control)
+    while pending:
+        old, new, place = pending.pop()
+        if place in ignored:
+            continue
+        found.examined.add(place)
+        if reason := old.skipped or new.skipped:
+            found.skipped.append(f"{old.path}: {reason}")
+            found.is_one_sided |= old.skipped != new.skipped
+        if not (old.kind and new.kind):
+            continue
+        if _form(old) != _form(new):
+            found.differences[place] = f"{old.path}: {old} became {new}"
+        elif old.dtype != new.dtype or (not old.dtype and (old.length or new.length)):
+            olds, news = _children(old), _children(new)
+            if (keys := hash((place, "keys"))) not in ignored:
+                found.examined.add(keys)
+                for step, detail in _missing_children(old, new, olds, news):
+                    found.differences.setdefault(keys, detail)
+                    found.differences[hash((place, step))] = detail
+            pending += [(olds[key], news[key], hash((place, key))) for key in reversed(olds) if key in news]
+        elif reason:
+            continue
+        elif not np.array_equal(old.arrays.get("positions", ()), new.arrays.get("positions", ())):
+            found.skipped.append(f"{old.path}: the arms sampled it differently")
+            found.is_one_sided = True
+        else:
+            # A value has a place of its own, so that its type is still compared when it is ignored.
+            for index in range(old.length) if old.dtype and 0 < old.length <= _FEW else [None]:
+                if (value := hash((place, f"value {index}"))) not in ignored:
+                    found.examined.add(value)
+                    found.compared += 1
+                    if detail := _value_difference(old, new, largest, index):
+                        found.differences[value] = detail
+    return found
+
+
+def _form(part: Part) -> tuple[str, str]:
+    """What must match before values or children can be compared."""
+    if part.kind == "array":
+        return part.kind, str(part)
+    return part.kind, "" if part.kind in ("mapping", "record") else str(part.length)
+
+
+def _value_difference(old: Part, new: Part, largest: float, index: int | None) -> str:
+    if old.kind == "number":
+        return _number_difference(old, new, largest)
+    if old.dtype:
+        return _array_difference(old, new, largest, index)
+    return f"{old.path}: {old} became {new}" if old.text != new.text else ""
+
+
+def _largest_float(output: Output) -> float:
+    floats = [np.array([part.number for part in output if isinstance(part.number, float)])]
+    floats += [part.arrays["values"] for part in output if "values" in part.arrays]
+    sizes = (np.abs(each[np.isfinite(each)]) for each in floats if each.dtype.kind == "f")
+    return float(max(each.max(initial=0) for each in sizes))
+
+
+def _children(part: Part) -> dict[str, Part]:
+    """Unpacks a list that was stored as an array, for when the other arm's was not."""
+    if part.dtype in ("", "text") or part.skipped:
+        return part.children
+    items = [
+        Part(part, f"[{index}]", "exact", text=str(bool(value)))
+        if part.dtype == "bool"
+        else Part(part, f"[{index}]", "number", number=value)
+        for index, value in enumerate(part.arrays["values"].tolist())
+    ]
+    return {item.step: item for item in items}
+
+
+def _missing_children(
+    old: Part, new: Part, olds: dict[str, Part], news: dict[str, Part]
+) -> Iterator[tuple[str, str]]:
+    """Each difference, after the step to the child that it concerns, if any."""
+    if "text" in (old.dtype, new.dtype):
+        yield "", f"{old.path}: the types of its items changed"
+    if not new.skipped:
+        yield from ((step, f"{child.path} is missing") for step, child in olds.items() if step not in news)
+    if not old.skipped:
+        yield from ((step, f"{child.path} is new") for step, child in news.items() if step not in olds)
+    if old.length != new.length:
+        yield "", f"{old.path}: {old} became {new}"
+
+
+def _number_difference(old: Part, new: Part, largest: float) -> str:
+    if old.number == new.number:
+        return ""
+    if isinstance(old.number, int) and isinstance(new.number, int):
+        return f"{old.path}: {old} became {new}"
+    before, after = (
+        replace(each, dtype="float", arrays={"values": np.array([float(each.number)])}) for each in (old, new)
+    )
+    return _array_difference(before, after, largest)
+
+
+@np.errstate(all="ignore")
+def _array_difference(old: Part, new: Part, largest: float, index: int | None = None) -> str:
+    """Looks at one value if given its `index`, and otherwise at all."""
+    if all(np.array_equal(numbers, new.arrays[name], equal_nan=True) for name, numbers in old.arrays.items()):
+        return ""
+    before, after = old.arrays["values"], new.arrays["values"]
+    tolerance = None
+    if before.dtype.kind == "f" or old.dtype.startswith("q"):
+        before, after = before.astype(float, copy=False), after.astype(float, copy=False)
+        tolerance = Tolerance(old.dtype, before, after, largest)
+    wrong = np.flatnonzero(tolerance.wrong_values(before, after) if tolerance else before != after)
+    positions = old.arrays.get("positions")
+    if wrong.size and (index is None or index in wrong):
+        first = wrong[0] if index is None else index
+        change = f"{_show(before[first].item())} became {_show(after[first].item())}"
+        values = "values" if positions is None else "sampled values"
+        return (
+            f"{_place(old, first if positions is None else positions[first])}: "
+            + ("the text changed" if old.dtype == "text" else change)
+            + (f" ({wrong.size} of {before.size} {values} differ)" if before.size > 1 else "")
+        )
+    if positions is None:
+        return ""
+    if tolerance:
+        olds, news = (each.arrays["blocks"].reshape(-1, 6).T for each in (old, new))
+        starts, nans, least, greatest, sums, squares = olds
+        changed = (nans != news[1]) | tolerance.wrong_sums(sums, news[4], squares, BLOCK)
+        changed |= tolerance.wrong_values(least, news[2]) | tolerance.wrong_values(greatest, news[3])
+    else:
+        starts, checksums = old.arrays["checksums"].reshape(-1, 2).T
+        changed = checksums != new.arrays["checksums"][1::2]
+    if not changed.any():
+        return ""
+    place = _place(old, starts[changed][0])
+    return f"{place}: the block of values that starts here differs ({changed.sum()} of {changed.size} blocks)"
+
+
+def _place(part: Part, position: int) -> str:
+    """The path of one value of an array."""
+    if not part.shape or part.kind == "set":
+        return part.path
+    index = np.unravel_index(int(position) // (2 if "complex" in part.dtype else 1), part.shape)
+    return f"{part.path}[{', '.join(map(str, index))}]"
+
+
+def _show(number: float) -> str:
+    return f"{number:.8g}" if isinstance(number, float) else str(number)

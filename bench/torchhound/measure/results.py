@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-# `unsupported` is not a failure: the arm lacks the case, or the case raised NotImplementedError.
+# `unsupported` is not a failure: the arm lacks the case, or the suite's own code opted out.
 Status = Literal["ok", "error", "crash", "out_of_memory", "timeout", "unsupported"]
 
 # `unstable` means that the control disagrees with itself, so a difference between the arms proves nothing.
-Agreement = Literal["same", "different", "unstable"]
+# `uncompared` means that no part of the output could be compared. If only some parts could not, and the rest
+# agree, the output is `same`, and the pair's `output_detail` names those parts.
+Agreement = Literal["same", "different", "unstable", "uncompared"]
 
 # The modules that the control's and the treatment's cases get as `torch`.
 Frameworks = tuple[str | None, str | None]
@@ -48,7 +50,7 @@ class ArmResult:
     detail: str = ""
     samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """`latency` and `cpu_time` hold seconds a call, one value a turn, in step with the other arm's.
-    `host_memory` and `device_memory` hold one peak in bytes. docs/cases.md lists the rest."""
+    `host_memory` and `device_memory` hold one peak in bytes. docs/reference/measuring.md lists the rest."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Pair:
     control: ArmResult
     treatment: ArmResult
     output: Agreement | None = None
-    """None where no tensors were compared."""
+    """None where there was nothing to compare."""
     output_detail: str = ""
     seconds: float = field(default=0.0, compare=False)
     """How long the pair held the device, without the imports that it shares with other cases."""

@@ -9,7 +9,8 @@ class Measuring(Model):
     threads: int = Field(1, ge=1, description="Threads for the framework's CPU kernels.")
     pin: bool = Field(True, description="Keep both arms of a pair on the same cores.")
     steady_allocator: bool = Field(
-        True, description="Stop glibc from returning memory. Steadier, but hides page faults that users pay."
+        True,
+        description="Stop glibc from returning memory in timed turns. Page faults are then judged apart.",
     )
     seconds: float = Field(
         0.5,

@@ -12,10 +12,7 @@ from pyarrow.compute import Expression
 from torchhound.errors import TorchhoundError
 from torchhound.judge.table import IS_NIGHT, tuples
 from torchhound.store import Store
-from torchhound.store.verdicts import intact_summaries, summaries, verdict_table
-
-# How far a night looks back. What is older than this is left to the anchor.
-WINDOW = dt.timedelta(days=90)
+from torchhound.store.verdicts import WINDOW, intact_summaries, summaries, verdict_table
 
 _NAMING = ("case", "metric", "machine_class", "definition")
 
@@ -39,7 +36,9 @@ def stored_history(store: Store) -> pd.DataFrame:
         nights.append(np.full(len(own), summary.night, "datetime64[s]"))
         values.append(own["treatment"].to_numpy())
     if not series:
-        raise TorchhoundError(f"The store {store.location} holds no night yet.")
+        if not any(summaries(store)):
+            raise TorchhoundError(f"The store {store.location} holds no night yet.")
+        return pd.DataFrame({"series": [], "index": np.array([], "datetime64[s]"), "value": []})
     named = pd.Categorical.from_codes(np.concatenate(series), pd.Index(numbers))
     return pd.DataFrame(
         {

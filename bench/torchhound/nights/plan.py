@@ -2,7 +2,8 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,21 +11,30 @@ import pyarrow as pa
 from pyarrow.compute import field
 
 from torchhound.builds.requirements import portable
-from torchhound.builds.resolve import resolve
 from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.judge.follow_ups import FollowUp, follow_ups
+from torchhound.incidents.follow_ups import FollowUp, follow_ups
+from torchhound.incidents.records import read_incidents
+from torchhound.judge.metrics import Watch
 from torchhound.judge.self_check import unfit_nodes
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows, to_table, tuples
-from torchhound.measure.jobs import Job, completion_key, save_job
+from torchhound.measure.jobs import Job, Role, save_job
 from torchhound.models import Model
-from torchhound.nights.history import WINDOW, recent
+from torchhound.nights.controls import Nightlies, failed_on_import, record_anchor, recorded_anchor
+from torchhound.nights.history import recent
+from torchhound.nights.runs import NightRun
+from torchhound.nights.setbacks import (
+    Kind,
+    clear_setback,
+    read_setback,
+    record_setback,
+    setback_keys,
+    standing_setback,
+)
 from torchhound.store import Store
-from torchhound.store.incidents import read_incidents
 from torchhound.store.objects import dated_keys, if_intact
 from torchhound.store.records import agree_on, find_record, read_record
-from torchhound.store.verdicts import read_verdicts
-from torchhound.suites.shipping import pack_suite
+from torchhound.store.verdicts import WINDOW, read_verdicts
+from torchhound.suites.shipping import pack_suite, suite_requirements
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,72 +47,79 @@ class NoNightError(TorchhoundError):
     """There is nothing to compare on this night, and waiting will not change that."""
 
 
-@dataclass(frozen=True)
-class NightRun:
-    """One run of one target's night."""
-
-    target: str
-    night: dt.date
-    run: str
-
-    @property
-    def key(self) -> str:
-        return f"nights/{self.target}/{self.night}/{digest(self.run)}.json"
-
-
 class PlannedComparison(Model):
     control: dt.date
     shards: tuple[Job, ...]
 
     @property
+    def role(self) -> Role:
+        return self.shards[0].role
+
+    @property
     def is_scored(self) -> bool:
         """Whether it is the whole suite against the anchor. Accepted cases also meet anchors of their own."""
-        return self.shards[0].role == "anchor" and self.shards[0].selection.names is None
+        return self.role == "anchor" and self.shards[0].selection.names is None
 
 
 class Plan(Model):
     control: dt.date
     comparisons: tuple[PlannedComparison, ...]
+    is_backfill: bool = False
+    gaps: tuple[str, ...] = ()
+    """A sentence on each older wheel that was wanted and cannot be used."""
 
     @property
     def jobs(self) -> list[Job]:
         return [job for comparison in self.comparisons for job in comparison.shards]
 
 
-def is_published(workspace: Workspace, target: str, night: dt.date, now: dt.datetime) -> bool:
+@dataclass(frozen=True)
+class _Wanted:
+    role: Role
+    control: dt.date
+    cases: tuple[str, ...] | None = None
+    """None for the whole suite."""
+    watched: tuple[Watch, ...] = ()
+
+
+def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
     """Whether the night's wheel is there. False means not yet, and NoNightError means never."""
-    settings = workspace.settings
+    settings, store, night = workspace.settings, workspace.store, run.night
     midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
     may_wait = now <= midnight + dt.timedelta(hours=settings.nightly.wait_hours)
     try:
-        nights = workspace.mirror(settings.targets[target].variant).nights()
+        nights = workspace.mirror(settings.target(run.target).variant).nights()
     except TorchhoundError as outage:
+        record_setback(store, run, "outage", str(outage))
         if not may_wait:
             raise
         log.warning("Waiting on. %s", outage)
         return False
-    if night in nights:
-        return True
-    if later := [other for other in nights if other > night]:
-        raise NoNightError(f"There is no wheel for {night}, and {later[0]} already has one.")
-    if not may_wait:
-        raise NoNightError(f"No wheel for {night} appeared within {settings.nightly.wait_hours:g} hours.")
-    return False
+    if night not in nights and (later := [other for other in nights if other > night]):
+        raise _no_night(
+            store, run, "no_wheel", f"There is no wheel for {night}, and {later[0]} already has one."
+        )
+    if night not in nights and not may_wait:
+        hours = settings.nightly.wait_hours
+        raise _no_night(store, run, "no_wheel", f"No wheel for {night} appeared within {hours:g} hours.")
+    if (setback := read_setback(store, run)) and setback.kind != "failed":
+        clear_setback(store, run)
+    return night in nights
 
 
-def plan_night(workspace: Workspace, night_run: NightRun, backfill: bool = False) -> Plan:
+def plan_night(workspace: Workspace, run: NightRun) -> Plan:
     """Mirror the wheels and store the jobs. A backfill reads nothing of other nights."""
-    plan = find_record(workspace.store, night_run.key, Plan) or agree_on(
-        workspace.store, night_run.key, _plan(workspace, night_run, backfill)
-    )
+    store = workspace.store
+    plan = find_record(store, run.key, Plan) or agree_on(store, run.key, _plan(workspace, run))
     for job in plan.jobs:
-        save_job(workspace.store, job)
+        save_job(store, job)
+    clear_setback(store, run)
     workspace.environments.trim_cache()  # where pods do the installing, nothing else would
     return plan
 
 
-def read_plan(store: Store, night_run: NightRun) -> Plan:
-    return read_record(store, night_run.key, Plan)
+def read_plan(store: Store, run: NightRun) -> Plan:
+    return read_record(store, run.key, Plan)
 
 
 def planned_targets(store: Store) -> list[str]:
@@ -113,57 +130,91 @@ def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[
     return dated_keys(store, f"nights/{target}/", first, last)
 
 
-def _plan(workspace: Workspace, night_run: NightRun, backfill: bool) -> Plan:
-    settings, night = workspace.settings, night_run.night
-    target = settings.targets[night_run.target]
-    suite = pack_suite(settings.suite).model_copy(update={"tags": target.tags})
-    treatment = resolve(f"nightly:{night}", workspace, target.variant)
-    control = max(
-        (other for other in workspace.mirror(target.variant).nights() if other < night), default=None
-    )
-    if control is None:
-        raise NoNightError(f"The wheel of {night} is the first one, so it has no control. It is mirrored.")
-    past = to_table([]) if backfill else recent(workspace.store, night_run.target, night)
-    extra = (
-        [] if backfill else _feasible(workspace, night_run, _follow_ups(workspace, night_run, control, past))
-    )
-    durations = _durations(past) if target.shards > 1 else {}
-    avoid = _nodes_to_avoid(workspace, night_run, past)
-    wanted = [FollowUp("night", control, None), *extra]
-    checks = [FollowUp("self_check", control, ())] if settings.nightly.self_check_cases else []
-    weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
+def _no_night(store: Store, run: NightRun, kind: Kind, reason: str) -> NoNightError:
+    record_setback(store, run, kind, reason)
+    return NoNightError(reason)
 
-    def comparison(each: FollowUp) -> PlannedComparison:
-        older = resolve(f"nightly:{each.control}", workspace, target.variant)
+
+def _plan(workspace: Workspace, run: NightRun) -> Plan:
+    settings, night = workspace.settings, run.night
+    target = settings.target(run.target)
+    suite = pack_suite(settings.suite, settings.package).model_copy(update={"tags": target.tags})
+    requirements = tuple(map(portable, target.requirements))
+    nightlies = Nightlies(workspace, run, (*requirements, *suite_requirements(suite)))
+    treatment = nightlies.build(night)
+    older = [other for other in reversed(workspace.mirror(target.variant).nights()) if other < night]
+    if not older:
+        reason = f"The wheel of {night} is the first one, so it has no control. It is mirrored."
+        raise _no_night(workspace.store, run, "first", reason)
+    past = to_table([]) if run.is_backfill else recent(workspace.store, run.target, night)
+    unimportable = failed_on_import(past)
+    if (control := nightlies.first_usable(each for each in older if each not in unimportable)) is None:
+        reason = next(iter(nightlies.unusable.values()), "")
+        raise TorchhoundError(f"No wheel before {night} can serve as its control. {reason}".strip())
+    nightlies.unusable.clear()  # an older control checks no less
+    extra = () if run.is_backfill else _follow_ups(workspace, run, control, past, older)
+    wanted = _comparisons(control, extra, nightlies, older)
+    durations = _durations(past) if target.shards > 1 else {}
+    avoid = _nodes_to_avoid(workspace, run, past)
+    checks = [_Wanted("self_check", control, ())] if settings.nightly.self_check_cases else []
+    weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
+    seconds_per_weight = settings.nightly.budget_minutes * 60 / sum(weights.values())
+
+    def comparison(each: _Wanted) -> PlannedComparison:
         is_check, shards = each.role == "self_check", target.shards if each.cases is None else 1
         job = Job(
-            run=night_run.run,
+            run=run.run,
             role=each.role,
-            target=night_run.target,
+            target=run.target,
             date=night,
-            control=older,
-            treatment=older if is_check else treatment,
+            control=nightlies.build(each.control),
+            treatment=nightlies.build(each.control) if is_check else treatment,
             selection=suite.model_copy(
                 update={"sample": settings.nightly.self_check_cases} if is_check else {"names": each.cases}
             ),
             device=target.device,
-            requirements=tuple(map(portable, target.requirements)),
+            requirements=requirements,
             shards=shards,
             durations=durations if shards > 1 else {},
             avoid=avoid,
             comparisons=1 if is_check else len(wanted),
-            budget_seconds=settings.nightly.budget_minutes
-            * 60
-            * weights[each]
-            / sum(weights.values())
-            / shards,
+            budget_seconds=seconds_per_weight * weights[each] / shards,
             measuring=settings.measuring,
             judging=settings.judging,
+            watched=each.watched,
         )
         jobs = tuple(job.model_copy(update={"shard": shard}) for shard in range(shards))
         return PlannedComparison(control=each.control, shards=jobs)
 
-    return Plan(control=control, comparisons=tuple(map(comparison, weights)))
+    return Plan(
+        control=control,
+        comparisons=tuple(map(comparison, weights)),
+        is_backfill=run.is_backfill,
+        gaps=tuple(f"Cannot compare with nightly:{each}. {why}" for each, why in nightlies.unusable.items()),
+    )
+
+
+def _comparisons(
+    control: dt.date, extra: Iterable[FollowUp], nightlies: Nightlies, older: Sequence[dt.date]
+) -> list[_Wanted]:
+    """The night's own comparison, then one for each role and older build. `older` is newest first."""
+    groups: dict[tuple[Role, dt.date], list[FollowUp]] = defaultdict(list)
+    for each in extra:
+        if each.role == "anchor":  # nothing older is kept, so a later wheel stands in for it
+            others = [night for night in reversed(older) if each.control < night < control]
+        else:
+            others = [night for night in older if night < each.control]
+        is_needed = each.control < control or (each.control == control and each.watch)
+        if is_needed and (usable := nightlies.first_usable([each.control, *others])):
+            groups[each.role, usable].append(each)
+    wanted = [_Wanted("night", control)]
+    for (role, night), group in sorted(groups.items(), key=lambda item: (item[0][0] == "anchor", item[0])):
+        cases = {each.case for each in group}
+        watched = tuple(dict.fromkeys(each.watch for each in group if each.watch))
+        wanted.append(
+            _Wanted(role, night, None if None in cases else tuple(sorted(map(str, cases))), watched)
+        )
+    return wanted
 
 
 def _durations(past: pa.Table) -> dict[str, float]:
@@ -173,72 +224,40 @@ def _durations(past: pa.Table) -> dict[str, float]:
     return dict(tuples(newest, "case", "seconds_last"))
 
 
-def _nodes_to_avoid(workspace: Workspace, night_run: NightRun, past: pa.Table) -> tuple[str, ...]:
+def _nodes_to_avoid(workspace: Workspace, run: NightRun, past: pa.Table) -> tuple[str, ...]:
     """Tonight's rows are those of the run that this one takes again. One node always remains."""
-    target, night = night_run.target, night_run.night
-    tonight = read_verdicts(workspace.store, target, night, night, IS_CHECK)
-    unfit = unfit_nodes([*to_rows(past, IS_CHECK), *tonight], night)
-    return tuple(unfit[: workspace.settings.targets[target].nodes - 1])
+    tonight = read_verdicts(workspace.store, run.target, run.night, run.night, IS_CHECK)
+    unfit = unfit_nodes([*to_rows(past, IS_CHECK), *tonight], run.night)
+    return tuple(unfit[: workspace.settings.targets[run.target].nodes - 1])
 
 
 def _follow_ups(
-    workspace: Workspace, night_run: NightRun, control: dt.date, past: pa.Table
-) -> list[FollowUp]:
+    workspace: Workspace, run: NightRun, control: dt.date, past: pa.Table, older: Sequence[dt.date]
+) -> Iterable[FollowUp]:
     settings, store = workspace.settings, workspace.store
-    anchor, measured = None, distinct(past, "night", "role")
-    if _anchor_is_due(night_run.night, settings.nightly.anchor_weekday, measured):
-        anchor = settings.nightly.anchor or min(
-            workspace.mirror(settings.targets[night_run.target].variant).mirrored()
-        )
-    found = follow_ups(control, past, read_incidents(store, night_run.target), anchor)
-    if any(role == "night" for _, role in measured):
-        return found
-    # No night has been judged yet, so no case has a last good build but the first one that was planned.
-    first = _first_control(store, night_run)
-    return [*found, FollowUp("follow_up", first, None)] if first and first < control else found
-
-
-def _feasible(workspace: Workspace, night_run: NightRun, wanted: list[FollowUp]) -> list[FollowUp]:
-    """What is left out stays due, so without this one bad old wheel would fail every night from then on."""
-    mirror = workspace.mirror(workspace.settings.targets[night_run.target].variant)
-    left_out = dict.fromkeys(_failed_controls(workspace.store, night_run), "Its job failed last night.")
-    for control in {each.control for each in wanted} - left_out.keys():
-        try:
-            mirror.build(control)
-        except TorchhoundError as error:
-            left_out[control] = str(error)
-    for each in wanted:
-        if reason := left_out.get(each.control):
-            log.warning("Leaving out the %s against nightly:%s. %s", each.role, each.control, reason)
-    return [each for each in wanted if each.control not in left_out]
-
-
-def _failed_controls(store: Store, night_run: NightRun) -> set[dt.date]:
-    """The older builds that the last plan could not measure, though it could measure its own control."""
-    night = night_run.night
-    keys = plan_keys(store, night_run.target, night - WINDOW, night - dt.timedelta(days=1))
-    if (plan := _first_intact(store, reversed(keys))) is None:
-        return set()
-    failed = {
-        each.control
-        for each in plan.comparisons
-        if not all(store.exists(completion_key(job)) for job in each.shards)
-    }
-    return set() if plan.control in failed else failed
+    anchor = recorded_anchor(store, settings, run.target) or record_anchor(
+        store, run.target, min(_first_control(store, run.target, dt.date.min, older) or control, control)
+    )
+    is_due = _anchor_is_due(run.night, settings.nightly.anchor_weekday, distinct(past, "night", "role"))
+    first = _first_control(store, run.target, run.night - WINDOW, older)
+    return follow_ups(run.night, past, read_incidents(store, run.target), first, anchor if is_due else None)
 
 
 def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, str]]) -> bool:
-    """On its weekday, or on the first night since then that runs."""
+    """On its weekday, and on each night after that until it has been measured."""
     due = night - dt.timedelta(days=(night.isoweekday() - weekday) % 7)
     started_before = any(other < due for other, _ in measured)
     done = any(other >= due and role == "anchor" for other, role in measured)
     return night == due or (started_before and not done)
 
 
-def _first_control(store: Store, night_run: NightRun) -> dt.date | None:
-    plan = _first_intact(store, plan_keys(store, night_run.target, night_run.night - WINDOW, dt.date.max))
-    return plan.control if plan else None
-
-
-def _first_intact(store: Store, keys: Iterable[tuple[str, dt.date]]) -> Plan | None:
-    return next(filter(None, (if_intact(partial(read_record, store, key, Plan)) for key, _ in keys)), None)
+def _first_control(store: Store, target: str, since: dt.date, older: Sequence[dt.date]) -> dt.date | None:
+    """The control of the first night that was started, however far it got. `older` is newest first."""
+    keys = plan_keys(store, target, since, dt.date.max)
+    plans = (if_intact(partial(read_record, store, key, Plan)) for key, _ in keys)
+    controls = [next((plan.control for plan in plans if plan), None)]
+    for key, night in setback_keys(store, target, since, keys[0][1] if keys else dt.date.max):
+        if (setback := standing_setback(store, [key])) and setback.kind != "no_wheel":
+            controls.append(next((each for each in older if each < night), night if night in older else None))
+            break
+    return min(filter(None, controls), default=None)

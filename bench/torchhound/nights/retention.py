@@ -4,9 +4,12 @@ import datetime as dt
 import logging
 from collections.abc import Iterable, Iterator
 
-from torchhound.judge.follow_ups import last_good
+from torchhound.incidents.follow_ups import last_good
+from torchhound.incidents.records import read_incidents
+from torchhound.incidents.recovery import good_builds
+from torchhound.incidents.steps import Steps
+from torchhound.nights.controls import recorded_anchor
 from torchhound.nights.history import recent
-from torchhound.store.incidents import read_incidents
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -17,7 +20,8 @@ def prune_mirror(workspace: Workspace, variant: str, night: dt.date) -> list[dt.
     settings, mirror = workspace.settings, workspace.mirror(variant)
     mirrored = sorted(mirror.mirrored())
     oldest = night - dt.timedelta(days=settings.nightly.keep_days)
-    kept = {settings.nightly.anchor, *first_of_each_quarter(mirrored)}
+    anchors = (recorded_anchor(workspace.store, settings, name) for name in settings.targets)
+    kept = {*anchors, *first_of_each_quarter(mirrored)}
     old = [each for each in mirrored if each < oldest and each not in kept]
     for name, target in settings.targets.items():
         if old and target.variant == variant:
@@ -30,16 +34,17 @@ def prune_mirror(workspace: Workspace, variant: str, night: dt.date) -> list[dt.
 
 
 def first_of_each_quarter(nights: Iterable[dt.date]) -> list[dt.date]:
-    """The very first is among them, and that is the default anchor."""
     firsts = {(night.year, (night.month - 1) // 3): night for night in sorted(nights, reverse=True)}
     return sorted(firsts.values())
 
 
 def _needed(workspace: Workspace, target: str, night: dt.date) -> Iterator[tuple[dt.date, dt.date]]:
     incidents = read_incidents(workspace.store, target)
+    steps = Steps(incidents)
     for incident in incidents:
         if incident.state == "open":  # its bisection may use any wheel in between
             yield min(signal.control for signal in incident.signals), incident.night
+            yield from ((good, good) for signal in incident.signals for good in good_builds(signal, steps))
         elif incident.acceptance:
             yield incident.acceptance.baseline, incident.acceptance.baseline
     past = recent(workspace.store, target, night + dt.timedelta(days=1))

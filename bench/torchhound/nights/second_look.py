@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from torchhound.judge.incidents import Incident, Row
-from torchhound.measure.jobs import Job, save_job
+from torchhound.incidents.model import Incident
+from torchhound.incidents.steps import Steps
+from torchhound.judge.rows import Row
+from torchhound.measure.jobs import Job, completion_key, save_job
 from torchhound.models import Model
-from torchhound.nights.plan import NightRun, Plan, PlannedComparison
+from torchhound.nights.plan import Plan, PlannedComparison
+from torchhound.nights.runs import NightRun
 from torchhound.store import Store
 from torchhound.store.experiments import judge_experiments
 from torchhound.store.records import agree_on, find_record
@@ -22,11 +25,8 @@ def plan_second_look(
     store: Store, run: NightRun, plan: Plan, rows: Sequence[Row], incidents: Sequence[Incident], nodes: int
 ) -> list[Job]:
     """Store a job for the new signals of each node, which must run on another."""
-    news = [
-        row
-        for row in rows
-        if row.verdict.is_signal and not any(incident.explains(row) for incident in incidents)
-    ]
+    steps = Steps(incidents)
+    news = [row for row in rows if row.verdict.is_signal and not steps.explaining(row)]
     look = agree_on(store, _key(run), _SecondLook(comparisons=tuple(_comparisons(plan, news, nodes))))
     return [save_job(store, each.shards[0]) for each in look.comparisons]
 
@@ -37,7 +37,11 @@ def after_second_look(store: Store, run: NightRun, rows: Sequence[Row]) -> list[
     shown: dict[tuple[str, dt.date, str], set[str]] = {}
     hosts = {}
     for each in look.comparisons if look else ():
-        judged = judge_experiments(store, each.shards, despite_damage=True)
+        if not store.exists(completion_key(job := each.shards[0])):
+            for name in job.selection.names or ():
+                shown.setdefault((job.role, each.control, name), set())
+            continue
+        judged = judge_experiments(store, each.shards)
         for verdict in judged.verdicts:
             case = each.shards[0].role, each.control, verdict.case
             shown.setdefault(case, set()).update([verdict.kind] if verdict.is_signal else [])
@@ -47,7 +51,8 @@ def after_second_look(store: Store, run: NightRun, rows: Sequence[Row]) -> list[
         case = row.role, row.control, row.verdict.case
         if not row.verdict.is_signal or case not in shown or row.verdict.kind in shown[case]:
             return row
-        detail = f"{row.verdict.verdict} on {row.host}, but not on {hosts[case]}"
+        other = f"not on {hosts[case]}" if case in hosts else "the second look did not finish"
+        detail = f"{row.verdict.verdict} on {row.host}, but {other}"
         return replace(row, verdict=replace(row.verdict, verdict="inconclusive", detail=detail))
 
     return list(map(checked, rows))

@@ -6,16 +6,27 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchhound.bisection.state import result_key, scheduled
-from torchhound.errors import TorchhoundError
-from torchhound.measure.jobs import completion_key
-from torchhound.nights.conclude import judge_night
-from torchhound.nights.plan import NightRun, Plan, plan_keys, planned_targets
+from torchhound.judge.table import SCHEMA, distinct
+from torchhound.measure.jobs import load_job
+from torchhound.nights.judging import judge_night
+from torchhound.nights.lost import has_finished, plan_from_jobs
+from torchhound.nights.plan import Plan, plan_keys, planned_targets, read_plan
+from torchhound.nights.runs import NightRun
 from torchhound.store import Store
+from torchhound.store.copies import add_copies
+from torchhound.store.experiments import mend_experiment
 from torchhound.store.months import write_month
-from torchhound.store.objects import if_intact
-from torchhound.store.pack import PACKED_FOLDERS, write_pack
-from torchhound.store.records import read_record
-from torchhound.store.verdicts import intact_summaries, summaries, summary_key
+from torchhound.store.objects import (
+    MissingObjectError,
+    collect_damage,
+    if_intact,
+    mend,
+    name_damage,
+    note_mended,
+)
+from torchhound.store.pack import PACK_KEY, PACKED_FOLDERS, is_whole, write_pack
+from torchhound.store.records import encode_record, read_record
+from torchhound.store.verdicts import intact_summaries, judged_targets, summaries, summary_key
 from torchhound.store.view import prefetched
 
 log = logging.getLogger(__name__)
@@ -32,19 +43,25 @@ def refresh_summaries(store: Store, target: str, night: dt.date) -> None:
 def rebuild_summaries(
     store: Store, first: dt.date, last: dt.date, everything: bool = False
 ) -> list[NightRun]:
-    """Judge the finished runs again whose verdicts are absent or damaged, and return them."""
+    """Mend the plans and experiments, judge the runs again whose verdicts are lost, and return those."""
     rebuilt = []
-    for target in planned_targets(store):
-        stored = () if everything else summaries(store, target, first, last)
-        intact = {summary.key for summary, _ in intact_summaries(store, stored)}
-        for run in _finished_runs(store, target, first, last, intact):
-            log.info("Judging %s of %s again", run.night, target)
-            try:
-                judge_night(store, run)
-            except TorchhoundError as error:
-                log.warning("%s", error)
-            else:
-                rebuilt.append(run)
+    for target in sorted({*planned_targets(store), *judged_targets(store)}):
+        intact = set()
+        stored = summaries(store, target, first, last)
+        for summary, table in intact_summaries(store, stored, ["run", *SCHEMA.names]):
+            intact.add(summary.key)
+            for (name,) in distinct(table, "run"):
+                _mend_plan(store, NightRun(target, summary.night, name))
+        for run, plan in _planned_runs(store, target, first, last):
+            key, has_all_samples = summary_key(target, run.night, run.run), _mend_experiments(store, plan)
+            # Verdicts that were judged from all the samples are better than new ones from what is left.
+            if has_finished(store, plan) and (key not in intact or (everything and has_all_samples)):
+                log.info("Judging %s of %s again", run.night, target)
+                if not store.exists(key):
+                    name_damage(MissingObjectError(store.location, key))
+                if if_intact(partial(judge_night, store, run)):
+                    note_mended(key)
+                    rebuilt.append(run)
     for target, month in sorted(
         {(s.target, s.night.replace(day=1)) for s in summaries(store, None, first, last)}
     ):
@@ -54,21 +71,37 @@ def rebuild_summaries(
     return rebuilt
 
 
-def _finished_runs(
-    store: Store, target: str, first: dt.date, last: dt.date, intact: set[str]
-) -> Iterator[NightRun]:
+def _mend_plan(store: Store, run: NightRun) -> None:
+    if not if_intact(partial(read_plan, store, run)) and (plan := plan_from_jobs(store, run)):
+        mend(store, run.key, encode_record(plan))
+
+
+def _planned_runs(
+    store: Store, target: str, first: dt.date, last: dt.date
+) -> Iterator[tuple[NightRun, Plan]]:
     for key, night in plan_keys(store, target, first, last):
         if plan := if_intact(partial(read_record, store, key, Plan)):
-            run = NightRun(target, night, plan.jobs[0].run)
-            is_due = summary_key(target, night, run.run) not in intact
-            if is_due and all(store.exists(completion_key(job)) for job in plan.jobs):
-                yield run
+            yield NightRun(target, night, plan.jobs[0].run), plan
+
+
+def _mend_experiments(store: Store, plan: Plan) -> bool:
+    """False if some of their results are lost for good."""
+    for job in plan.jobs:
+        if not if_intact(partial(load_job, store, job.id)):
+            mend(store, f"experiments/{job.id}/job.json", encode_record(job))
+    are_whole = [mend_experiment(store, job) for job in plan.jobs]
+    return all(are_whole)
 
 
 def _refresh_pack(store: Store) -> None:
     keys = [key for folder in PACKED_FOLDERS for key in store.keys(folder)]
     keys += map(result_key, scheduled(store))
-    view = prefetched(store, keys)
-    records = {key: view.read(key) for key in keys if view.exists(key)}
-    if len(records.keys() - view.packed.keys()) > _LOOSE_RECORDS:
-        write_pack(store, records)
+    with collect_damage() as damage:
+        view = prefetched(store, keys)
+        packed = view.packed
+    records = {key: view.read(key) for key in keys if view.exists(key) and is_whole(view.read(key))}
+    for prefix in ("incidents/", "mutes/", "bisections/"):
+        add_copies(store, prefix, records)
+    if damage.errors or len(records.keys() - packed.keys()) > _LOOSE_RECORDS:
+        write_pack(store, packed | records)
+        note_mended(PACK_KEY)

@@ -48,10 +48,10 @@ class Progress:
 
 def read_progress(snapshot: Snapshot, bisection_id: str) -> Progress | None:
     folder = key(bisection_id, "")
-    if not (keys := snapshot.keys(folder)) or f"{folder}request.json" not in keys:
+    if not (keys := snapshot.keys(folder)):
         return None
     snapshot.prefetch(name for name in keys if not name.startswith(f"{folder}traces/"))
-    return snapshot.attempt(folder, partial(_progress, snapshot, bisection_id))
+    return snapshot.once(folder, partial(_progress, snapshot, bisection_id))
 
 
 def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:

@@ -9,7 +9,8 @@ from pyarrow.compute import field
 
 from torchhound.judge.table import IS_CHECK, distinct, is_among, tuples
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.runs import UNDECIDED, Run
+from torchhound.nights.status import UNDECIDED
+from torchhound.pages.runs import Run
 
 _UNDECIDED_NIGHTS = 3
 _COSTED_NIGHTS = 7

@@ -4,10 +4,9 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchhound.builds.mirror import Mirror
-from torchhound.pages.runs import STATES, Run, read_runs
+from torchhound.nights.status import Status
+from torchhound.pages.runs import Run, read_runs
 from torchhound.pages.snapshot import Snapshot
-from torchhound.workspace import Workspace
 
 DAY = dt.timedelta(days=1)
 
@@ -15,38 +14,16 @@ DAY = dt.timedelta(days=1)
 @dataclass(frozen=True)
 class Day:
     night: dt.date
-    state: str
-    """A key of `STATES`."""
+    status: Status
+    """That of the run that speaks for the night."""
     runs: Sequence[Run]
 
-    @property
-    def words(self) -> str:
-        return STATES[self.state]
 
-    @property
-    def is_judged(self) -> bool:
-        return bool(self.runs) and self.runs[0].is_judged
-
-
-def mirrored_nights(workspace: Workspace, snapshot: Snapshot, target: str) -> list[dt.date]:
-    """Empty for a target that the settings do not name, since only they say which wheels are its own."""
-    if target not in workspace.settings.targets:
-        return []
-    variant = workspace.settings.targets[target].variant
-    return list(Mirror(workspace.settings, variant, snapshot, workspace.wheels).mirrored())
-
-
-def read_days(
-    snapshot: Snapshot, target: str, wheels: Sequence[dt.date], first: dt.date, last: dt.date, today: dt.date
-) -> list[Day]:
+def read_days(snapshot: Snapshot, target: str, first: dt.date, last: dt.date, today: dt.date) -> list[Day]:
     runs = read_runs(snapshot, target, first, last)
 
-    def state(night: dt.date) -> str:
-        if night in runs:
-            return runs[night][0].state
-        if wheels and night == wheels[0]:
-            return "first"
-        return "waiting" if night >= today else "not_run" if night in wheels else "no_wheel"
+    def status(night: dt.date) -> Status:
+        return runs[night][0].status if night in runs else Status("waiting" if night >= today else "not_run")
 
     nights = (first + number * DAY for number in range((last - first).days + 1))
-    return [Day(night, state(night), runs.get(night, ())) for night in nights]
+    return [Day(night, status(night), runs.get(night, ())) for night in nights]

@@ -16,6 +16,7 @@ from torchhound.pages.runs import read_runs, stored_nights, stored_targets
 from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
 from torchhound.pages.snapshot import Snapshot
+from torchhound.store.objects import collect_damage
 from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,15 @@ def write_pages(workspace: Workspace, folder: Path, today: dt.date, nights: int,
     """Returns the number of pages. `nights` is how many of each target's newest get pages of their own."""
     if folder.exists() and any(folder.iterdir()) and not (folder / "assets" / "pages.css").exists():
         raise TorchhoundError(f"{folder} holds other files than a report's. Name a new or empty folder.")
-    site = Site(workspace, today)
-    site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
-    for name in ASSETS:
+    for name in ASSETS:  # first, so that a folder that cannot be written is found before any work
         _write(folder / "assets" / name, asset(name))
-    problems = set()
-    for number, path in enumerate(wanted):
-        if number % 25 == 0:
-            log.info("Writing page %d of %d", number + 1, len(wanted))
-        _write(folder / unquote(file_name(path)), site.page(unquote(path.removeprefix(paths.OVERVIEW))))
-        problems |= site.snapshot.problems
-    for problem in sorted(problems):
-        log.warning("%s", problem)
+    site = Site(workspace, today)
+    with collect_damage():  # so that the log names an object once, and not once for each page
+        site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
+        for number, path in enumerate(wanted):
+            if number % 25 == 0:
+                log.info("Writing page %d of %d", number + 1, len(wanted))
+            _write(folder / unquote(file_name(path)), site.page(unquote(path.removeprefix(paths.OVERVIEW))))
     return len(wanted)
 
 

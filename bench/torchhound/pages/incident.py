@@ -1,15 +1,23 @@
-"""One incident: its signals, its bisection, and how to see it for oneself."""
+"""One incident: its signals, its bisections, the fixes that were checked, and how to see it for oneself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchhound.judge.incidents import Row
+from torchhound.incidents.lost import name_lost_records
+from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL
 from torchhound.pages.bisection import Progress, read_progress
-from torchhound.pages.incidents import Followed, follow, named_incident
+from torchhound.pages.incidents import Followed, follow, follow_bisections, named_incident
 from torchhound.pages.night import Compared, read_comparisons, read_packages
 from torchhound.pages.runs import Run, read_runs
 from torchhound.pages.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class BisectionView:
+    followed: Followed
+    """The incident, with the result of this bisection alone."""
+    progress: Progress | None
 
 
 @dataclass(frozen=True)
@@ -21,11 +29,18 @@ class IncidentView:
     """The comparison that gave the worst signal."""
     packages: Sequence[str]
     """How the dependencies of its two builds differ."""
-    progress: Progress | None
+    bisections: Sequence[BisectionView]
+    """Oldest first."""
+
+    @property
+    def progress(self) -> Progress | None:
+        """Of the bisection that is running."""
+        return next((each.progress for each in self.bisections if each.followed.is_bisecting), None)
 
 
 def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     incident = named_incident(snapshot, incident_id)
+    name_lost_records(snapshot, [incident])
     sources = {
         row: run
         for night in {row.night for row in incident.signals}
@@ -36,10 +51,16 @@ def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     worst, run = signals[0]
     comparisons = read_comparisons(snapshot, run, worst.verdict.case) if run else []
     compared = next((each for each in comparisons if worst in each.rows), None)
+    (followed,) = follow(snapshot, [incident])
+    apart = [follow_bisections(snapshot, incident, [name]) for name in incident.later_bisections]
+    first = follow_bisections(snapshot, incident, [incident.id]) if apart else followed
     return IncidentView(
-        followed=follow(snapshot, [incident])[0],
+        followed=followed,
         signals=signals,
         compared=compared,
         packages=read_packages(snapshot, compared) if compared else [],
-        progress=read_progress(snapshot, incident.id),
+        bisections=[
+            BisectionView(each, read_progress(snapshot, name))
+            for each, name in zip((first, *apart), incident.bisections, strict=True)
+        ],
     )

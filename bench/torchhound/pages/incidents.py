@@ -1,19 +1,24 @@
 """Incidents, each with how far its bisection has come."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
+from torchhound.bisection.answers import is_answer, read_answer
 from torchhound.bisection.results import Result
-from torchhound.bisection.state import key, read_result, result_key
-from torchhound.judge.incidents import Incident
+from torchhound.bisection.state import has_request, is_finished, result_key
+from torchhound.incidents.lost import IS_FINDING, find_lost_incidents, name_lost_records
+from torchhound.incidents.model import Incident
+from torchhound.incidents.records import read_incidents
+from torchhound.judge.table import to_rows
 from torchhound.judge.verdicts import Verdict
+from torchhound.pages.runs import last_summaries, summary_of
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.report.bisection import HEADLINES
 from torchhound.report.phrases import change, counted
-from torchhound.store.incidents import fold_incident, incident_records
+from torchhound.store.verdicts import judged_targets
 
+_CHECKED_DAYS = 28
 _OUTCOMES = HEADLINES | {"inconclusive": "The bisection is inconclusive"}
 
 
@@ -55,31 +60,40 @@ class Followed:
 
 
 def stored_incidents(snapshot: Snapshot) -> list[Incident]:
-    """The open ones first, then the newest. Each is read apart, so that a damaged one hides no other."""
-    records = incident_records(snapshot)
-    snapshot.prefetch(chain(*records))
-    incidents = filter(
-        None, (snapshot.attempt(keys[0], partial(fold_incident, snapshot, keys)) for keys in records)
-    )
+    """The open ones first, then the newest."""
+    incidents = snapshot.once("incidents", partial(read_incidents, snapshot)) or []
     return sorted(incidents, key=lambda each: (each.state == "open", each.night, each.id), reverse=True)
 
 
+def check_incidents(snapshot: Snapshot) -> None:
+    """Name the records that are gone, of the known incidents and of those that the last nights opened."""
+    name_lost_records(snapshot, stored_incidents(snapshot))
+    for target in judged_targets(snapshot):
+        tables = (summary_of(snapshot, each) for each in last_summaries(snapshot, target, _CHECKED_DAYS))
+        signals = [row for table in tables if table for row in to_rows(table, IS_FINDING)]
+        find_lost_incidents(snapshot, target, signals, stored_incidents(snapshot))
+
+
 def named_incident(snapshot: Snapshot, incident_id: str) -> Incident:
-    for incident in stored_incidents(snapshot):
-        if incident.id == incident_id:
-            return incident
+    """The start of an id will do, since the form of the DAG `bisection` takes one and links here."""
+    found = [each for each in stored_incidents(snapshot) if each.id.startswith(incident_id.lower())]
+    if incident_id and len(found) == 1:
+        return found[0]
     raise NoPageError(f"The store has no incident {incident_id} that can be read.")
 
 
 def follow(snapshot: Snapshot, incidents: Iterable[Incident]) -> list[Followed]:
     incidents = list(incidents)
-    snapshot.prefetch(result_key(incident.id) for incident in incidents)
-    return [_follow(snapshot, incident) for incident in incidents]
+    snapshot.prefetch(result_key(name) for incident in incidents for name in incident.bisections)
+    return [follow_bisections(snapshot, incident, incident.bisections) for incident in incidents]
 
 
-def _follow(snapshot: Snapshot, incident: Incident) -> Followed:
-    if not snapshot.exists(result_key(incident.id)):
-        is_bisecting = incident.state == "open" and snapshot.exists(key(incident.id, "request.json"))
-        return Followed(incident, None, is_bisecting, False)
-    result = snapshot.attempt(result_key(incident.id), partial(read_result, snapshot, incident.id))
-    return Followed(incident, result, False, result is None)
+def follow_bisections(snapshot: Snapshot, incident: Incident, bisections: Sequence[str]) -> Followed:
+    """The incident as these of its bisections show it."""
+    finished = [name for name in bisections if is_finished(snapshot, name)]
+    waiting = (name for name in bisections if name not in finished)
+    is_bisecting = incident.state == "open" and any(has_request(snapshot, name) for name in waiting)
+    result = snapshot.once(f"answer of {finished}", partial(read_answer, snapshot, finished))
+    if is_bisecting and not (result and is_answer(result)):  # what an earlier try found is being replaced
+        return Followed(incident, None, True, False)
+    return Followed(incident, result, is_bisecting, bool(finished) and result is None)

@@ -10,17 +10,19 @@ import pyarrow as pa
 from pyarrow.compute import field
 
 from torchhound.comparison import reproduce_command
-from torchhound.judge.incidents import Row, by_case
+from torchhound.incidents.lifecycle import still_shown
+from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, completion_key
+from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.results import CaseResult
-from torchhound.pages.days import Day, mirrored_nights, read_days
+from torchhound.pages.days import Day, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.runs import Run, night_after, night_before, plan_of, stored_targets
 from torchhound.pages.search import MOST_ROWS
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.report.phrases import package_changes
+from torchhound.store.records import find_record
 from torchhound.store.samples import Conditions, has_result, read_result
 from torchhound.workspace import Workspace
 
@@ -82,17 +84,16 @@ def read_night(
 ) -> NightView:
     if target not in workspace.settings.targets and target not in stored_targets(snapshot):
         raise NoPageError(f"There is no target {target}.")
-    (day,) = read_days(snapshot, target, mirrored_nights(workspace, snapshot, target), night, night, today)
+    (day,) = read_days(snapshot, target, night, night, today)
     run = named_run(day.runs, run_id) if run_id else next(iter(day.runs), None)
     comparisons = read_comparisons(snapshot, run) if run else []
     signals = run.rows(IS_SIGNAL & ~IS_CHECK) if run else []
     known = [incident for incident in stored_incidents(snapshot) if incident.target == target]
-    held = by_case(known)
-    seen = {each.id for row in signals for each in held[row.verdict.case] if each.explains(row)}
+    seen = {each.id for each in still_shown(known, signals)}
     incidents = (
         each for each in known if each.id in seen or (each.recovery and each.recovery.night == night)
     )
-    waiting = comparisons if run and run.state == "unfinished" else []
+    waiting = comparisons if run and run.table is None else []
     return NightView(
         target=target,
         day=day,
@@ -136,10 +137,18 @@ def _telling(table: pa.Table, role: str, control: dt.date) -> tuple[list[Row], i
 
 
 def read_samples(snapshot: Snapshot, compared: Compared, case: str) -> tuple[CaseResult, Conditions] | None:
-    job = next((job for job in compared.shards if has_result(snapshot, job, case)), None)
+    stored = (job for job in compared.shards if has_result(snapshot, job, case))
+    job = next(stored, None) or next((job for job in compared.shards if _measured(snapshot, job, case)), None)
     if job is None:
         return None
-    return snapshot.attempt(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
+    return snapshot.once(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
+
+
+def _measured(snapshot: Snapshot, job: Job, case: str) -> bool:
+    completion = snapshot.once(
+        completion_key(job), partial(find_record, snapshot, completion_key(job), Completion)
+    )
+    return completion is not None and case in completion.cases
 
 
 def read_packages(snapshot: Snapshot, compared: Compared) -> list[str]:

@@ -4,17 +4,19 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from torchhound.judge.incidents import Mute
+from torchhound.incidents.model import Mute
+from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
+from torchhound.nights.status import Status
 from torchhound.pages.blind_spots import Cost, Undecided, costliest, undecided
-from torchhound.pages.days import DAY, Day, mirrored_nights, read_days
-from torchhound.pages.incidents import Followed, follow, stored_incidents
+from torchhound.pages.days import DAY, Day, read_days
+from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
 from torchhound.pages.runs import night_before, stored_nights, stored_targets
 from torchhound.pages.snapshot import Snapshot
 from torchhound.report.phrases import counted
 from torchhound.report.text import plain
-from torchhound.store.incidents import read_mutes
+from torchhound.store.objects import collect_damage
 from torchhound.store.verdicts import score_in
 from torchhound.workspace import Workspace
 
@@ -29,8 +31,8 @@ class TargetView:
     is_scheduled: bool
     """False for one that is in the store but not in the settings."""
     days: Sequence[Day]
-    ran: bool
-    """Whether today's night or yesterday's was judged."""
+    latest: Sequence[Day]
+    """Today if it has been judged, and otherwise yesterday too. Empty before the first night."""
     status: str
     score: Anchored | None
     check: SelfCheck
@@ -38,6 +40,17 @@ class TargetView:
     missing_wheels: Sequence[dt.date]
     undecided: Sequence[Undecided]
     costs: Sequence[Cost]
+
+    @property
+    def troubles(self) -> list[str]:
+        """A sentence on each of the latest nights that was not judged, or did not check everything."""
+        return (
+            list(filter(None, (_trouble(self.name, day) for day in self.latest))) if self.is_scheduled else []
+        )
+
+    @property
+    def needs_action(self) -> bool:
+        return bool(self.troubles)
 
 
 @dataclass(frozen=True)
@@ -47,44 +60,56 @@ class Overview:
     closed: Sequence[Followed]
     """The newest few."""
     mutes: Sequence[Mute]
-
-    @property
-    def silent(self) -> list[str]:
-        return [target.name for target in self.targets if target.is_scheduled and not target.ran]
+    is_damaged: bool
+    """Some stored objects cannot be read, so an incident may be missing."""
 
     @property
     def headline(self) -> str:
-        ran = f"Last night was not judged on {', '.join(self.silent)}" if self.silent else "Last night ran"
-        started = any(day.runs for target in self.targets for day in target.days)
-        incidents = counted(len(self.open), "open incident").capitalize()
-        return f"{incidents}. {ran}." if started or self.open else "No night has run yet."
+        started = [target for target in self.targets if target.latest]
+        if not (started or self.open or self.is_damaged):
+            return "No night has run yet."
+        troubles = [
+            *(trouble for target in started for trouble in target.troubles),
+            *(
+                f"No night has run on {each.name}."
+                for each in self.targets
+                if each.is_scheduled and not each.latest
+            ),
+            *(["Part of the store cannot be read."] if self.is_damaged else []),
+        ]
+        return " ".join(
+            [f"{counted(len(self.open), 'open incident').capitalize()}.", *(troubles or ["Last night ran."])]
+        )
 
 
 def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> Overview:
-    incidents = stored_incidents(snapshot)
-    still_open = follow(snapshot, (each for each in incidents if each.state == "open"))
-    mutes = read_mutes(snapshot, snapshot.guard)
-    return Overview(
-        targets=[
+    with collect_damage() as damage:
+        incidents = stored_incidents(snapshot)
+        still_open = follow(snapshot, (each for each in incidents if each.state == "open"))
+        targets = [
             _target(workspace, snapshot, name, still_open, today)
             for name in dict.fromkeys([*workspace.settings.targets, *stored_targets(snapshot)])
-        ],
-        open=still_open,
-        closed=follow(snapshot, incidents[len(still_open) :][:_CLOSED]),
-        mutes=[mute for mute in mutes if mute.until >= today],
-    )
+        ]
+        check_incidents(snapshot)
+        return Overview(
+            targets=targets,
+            open=still_open,
+            closed=follow(snapshot, incidents[len(still_open) :][:_CLOSED]),
+            mutes=[mute for mute in read_mutes(snapshot) if mute.until >= today],
+            is_damaged=bool(damage.errors),
+        )
 
 
 def digest_text(workspace: Workspace, today: dt.date) -> str:
     """Plain text, with one line for each fact. The caller escapes it for a medium that has markup."""
-    snapshot = Snapshot(workspace.store)
-    overview = read_overview(workspace, snapshot, today)
+    with collect_damage() as damage:
+        overview = read_overview(workspace, Snapshot(workspace.store), today)
     parts = (
         [f"torchhound, {today}: {overview.headline}"],
         _some([_incident_line(each) for each in overview.open]),
         *(list(_target_lines(target)) for target in overview.targets),
         _some([f"Muted until {mute.until}: {mute.case}" for mute in overview.mutes]),
-        _some(sorted(snapshot.problems)),
+        _some(damage.messages),
     )
     return "\n\n".join("\n".join(plain(line).plain for line in lines) for lines in parts if lines)
 
@@ -96,40 +121,61 @@ def _target(
     still_open: Sequence[Followed],
     today: dt.date,
 ) -> TargetView:
-    wheels = mirrored_nights(workspace, snapshot, name)
     newest = night_before(snapshot, name)
     nights = stored_nights(snapshot, name, newest - _NIGHTS * DAY) if newest else []
     is_scheduled = name in workspace.settings.targets
     # A target that stopped long ago shows its last nights, and not a row of empty ones.
     is_current = not nights or (is_scheduled and today - nights[-1] < _NIGHTS // 2 * DAY)
     last = max([today, *nights]) if is_current else nights[-1]
-    first = max(last - (_NIGHTS - 1) * DAY, min([last + DAY, *nights, *wheels]))
-    days = read_days(snapshot, name, wheels, first, last, today)
-    judged = [day.runs[0] for day in days if day.is_judged]
-    ran = bool(judged) and judged[-1].night >= today - DAY
+    first = max(last - (_NIGHTS - 1) * DAY, min([last + DAY, *nights]))
+    days = read_days(snapshot, name, first, last, today)
+    judged = [day.runs[0] for day in days if day.status.is_judged]
+    latest = _latest(days, today)
     return TargetView(
         name=name,
         is_scheduled=is_scheduled,
         days=days,
-        ran=ran,
-        status=_status(days, ran, today),
+        latest=latest,
+        status=_status(days, latest, today),
         score=next(filter(None, (score_in(run.verdicts) for run in reversed(judged))), None),
         check=self_check(row for day in days for run in day.runs for row in run.checks),
         open_incidents=sum(each.incident.target == name for each in still_open),
-        missing_wheels=[day.night for day in days if day.state == "no_wheel" and is_scheduled],
+        missing_wheels=[day.night for day in days if day.status.state == "no_wheel" and is_scheduled],
         undecided=undecided(judged),
         costs=costliest(judged),
     )
 
 
-def _status(days: Sequence[Day], ran: bool, today: dt.date) -> str:
+def _latest(days: Sequence[Day], today: dt.date) -> list[Day]:
     if not any(day.runs for day in days):
+        return []
+    known = {day.night: day for day in days}
+    tonight = [known[today]] if today in known and known[today].runs else []
+    if tonight and (tonight[0].status.is_judged or days[0].night == today):
+        return tonight
+    return [known.get(today - DAY, Day(today - DAY, Status("not_run"), ())), *tonight]
+
+
+def _trouble(target: str, day: Day) -> str:
+    status, notes = day.status, day.status.notes[:1]
+    if status.state == "unfinished" and not notes:
+        return f"The night of {day.night} has not finished on {target}."
+    if not status.is_judged:
+        return " ".join((f"The night of {day.night} was not judged on {target} ({status.words}).", *notes))
+    if notes:
+        return f"The night of {day.night} needs attention on {target}: {notes[0]}"
+    return (
+        f"The night of {day.night} gave no conclusive verdict on {target}." if status.state == "blind" else ""
+    )
+
+
+def _status(days: Sequence[Day], latest: Sequence[Day], today: dt.date) -> str:
+    if not latest:
         return "No night has run yet."
-    recent = [day for day in days if day.night >= today - DAY and day.state != "waiting"]
-    newest = [day for day in days if day.is_judged][-1:]
-    if ran:
-        return " ".join(f"{day.night}: {day.words}." for day in recent if day.night >= newest[0].night)
-    said = [f"{day.night}: {day.words}." for day in recent]
+    said = [f"{day.night}: {day.status.summary}" for day in latest]
+    if any(day.status.is_judged for day in latest):
+        return " ".join(said)
+    newest = [day for day in days if day.status.is_judged][-1:]
     ago = [f"Last judged on {day.night}, {counted((today - day.night).days, 'day')} ago." for day in newest]
     return " ".join([*said, *(ago or ["No recent night was judged."])])
 

@@ -7,17 +7,26 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchhound.judge.score import EQUAL
+from torchhound.nights.status import STATES
 from torchhound.pages import charts, paths
-from torchhound.pages.runs import STATES
 from torchhound.pages.search import MOST_ROWS
-from torchhound.report import phrases
-from torchhound.report.bisection import culprit_title
+from torchhound.printable import printable, printable_command
+from torchhound.report import checks, phrases
+from torchhound.report.bisection import cause_facts, culprit_title
+from torchhound.secrets import scrub
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def _shown(value: Any) -> Any:
+    """Plain text loses its secrets. Markup is ours, and is left as it is."""
+    return scrub(value) if type(value) is str else value
+
 
 _templates = Environment(
     loader=PackageLoader("torchhound.pages"),
     autoescape=True,
+    finalize=_shown,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -26,7 +35,7 @@ _templates = Environment(
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates.get_template(f"{template}.html").render(values)
+    return printable(_templates.get_template(f"{template}.html").render(values), keep="\n\t")
 
 
 def asset(name: str) -> str:
@@ -39,12 +48,14 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-_templates.globals.update(charts=charts, paths=paths, phrases=phrases, states=STATES)
-_templates.globals.update(culprit_title=culprit_title, equal_score=EQUAL, most_rows=MOST_ROWS)
+_templates.globals.update(charts=charts, checks=checks, paths=paths, phrases=phrases, states=STATES)
+_templates.globals.update(cause_facts=cause_facts, culprit_title=culprit_title)
+_templates.globals.update(equal_score=EQUAL, most_rows=MOST_ROWS)
 _templates.filters.update(
     quantity=phrases.quantity,
     counted=phrases.counted,
     median=statistics.median,
     duration=_duration,
+    printable_command=printable_command,
     percent=lambda share, digits=0: f"{share:.{digits}%}",
 )

@@ -7,37 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePosixPath
-from typing import Literal
 
 import pyarrow as pa
 from pyarrow.compute import Expression
 
-from torchhound.judge.incidents import Row
-from torchhound.judge.self_check import self_check
-from torchhound.judge.table import IS_CHECK, distinct, to_rows, to_table
-from torchhound.judge.verdicts import SIGNALS
+from torchhound.judge.rows import Row
+from torchhound.judge.table import IS_CHECK, to_rows, to_table
+from torchhound.nights.lost import name_missing_verdicts
 from torchhound.nights.plan import Plan, plan_keys, planned_targets
+from torchhound.nights.setbacks import Setback, setback_keys, standing_setback
+from torchhound.nights.status import Status, stored_status
 from torchhound.pages.snapshot import Snapshot
 from torchhound.store.records import read_record
 from torchhound.store.verdicts import Summary, judged_targets, read_summary, summaries
-
-State = Literal["signals", "worse", "quiet", "blind", "unsound", "damaged", "unfinished"]
-
-STATES = {
-    "signals": "worse than its control",
-    "worse": "worse only than an older build",
-    "quiet": "no signal",
-    "blind": "no conclusive verdict",
-    "unsound": "failed its self-check",
-    "damaged": "its verdicts cannot be read",
-    "unfinished": "still running, or failed",
-    "not_run": "has a wheel, but did not run",
-    "no_wheel": "no wheel was mirrored",
-    "waiting": "has not started yet",
-    "first": "the first wheel, with no control",
-}
-
-UNDECIDED = ("inconclusive", "failing")
 
 _NEAR = dt.timedelta(days=60)
 _DAY = dt.timedelta(days=1)
@@ -52,25 +34,17 @@ class Run:
     summary_key: str | None
     table: pa.Table | None
     """None where the summary is absent or damaged."""
+    setback: Setback | None
 
     @cached_property
-    def state(self) -> State:
+    def status(self) -> Status:
         if self.table is None:
-            return "damaged" if self.summary_key else "unfinished"
-        if self_check(self.checks).false_alarms:
-            return "unsound"
-        found = distinct(self.table, "role", "verdict", where=~IS_CHECK)
-        if roles := {role for role, verdict in found if verdict in SIGNALS}:
-            return "signals" if "night" in roles else "worse"
-        return "quiet" if any(verdict not in UNDECIDED for _, verdict in found) else "blind"
+            return Status("damaged" if self.summary_key else "unfinished").after(self.setback)
+        return stored_status(self.table).after(self.setback)
 
     @cached_property
     def checks(self) -> list[Row]:
         return self.rows(IS_CHECK)
-
-    @property
-    def is_judged(self) -> bool:
-        return self.state not in ("unsound", "damaged", "unfinished")
 
     @property
     def verdicts(self) -> pa.Table:
@@ -87,7 +61,7 @@ def stored_targets(snapshot: Snapshot) -> list[str]:
 def stored_nights(
     snapshot: Snapshot, target: str, first: dt.date = dt.date.min, last: dt.date = dt.date.max
 ) -> list[dt.date]:
-    """The nights that have a plan or a summary, oldest first."""
+    """The nights that have a plan, a summary or a setback, oldest first."""
     return sorted(_catalogue(snapshot, target, first, last))
 
 
@@ -105,33 +79,44 @@ def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
     """Counted back from the target's newest night."""
     if (newest := night_before(snapshot, target)) is None:
         return []
-    return list(summaries(snapshot, target, dt.date.fromordinal(max(newest.toordinal() - days + 1, 1))))
+    first = dt.date.fromordinal(max(newest.toordinal() - days + 1, 1))
+    name_missing_verdicts(snapshot, target, first)
+    return list(summaries(snapshot, target, first))
 
 
 def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[Run]]:
     """Oldest night first. A night's first run is the one that speaks for it: sound, and the fullest."""
     nights = sorted(_catalogue(snapshot, target, first, last).items())
-    snapshot.prefetch(keys["verdicts"] for _, runs in nights for keys in runs.values() if "verdicts" in keys)
+    name_missing_verdicts(snapshot, target, first, last)
+    snapshot.prefetch(
+        key for _, runs in nights for keys in runs.values() for kind, key in keys.items() if kind != "nights"
+    )
     return {
         night: sorted(
             (_run(snapshot, target, night, each, keys) for each, keys in runs.items()),
-            key=lambda run: (not run.is_judged, -len(run.verdicts), run.id),
+            key=lambda run: (
+                not run.status.is_judged,
+                -len(run.verdicts),
+                run.status.state == "no_wheel",
+                run.id,
+            ),
         )
         for night, runs in nights
     }
 
 
 def plan_of(snapshot: Snapshot, run: Run) -> Plan | None:
-    key = run.plan_key
-    return snapshot.attempt(key, partial(read_record, snapshot, key, Plan)) if key else None
+    # Verdicts show that there was a plan, so it is named if it is missing.
+    key = run.plan_key or (run.summary_key and f"nights/{run.target}/{run.night}/{run.id}.json")
+    return snapshot.once(key, partial(read_record, snapshot, key, Plan)) if key else None
 
 
 def summary_of(snapshot: Snapshot, summary: Summary) -> pa.Table | None:
-    return snapshot.attempt(summary.key, partial(read_summary, snapshot, summary))
+    return snapshot.once(summary.key, partial(read_summary, snapshot, summary))
 
 
 def run_id(key: str) -> str:
-    return PurePosixPath(key).stem
+    return PurePosixPath(key).name.partition(".")[0]
 
 
 def _pick(
@@ -148,10 +133,14 @@ def _pick(
 def _catalogue(
     snapshot: Snapshot, target: str, first: dt.date, last: dt.date
 ) -> dict[dt.date, dict[str, dict[str, str]]]:
-    """Keys by night, run and prefix."""
+    """Keys by night, run and prefix. Of a run's setbacks, the last one is kept."""
     found: dict[dt.date, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     judged = ((each.key, each.night) for each in summaries(snapshot, target, first, last))
-    for key, night in (*plan_keys(snapshot, target, first, last), *judged):
+    for key, night in (
+        *plan_keys(snapshot, target, first, last),
+        *judged,
+        *setback_keys(snapshot, target, first, last),
+    ):
         if re.fullmatch("[0-9a-f]{16}", run_id(key)):
             found[night][run_id(key)][key.partition("/")[0]] = key
     return found
@@ -160,4 +149,5 @@ def _catalogue(
 def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> Run:
     key = keys.get("verdicts")
     table = summary_of(snapshot, Summary(key, target, night)) if key else None
-    return Run(target, night, name, keys.get("nights"), key, table)
+    setback = standing_setback(snapshot, [keys["setbacks"]] if "setbacks" in keys else [])
+    return Run(target, night, name, keys.get("nights"), key, table, setback)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from torchhound.judge.incidents import Incident, Row, by_case
+from torchhound.incidents.model import Incident, by_case
+from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.runs import last_summaries, stored_targets, summary_of
 from torchhound.pages.snapshot import Snapshot
+from torchhound.store.objects import if_intact
 from torchhound.store.verdicts import Summary, read_summary
 
 MOST_ROWS = 200
@@ -63,6 +65,6 @@ def _newest_summaries(snapshot: Snapshot, target: str) -> dict[str, Summary]:
     snapshot.prefetch(each.key for each in wanted)
     newest: dict[str, Summary] = {}
     for each in wanted:
-        if table := snapshot.guard(partial(read_summary, snapshot, each, ("case", "role"))):
+        if table := if_intact(partial(read_summary, snapshot, each, ("case", "role"))):
             newest |= dict.fromkeys(table.filter(IS_NIGHT)["case"].unique().tolist(), each)
     return newest

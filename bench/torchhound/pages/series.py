@@ -9,8 +9,9 @@ from itertools import chain
 import pyarrow as pa
 from pyarrow.compute import field
 
+from torchhound.incidents.model import Incident
 from torchhound.judge.changes import change_points
-from torchhound.judge.incidents import Incident, Row
+from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.paths import digest_in, unslug
@@ -77,7 +78,7 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
 def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:
     """Rows among which are all the case's points."""
     missing, tables = {each.key: each for each in wanted}, []
-    for keys, part in snapshot.guard(lambda: list(read_months(snapshot, wanted, digest_in(case_slug)))) or ():
+    for keys, part in read_months(snapshot, wanted, digest_in(case_slug)):
         covered = [key for key in keys if missing.pop(key, None)]
         tables.append(part.filter(is_among("summary", covered)))
     snapshot.prefetch(missing)

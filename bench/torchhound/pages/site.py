@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
-from torchhound.nights.history import WINDOW
 from torchhound.pages import paths
 from torchhound.pages.incident import read_incident
-from torchhound.pages.incidents import follow, stored_incidents
+from torchhound.pages.incidents import check_incidents, follow, stored_incidents
 from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
@@ -17,6 +16,8 @@ from torchhound.pages.rendering import render
 from torchhound.pages.search import MOST_ROWS, search_cases
 from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.store.objects import collect_damage
+from torchhound.store.verdicts import WINDOW
 from torchhound.workspace import Workspace
 
 
@@ -49,16 +50,16 @@ class Site:
 
     def page(self, path: str, search: str = "", days: int = WINDOW.days) -> str:
         """`path` is relative to the overview, and not quoted."""
-        self.snapshot.problems.clear()
-        try:
-            template, view = self._view(path, search, days)
-        except NoPageError as error:
-            raise NoPageError(" ".join([str(error), *sorted(self.snapshot.problems)])) from None
+        with collect_damage() as damage:
+            try:
+                template, view = self._view(path, search, days)
+            except NoPageError as error:
+                raise NoPageError(" ".join([str(error), *damage.messages])) from None
         return render(
             template,
             view=view,
             href=Links(path, self.files),
-            problems=sorted(self.snapshot.problems),
+            problems=damage.messages,
             search=search,
             today=self.today,
             may_edit=self.may_edit,
@@ -81,6 +82,7 @@ class Site:
             case ["series", target, case]:
                 return "series", read_series(snapshot, target, case, days)
             case ["incidents"]:
+                check_incidents(snapshot)
                 return "incidents", follow(snapshot, stored_incidents(snapshot))
             case ["incidents", incident_id]:
                 return "incident", read_incident(snapshot, incident_id)

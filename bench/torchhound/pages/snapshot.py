@@ -1,11 +1,11 @@
-"""The store as one page sees it: fetched once, with what cannot be read noted and passed over."""
+"""The store as the pages see it: each object is fetched and decoded once."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from torchhound.errors import TorchhoundError
 from torchhound.store import Store
-from torchhound.store.objects import DamagedObjectError
+from torchhound.store.objects import Damage, collect_damage, if_intact, name_damage
 from torchhound.store.view import View
 
 T = TypeVar("T")
@@ -18,27 +18,14 @@ class NoPageError(TorchhoundError):
 class Snapshot(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self.problems: set[str] = set()
-        self._attempts: dict[str, tuple[Any, str]] = {}
+        self._results: dict[str, tuple[Any, Damage]] = {}
 
-    def guard(self, read: Callable[[], T]) -> T | None:
-        """What `read` gives. A failure gives None, and joins `problems`."""
-        try:
-            return read()
-        except TorchhoundError as error:
-            self.problems.add(str(error))
-            return None
-
-    def attempt(self, name: str, read: Callable[[], T]) -> T | None:
-        """As `guard`, but worked out once for each `name`."""
-        if name not in self._attempts:
-            try:
-                self._attempts[name] = read(), ""
-            except TorchhoundError as error:
-                self._attempts[name] = None, str(error)
-            except (LookupError, ValueError, OSError) as error:
-                self._attempts[name] = None, str(DamagedObjectError(self.location, name, repr(error)))
-        value, problem = self._attempts[name]
-        if problem:
-            self.problems.add(problem)
-        return cast(T | None, value)
+    def once(self, name: str, read: Callable[[], T]) -> T | None:
+        """`if_intact(read)`, cached under `name`. Each page that asks for it learns of the same damage."""
+        if name in self._results:
+            for error in self._results[name][1].errors.values():
+                name_damage(error)
+        else:
+            with collect_damage() as damage:
+                self._results[name] = if_intact(read), damage
+        return cast(T | None, self._results[name][0])

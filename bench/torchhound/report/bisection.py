@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from torchhound.bisection.results import Culprit, Difference, Explained, Operator, Result
+from torchhound.bisection.results import Culprit, Difference, Explained, Operator, Result, Revert
 from torchhound.builds.commits import Commit
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code
@@ -17,6 +17,13 @@ HEADLINES = {
     "not_reproduced": "Not reproduced",
     "environment": "No commit is to blame: the environment changed",
     "inconclusive": "Inconclusive",
+}
+_REVERTS = {
+    "removes": "reverting it on {on} removes the change",
+    "removes_part": "reverting it on {on} removes only a part of the change",
+    "no_effect": "reverting it on {on} changes nothing",
+    "unclear": "the pairs could not tell what reverting it does on {on}",
+    "not_tried": "not tried on {on}: {reason}",
 }
 _MOST_FILES = 8
 
@@ -48,7 +55,11 @@ def bisection_markdown(result: Result) -> str:
 
 
 def bisection_json(result: Result) -> dict[str, Any]:
-    return result.model_dump(mode="json")
+    document = result.model_dump(mode="json")
+    for culprit in document["culprits"]:
+        if culprit["inside"] is None:  # only a merge has it
+            del culprit["inside"]
+    return document
 
 
 def _headline(result: Result) -> str:
@@ -75,7 +86,25 @@ def _span(commits: Sequence[str]) -> str:
 def _about(culprit: Culprit) -> Facts:
     facts = list(_commit_facts(culprit))
     certainty = "over 99%" if culprit.probability > 0.99 else f"{culprit.probability:.0%}"
-    return [*facts, ("probability", certainty), ("error", culprit.error)]
+    return [*facts, *cause_facts(culprit), ("probability", certainty), ("error", culprit.error)]
+
+
+def cause_facts(culprit: Culprit) -> Facts:
+    """What is known beyond the commit: the merged commits, the dependency, and what a revert does."""
+    inside = [f"{_summary(commit)} ({commit.author})" for commit in culprit.inside_details]
+    if culprit.inside == ():
+        inside = ["no merged commit shows the change without the merge"]
+    return [
+        *(("inside", each) for each in inside),
+        ("dependency", culprit.dependency),
+        ("revert", _revert(culprit.revert) if culprit.revert else ""),
+    ]
+
+
+def _revert(revert: Revert) -> str:
+    said = _REVERTS[revert.outcome].format(on=revert.on, reason=revert.reason)
+    has_figure = revert.outcome.startswith("removes") and revert.effect
+    return f"{said}. With the commit: {_effect(revert.effect)}" if revert.effect and has_figure else said
 
 
 def _commit_facts(culprit: Culprit) -> Iterator[tuple[str, str]]:
@@ -143,11 +172,11 @@ def _closing(result: Result) -> Facts:
 
 
 def _lines(facts: Facts, style: str = "") -> list[RenderableType]:
-    return [text.plain(f"{label:<13}{value}", style) for label, value in facts if value]
+    return [text.fact(label, value, 13, style) for label, value in facts if value]
 
 
 def _items(facts: Facts) -> str:
-    return "\n".join(f"- {label}: {code(value)}" for label, value in facts if value)
+    return "\n".join(markdown.fact(label, value) for label, value in facts if value)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

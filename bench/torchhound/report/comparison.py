@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 
 from torchhound.comparison import Comparison
 from torchhound.judge.gate import Gate
+from torchhound.report import markdown, text
 from torchhound.report.markdown import code
 from torchhound.report.model import Report, comparison_report
 from torchhound.report.text import plain
@@ -18,7 +19,7 @@ def report_text(report: Report) -> RenderableType:
         plain(report.headline, "bold"),
         *(plain(f"Warning: {warning}", "yellow") for warning in report.warnings),
         verdicts_text(report.rows),
-        *(plain(f"{label:<10} {value}", "dim") for label, value in report.facts),
+        *(text.fact(label, value, 11, "dim") for label, value in report.facts),
     )
 
 
@@ -27,7 +28,7 @@ def report_markdown(report: Report) -> str:
         f"**{report.headline}**",
         *(f"Warning: {code(warning)}" for warning in report.warnings),
         verdicts_markdown(report.rows),
-        "\n".join(f"- {label}: {code(value)}" for label, value in report.facts),
+        "\n".join(markdown.fact(label, value) for label, value in report.facts),
     )
     return "\n\n".join(filter(None, parts))
 

@@ -8,14 +8,15 @@ from pydantic import TypeAdapter
 from rich.console import Group, RenderableType
 
 from torchhound.bisection.state import Result
-from torchhound.judge.incidents import Incident, Mute
+from torchhound.incidents.model import Incident, Mute
 from torchhound.report import markdown, text
 from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
+from torchhound.report.checks import check_markdown, check_text
 from torchhound.report.phrases import change, counted
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 
 Followed = tuple[Incident, Result | None]
-"""An incident, with the result of its bisection if there is one."""
+"""An incident, with the answer of its bisections if there is one."""
 
 _HEADER = ("incident", "state", "target", "night", "worst", "culprit")
 
@@ -46,16 +47,18 @@ def incidents_json(followed: Sequence[Followed], mutes: Sequence[Mute]) -> dict[
 
 def incident_text(incident: Incident, result: Result | None = None) -> RenderableType:
     return Group(
-        text.plain(f"{incident_title(incident)} {_reason(incident)}", "bold"),
+        text.plain(f"{incident_title(incident)} {incident.closing_reason}", "bold"),
         verdicts_text([row.verdict for row in incident.signals]),
         *([bisection_text(result)] if result else []),
+        *(Group("", check_text(check)) for check in incident.checks),
     )
 
 
 def incident_markdown(incident: Incident, result: Result | None = None) -> str:
-    title = f"**{incident_title(incident, markdown.code)}** {markdown.code(_reason(incident))}".strip()
+    title = f"**{incident_title(incident, markdown.code)}** {markdown.code(incident.closing_reason)}".strip()
     table = verdicts_markdown([row.verdict for row in incident.signals])
-    return "\n\n".join((title, table, *([bisection_markdown(result)] if result else [])))
+    answer = [bisection_markdown(result)] if result else []
+    return "\n\n".join((title, table, *answer, *map(check_markdown, incident.checks)))
 
 
 def incident_json(incident: Incident, result: Result | None = None) -> dict[str, Any]:
@@ -85,10 +88,6 @@ def incident_title(incident: Incident, quote: Callable[[str], str] = str) -> str
     )
     cases = f"{counted(len(incident.cases), 'case')} on {quote(incident.target)}"
     return f"Incident {quote(incident.id)}, {_state(incident)}: {cases} got worse {span} {incident.night}."
-
-
-def _reason(incident: Incident) -> str:
-    return incident.acceptance.reason if incident.acceptance else ""
 
 
 def _cells(followed: Followed) -> tuple[str, ...]:

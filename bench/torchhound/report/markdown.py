@@ -3,10 +3,23 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from torchhound.printable import printable, printable_command
+from torchhound.secrets import scrub
+
 
 def code(value: object) -> str:
     """A code span, inside which GitHub renders no markup, links no address and mentions nobody."""
-    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
+    return _span(" ".join(printable(scrub(str(value))).split()))
+
+
+def fact(label: str, value: object) -> str:
+    """An item of a list. A command keeps every space, so that it is the same command when pasted."""
+    return (
+        f"- {label}: {_span(printable_command(scrub(str(value)))) if label == 'reproduce' else code(value)}"
+    )
+
+
+def _span(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""

@@ -108,6 +108,7 @@ def comparison_report(comparison: Comparison, gate: Gate | None = None) -> Repor
         treatment=Side(job.treatment.name, job.treatment.version, job.treatment.commit),
         device=f"{job.device} on {conditions.machine.machine_class}",
         differences=tuple(package_changes(conditions.control, conditions.treatment)),
+        warnings=comparison.warnings,
         reproduce=reproduce_command(job, job.control, job.treatment, job.selection.keyword),
         notes=(*(_waivers(gate) if gate else ()), ("experiment", job.id)),
         extra=extra | {"gate": _gate_json(gate)} if gate else extra,

@@ -1,8 +1,9 @@
 """The report on two runs that other tools measured."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from torchhound.formats.matching import match
 from torchhound.formats.runs import Run
 from torchhound.judge.single_runs import TORCHBENCH_THRESHOLD, Criteria
 from torchhound.judge.verdicts import Verdict
@@ -24,10 +25,13 @@ def runs_report(
     machines = package_changes(dict(control.machine), dict(treatment.machine))
     warnings = (
         machines and f"The machines differ, which can explain a change: {', '.join(machines)}.",
-        _unknown_directions(treatment, criteria, verdicts),
+        *_guesses(runs, criteria, verdicts),
+        "Nothing was compared: no test has the same full name and options in both runs."
+        if verdicts and not any(row.pairs for row in verdicts) and len(files) == 2
+        else "",
     )
     return Report(
-        headline=f"{headline(verdicts)} (single runs, not confirmed)",
+        headline=f"{headline(verdicts).removesuffix(': ')} (single runs, not confirmed)",
         verdicts=tuple(verdicts),
         control=Side(files[0], control.version, control.commit),
         treatment=Side(files[-1], treatment.version, treatment.commit),
@@ -41,20 +45,23 @@ def runs_report(
     )
 
 
-def _unknown_directions(run: Run, criteria: Criteria, verdicts: Sequence[Verdict]) -> str:
+def _guesses(runs: tuple[Run, Run], criteria: Criteria, verdicts: Sequence[Verdict]) -> Iterator[str]:
     moved = {(row.case, row.metric) for row in verdicts if row.verdict in ("regressed", "improved")}
-    unknown = [
-        each.case if each.metric == "value" else each.metric
-        for each in run.measurements
-        if criteria.direction(each) is None and (each.case, each.metric) in moved
+    guessed = [
+        each
+        for _, each in match(*runs)
+        if each and (each.case, each.metric) in moved and criteria.is_guessed(each)
     ]
-    if not (names := list(dict.fromkeys(unknown))):
-        return ""
-    more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if names[_MOST_NAMED:] else ""
-    return (
-        f"The files do not say which way is better for {', '.join(names[:_MOST_NAMED])}{more}. "
-        "Lower was assumed: if that is wrong, give --higher-is-better NAME."
-    )
+    for is_higher, assumed, other in ((False, "Lower", "higher"), (True, "Higher", "lower")):
+        group = (each for each in guessed if criteria.is_higher_better(each) == is_higher)
+        if names := list(
+            dict.fromkeys(each.case if each.metric == "value" else each.metric for each in group)
+        ):
+            more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if names[_MOST_NAMED:] else ""
+            yield (
+                f"The files do not say which way is better for {', '.join(names[:_MOST_NAMED])}{more}. "
+                f"{assumed} was assumed: if that guess is wrong, give --{other}-is-better NAME."
+            )
 
 
 def _rule(criteria: Criteria, by_default: Sequence[Verdict]) -> tuple[Fact, ...]:
@@ -75,5 +82,6 @@ def _command(files: Sequence[str], criteria: Criteria) -> str:
         ["--deviations", f"{criteria.deviations:g}"] if criteria.deviations != Criteria.deviations else []
     )
     words += [word for pattern in criteria.higher_is_better for word in ("--higher-is-better", pattern)]
+    words += [word for pattern in criteria.lower_is_better for word in ("--lower-is-better", pattern)]
     words += ["--ignore-machine-mismatch"] if criteria.any_machine else []
     return shlex.join(["torchhound", "compare", *words])

@@ -12,10 +12,17 @@ from torchhound.judge.table import tuples
 from torchhound.judge.verdicts import Verdict, judge
 from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.results import Case, CaseResult
-from torchhound.store.objects import DamagedObjectError, MissingObjectError, Store, if_intact
+from torchhound.store.objects import (
+    DamagedObjectError,
+    MissingObjectError,
+    Store,
+    if_intact,
+    mend,
+    name_damage,
+)
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.records import create_record, read_record
-from torchhound.store.samples import Conditions, read_result, result_key
+from torchhound.store.samples import Conditions, encode_result, read_result, result_key
 from torchhound.store.view import prefetched
 
 _Stored = list[tuple[CaseResult, Conditions]]
@@ -35,33 +42,63 @@ class Judged:
 
 def complete_experiment(store: Store, job: Job, completion: Completion) -> None:
     """Copy its cases into one object, which spares the judge a request for each, and mark it as finished."""
-    stored = _read_cases(store, job, completion.cases, despite_damage=True)
+    stored = _read_cases(store, job, completion.cases)
     if len(stored) == len(completion.cases):
-        results = [json.dumps(_RESULT.dump_python(result)) for result, _ in stored]  # this keeps a NaN
-        conditions = [each.model_dump_json() for _, each in stored]
-        store.create(_copy_key(job), encode_table(pa.table([results, conditions], schema=_COPY)))
+        store.create(_copy_key(job), _encode_copy(stored))
     create_record(store, completion_key(job), completion)
 
 
-def judge_experiments(store: Store, shards: Sequence[Job], despite_damage: bool = False) -> Judged:
-    """With `despite_damage`, a case whose samples are damaged counts as not measured."""
+def judge_experiments(store: Store, shards: Sequence[Job]) -> Judged:
+    """A case whose samples are damaged or missing counts as not measured."""
     results: list[CaseResult] = []
     conditions: dict[str, Conditions] = {}
     for job in shards:
         completion = read_record(store, completion_key(job), Completion)
         stored = if_intact(partial(_read_copy, store, job, completion.cases)) or _read_cases(
-            store, job, completion.cases, despite_damage
+            store, job, completion.cases
         )
         found = {result.case.name: result for result, _ in stored}
         results += [found.get(case) or CaseResult(Case(case)) for case in completion.cases]
         conditions |= {result.case.name: each for result, each in stored}
-    return Judged(results, judge(results, shards[0].judging.policy(completion.tests)), conditions)
+    return Judged(results, judge(results, shards[0].policy(completion.tests)), conditions)
 
 
-def _read_cases(store: Store, job: Job, cases: Sequence[str], despite_damage: bool) -> _Stored:
+def is_complete(store: Store, job: Job) -> bool:
+    """Whether the experiment is marked as finished. A mark that is missing beside its results is named."""
+    if store.exists(completion_key(job)):
+        return True
+    if store.exists(_copy_key(job)):
+        name_damage(MissingObjectError(store.location, completion_key(job)))
+    return False
+
+
+def mend_experiment(store: Store, job: Job) -> bool:
+    """Restore its samples from their copy, or the copy from them. False if something is lost for good."""
+    if not is_complete(store, job):
+        return not store.exists(_copy_key(job))
+    if not (completion := if_intact(partial(read_record, store, completion_key(job), Completion))):
+        return False
+    copy = if_intact(partial(_read_copy, store, job, completion.cases)) or []
+    stored = _read_cases(store, job, completion.cases)
+    intact = {result.case.name for result, _ in stored}
+    for result, conditions in copy:
+        if result.case.name not in intact:
+            mend(store, result_key(job, result.case.name), encode_result(job, result, conditions))
+    if stored and not copy and len(stored) == len(completion.cases):
+        mend(store, _copy_key(job), _encode_copy(stored))
+    return bool(copy) or len(stored) == len(completion.cases)
+
+
+def _encode_copy(stored: _Stored) -> bytes:
+    results = [json.dumps(_RESULT.dump_python(result)) for result, _ in stored]  # this keeps a NaN
+    conditions = [each.model_dump_json() for _, each in stored]
+    return encode_table(pa.table([results, conditions], schema=_COPY))
+
+
+def _read_cases(store: Store, job: Job, cases: Sequence[str]) -> _Stored:
     view = prefetched(store, (result_key(job, case) for case in cases))
     reads = (partial(read_result, view, job, case) for case in cases)
-    return list(filter(None, (if_intact(read) if despite_damage else read() for read in reads)))
+    return list(filter(None, map(if_intact, reads)))
 
 
 def _read_copy(store: Store, job: Job, cases: Sequence[str]) -> _Stored:

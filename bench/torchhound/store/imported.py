@@ -1,17 +1,20 @@
-"""The table `imported`: one immutable object for each run that another tool measured."""
+"""The table `imported`: one immutable object for each run that another tool measured.
 
-import datetime as dt
-from dataclasses import asdict, replace
+A correction is a further object with all the run's rows, under `imported_corrections/`. The last one counts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from torchhound.formats.quantities import Quantity
-from torchhound.formats.runs import Measurement, Run, text
-from torchhound.ids import digest
-from torchhound.store.objects import Store
-from torchhound.store.parquet import encode_table, read_table
+from torchhound.formats.runs import Run
+from torchhound.formats.series import ImportedRun, history_of, series_of
+from torchhound.formats.stored_rows import restored
+from torchhound.store.objects import Store, if_intact
+from torchhound.store.parquet import read_table
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 SCHEMA = pa.schema(
@@ -23,61 +26,93 @@ SCHEMA = pa.schema(
         "higher_is_better": pa.bool_(),
     }
 )
-_PREFIX = "imported/tool="
+DIGEST_DIGITS = 12
+"""Of a run's id. The first release's ids have 16, which tells its runs from later ones."""
+
+_RUNS, _CORRECTIONS = "imported/tool=", "imported_corrections/tool="
 
 
-def import_run(store: Store, run: Run, file: str, otherwise: dt.datetime) -> tuple[str, bool]:
-    """The run's id, and whether it is new. A new one that has no time gets `otherwise`."""
-    rows = sorted(_rows(run), key=lambda row: row["name"])
-    content = digest(rows)
-    folder = f"{_PREFIX}{run.tool}/"
-    if not run.time and (known := store.keys(folder + content)):
-        return _id(known[0]), False
-    run_id = f"{content}-{run.time:%Y%m%d%H%M%S}" if run.time else content
-    about = {"run": run_id, "file": text(file), "time": run.time or otherwise}
-    table = pa.Table.from_pylist([row | about for row in rows], SCHEMA)
-    return run_id, store.create(f"{folder}{run_id}.parquet", encode_table(table))
+@dataclass(frozen=True)
+class Entry:
+    """Where a run is stored. Its id is a digest of its rows, and the time that its file gave, if any."""
+
+    tool: Any
+    id: str
+    corrections: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{_RUNS}{self.tool}/{self.id}.parquet"
+
+    @property
+    def last_key(self) -> str:
+        corrected = f"{_CORRECTIONS}{self.tool}/{self.id}.{self.corrections:04}.parquet"
+        return corrected if self.corrections else self.key
+
+    @property
+    def digest(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def stamp(self) -> str:
+        return self.id.partition("-")[2]
+
+    @property
+    def is_of_first_release(self) -> bool:
+        return len(self.digest) != DIGEST_DIGITS
 
 
-def imported_runs(store: Store) -> dict[str, str]:
-    """The key of each run, by its id."""
-    return {_id(key): key for key in store.keys(_PREFIX)}
+def imported_runs(store: Store) -> dict[str, Entry]:
+    """By id."""
+    found = {name[0]: Entry(tool, name[0]) for tool, name in _objects(store, _RUNS)}
+    for tool, name in _objects(store, _CORRECTIONS):
+        if len(name) == 2 and name[1].isdigit():
+            found[name[0]] = Entry(tool, name[0], int(name[1]))
+    return found
 
 
-def read_run(store: Store, key: str) -> Run:
-    rows = read_table(store, key).to_pylist()
-    tool: Any = key.removeprefix(_PREFIX).partition("/")[0]
-    about = {name: rows[0][name] for name in ("version", "commit", "device", "time", "subject")}
-    return replace(Run(tool, rows[0]["suite"], tuple(map(_measurement, rows))), **about)
-
-
-def imported_history(store: Store) -> pd.DataFrame:
-    """The columns series, index and value. A failure is a missing point, and a check has no series."""
-    tables = [read_table(store, key) for key in store.keys(_PREFIX)]
-    rows = pa.concat_tables([SCHEMA.empty_table(), *tables]).to_pandas().query("metric != 'output'")
-    names = rows[["suite", "subject", "case", "metric", "device"]].itertuples(index=False)
-    series = [" ".join(filter(None, (*words, device and f"({device})"))) for *words, device in names]
-    return pd.DataFrame(
-        {"series": series, "index": rows["time"].dt.tz_localize(None), "value": rows["value"]}
+def read_run(store: Store, entry: Entry) -> Run:
+    table = read_table(store, entry.last_key)
+    # Only v3 records have times of their own, and converting a column of times is slow.
+    rows = (table if entry.tool == "v3" else table.drop_columns(["run", "file", "time"])).to_pylist()
+    first = rows[0]
+    return Run(
+        entry.tool,
+        ", ".join(sorted({row["suite"] for row in rows} - {""})),
+        restored(entry.tool, rows, is_partial=entry.is_of_first_release and not entry.corrections),
+        first["version"],
+        first["commit"],
+        first["device"],
+        min(table["time"].unique().to_pylist()),
+        first["subject"],
     )
 
 
-def _id(key: str) -> str:
-    return key.rpartition("/")[2].removesuffix(".parquet")
+def intact_runs(store: Store) -> Iterator[ImportedRun]:
+    """Every run. A damaged one is named in the log, and passed over."""
+    for entry in imported_runs(store).values():
+        if run := if_intact(lambda: read_run(store, entry)):  # noqa: B023
+            yield ImportedRun(run, entry.stamp, entry.is_of_first_release and not entry.corrections)
 
 
-def _rows(run: Run) -> list[dict[str, Any]]:
-    about = {"suite": run.name} | {
-        name: getattr(run, name) for name in ("subject", "device", "version", "commit")
-    }
+def imported_history(store: Store) -> pd.DataFrame:
+    """The columns series, index and value."""
+    return history_of(intact_runs(store))
+
+
+def rows_of(run: Run) -> list[dict[str, Any]]:
+    """The columns that say what was measured, without `run`, `file` and `time`."""
     return [
         {name: getattr(each, name) for name in ("name", "case", "failure", "value", "deviation")}
-        | asdict(each.quantity)
-        | about
+        | {name: getattr(each.quantity, name) for name in ("metric", "unit", "scale", "higher_is_better")}
+        | {name: getattr(series_of(run, each), name) for name in ("suite", "subject", "device")}
+        | {"version": run.version, "commit": run.commit}
         for each in run.measurements
     ]
 
 
-def _measurement(row: dict[str, Any]) -> Measurement:
-    quantity = Quantity(row["metric"], row["unit"], row["scale"], row["higher_is_better"])
-    return Measurement(row["name"], row["case"], quantity, row["value"], row["failure"], row["deviation"])
+def _objects(store: Store, prefix: str) -> Iterator[tuple[str, list[str]]]:
+    for key in store.keys(prefix):
+        if key.endswith(".parquet"):
+            tool, _, name = key.removeprefix(prefix).removesuffix(".parquet").partition("/")
+            yield tool, name.split(".")

@@ -6,15 +6,14 @@ Each part lists the summaries that it was made from. Whatever it lacks is read f
 import datetime as dt
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from torchhound.ids import digest
-from torchhound.judge.table import IS_NIGHT, SCHEMA
-from torchhound.store.objects import MissingObjectError, Store, if_intact
+from torchhound.judge.table import IS_NIGHT, SCHEMA, with_failures
+from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.verdicts import Summary, intact_summaries, summaries
 from torchhound.store.view import prefetched
@@ -50,9 +49,13 @@ def read_months(
     keys = sorted({_key(each.target, each.night, case_digest[:1]) for each in wanted})
     view = prefetched(store, keys)
     for key in keys:
-        with suppress(MissingObjectError):
-            if (part := if_intact(partial(read_table, view, key))) is not None:
-                yield json.loads(part.schema.metadata[_SOURCES_KEY]), part
+        if view.exists(key) and (part := if_intact(partial(read_table, view, key))) is not None:
+            yield json.loads(part.schema.metadata[_SOURCES_KEY]), with_failures(part)
+
+
+def is_summed_up(store: Store, summary: Summary) -> bool:
+    """Whether the summary existed when its month was last written."""
+    return any(summary.key in keys for keys, _ in read_months(store, [summary], _DIGITS[0]))
 
 
 def _key(target: str, day: dt.date, digit: str) -> str:

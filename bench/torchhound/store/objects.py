@@ -1,10 +1,13 @@
 """What every store offers, and the version of what goes into one."""
 
 import datetime as dt
+import hashlib
 import io
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeVar
 
@@ -18,15 +21,38 @@ FORMAT = 1
 LAST_KEY = "\U0010ffff"
 
 
-class MissingObjectError(TorchhoundError):
+class UnreadableObjectError(TorchhoundError):
+    """One object is at fault, and the rest of the store can still be used."""
+
+    key: str
+
+
+class MissingObjectError(UnreadableObjectError):
     def __init__(self, location: str, key: str) -> None:
         super().__init__(f"The store {location} holds no {key}.")
+        self.key = key
 
 
-class DamagedObjectError(TorchhoundError):
+class DamagedObjectError(UnreadableObjectError):
     def __init__(self, location: str, key: str, cause: object) -> None:
         summary = str(cause).partition("\n")[0]
         super().__init__(f"{key} in the store {location} is damaged: {summary}")
+        self.key = key
+
+
+@dataclass
+class Damage:
+    """The objects that were found damaged or missing, by key, and the keys that were written again."""
+
+    errors: dict[str, UnreadableObjectError] = field(default_factory=dict)
+    mended: set[str] = field(default_factory=set)
+
+    @property
+    def messages(self) -> list[str]:
+        return sorted(map(_with_remedy, self.errors.values()))
+
+
+_collectors: ContextVar[tuple[Damage, ...]] = ContextVar("damage", default=())
 
 
 class Store(Protocol):
@@ -38,7 +64,7 @@ class Store(Protocol):
         """Write the object unless the key is taken. Of several writers, exactly one gets True."""
 
     def replace(self, key: str, content: bytes) -> None:
-        """Write the object whatever is there. Only for summaries, which can be rebuilt."""
+        """Write the object whatever is there. Only for what can be derived again, and to mend damage."""
 
     def delete(self, key: str) -> None:
         """Remove the object if it is there. Results are never removed."""
@@ -66,12 +92,68 @@ def dated_keys(store: Store, prefix: str, first: dt.date, last: dt.date) -> list
 
 
 def if_intact(read: Callable[[], T]) -> T | None:
-    """None where `read` meets a damaged object, which is named in the log."""
+    """What `read` returns, or None if it meets a damaged or missing object, which is then named.
+
+    A store that cannot be reached, or that holds a newer format, still raises.
+    """
     try:
         return read()
-    except DamagedObjectError as error:
-        log.warning("%s", error)
+    except UnreadableObjectError as error:
+        name_damage(error)
         return None
+
+
+def name_damage(error: UnreadableObjectError) -> None:
+    """Log the object with its remedy, and hand it to every `collect_damage` around the caller."""
+    collectors = _collectors.get()
+    if not any(error.key in each.errors for each in collectors):
+        log.warning("%s", _with_remedy(error))
+    for each in collectors:
+        each.errors.setdefault(error.key, error)
+
+
+@contextmanager
+def collect_damage() -> Iterator[Damage]:
+    """Collect what is named inside the block. Within it, the log names each object only once."""
+    damage = Damage()
+    token = _collectors.set((*_collectors.get(), damage))
+    try:
+        yield damage
+    finally:
+        _collectors.reset(token)
+
+
+def mend(store: Store, key: str, content: bytes) -> None:
+    """Write an object in place of a damaged or missing one. What was there is kept under `damaged/`."""
+    if store.exists(key):
+        remains = store.read(key)
+        store.create(f"{aside('damaged', key)}.{hashlib.sha256(remains).hexdigest()[:8]}", remains)
+    store.replace(key, content)
+    note_mended(key)
+
+
+def aside(folder: str, key: str) -> str:
+    """The key's counterpart in `folder`. A bisection's stays under the prefix that its pod may write."""
+    top, _, rest = key.partition("/")
+    return f"{top}/_{folder}/{rest}" if top == "bisections" else f"{folder}/{key}"
+
+
+def note_mended(key: str) -> None:
+    for each in _collectors.get():
+        each.mended.add(key)
+
+
+def _with_remedy(error: UnreadableObjectError) -> str:
+    remedies = {
+        "imported": "Import its file again to mend it.",
+        "wheels": "It is fetched again if the index still has it.",
+        "dependencies": "It is worked out again from the index.",
+        "anchors": "The next night records the anchor again.",
+        "setbacks": "It only said why a night was held up, and you may delete it.",
+        "github": "The next update of the issues does without it.",
+    }
+    remedy = remedies.get(error.key.partition("/")[0], "Run `torchhound rebuild` to mend it.")
+    return f"{str(error).rstrip('.')}. {remedy}"
 
 
 def reader(content: bytes | Path) -> BinaryIO:

@@ -5,9 +5,7 @@ A record never changes, so a pack can be behind but never wrong.
 
 import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
@@ -16,9 +14,9 @@ from torchhound.store.parquet import encode_table, read_table
 
 PACKED_FOLDERS = ("incidents/", "mutes/", "announcements/", "github/issues/")
 
-_KEY = "summaries/records.parquet"
+PACK_KEY = "summaries/records.parquet"
 _SCHEMA = pa.schema({"key": pa.string(), "content": pa.binary()})
-_RESULT = re.compile(r"bisections/\w+/result\.json")
+_RESULT = re.compile(r"bisections/[\w-]+/result\.json")
 
 
 def may_be_packed(key: str) -> bool:
@@ -26,17 +24,32 @@ def may_be_packed(key: str) -> bool:
 
 
 def read_pack(store: Store) -> dict[str, bytes]:
-    with suppress(MissingObjectError):
-        if table := if_intact(partial(read_table, store, _KEY)):
-            return dict(zip(table["key"].to_pylist(), table["content"].to_pylist(), strict=True))
-    return {}
+    def read() -> pa.Table | None:
+        try:
+            return read_table(store, PACK_KEY)
+        except MissingObjectError:  # a small store has no pack
+            return None
+
+    table = if_intact(read)
+    return dict(zip(table["key"].to_pylist(), table["content"].to_pylist(), strict=True)) if table else {}
+
+
+def is_whole(content: bytes) -> bool:
+    """A torn record is never packed or copied, so that it is read again once it has been mended."""
+    try:
+        json.loads(content)
+    except ValueError:
+        return False
+    return True
+
+
+def unpack(store: Store, keys: Collection[str]) -> None:
+    """Take records that have been mended out of the pack."""
+    packed = read_pack(store)
+    if any(key in packed for key in keys):
+        write_pack(store, {key: content for key, content in packed.items() if key not in keys})
 
 
 def write_pack(store: Store, records: Mapping[str, bytes]) -> None:
-    """A torn record stays out, so that it is read again once somebody has restored it."""
-    rows = []
-    for key, content in sorted(records.items()):
-        with suppress(ValueError):
-            json.loads(content)
-            rows.append({"key": key, "content": content})
-    store.replace(_KEY, encode_table(pa.Table.from_pylist(rows, _SCHEMA)))
+    rows = [{"key": key, "content": content} for key, content in sorted(records.items())]
+    store.replace(PACK_KEY, encode_table(pa.Table.from_pylist(rows, _SCHEMA)))

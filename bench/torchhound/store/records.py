@@ -2,22 +2,27 @@
 
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format
+from torchhound.store.masking import masked
+from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format, if_intact, mend
 
 T = TypeVar("T")
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+def encode_record(record: Any) -> bytes:
+    body = masked(_adapter(type(record)).dump_python(record, mode="json"))
+    return json.dumps({"format": FORMAT, **body}, indent=1).encode()
+
+
 def create_record(store: Store, key: str, record: Any) -> bool:
     """Store a model or a dataclass, unless the key is taken."""
-    body = _adapter(type(record)).dump_python(record, mode="json")
-    return store.create(key, json.dumps({"format": FORMAT, **body}, indent=1).encode())
+    return store.create(key, encode_record(record))
 
 
 def read_record(store: Store, key: str, kind: type[T]) -> T:
@@ -35,5 +40,10 @@ def find_record(store: Store, key: str, kind: type[T]) -> T | None:
 
 
 def agree_on(store: Store, key: str, record: T) -> T:
-    """The record under the key: this one if it came first, and otherwise the one that did."""
-    return record if create_record(store, key, record) else read_record(store, key, type(record))
+    """The record under the key: the one that came first, or this one if that is damaged."""
+    if create_record(store, key, record):
+        return record
+    if (first := if_intact(partial(read_record, store, key, type(record)))) is not None:
+        return first
+    mend(store, key, encode_record(record))
+    return record

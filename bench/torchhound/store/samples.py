@@ -17,12 +17,15 @@ from torchhound.store.parquet import encode_table, read_table
 
 ARMS = ("control", "treatment")
 UNITS = {
-    **dict.fromkeys(("latency", "cpu_time"), "s"),
+    **dict.fromkeys(("latency", "cpu_time", "mean_latency", "first_call", "page_fault_time"), "s"),
+    **dict.fromkeys(("memory_growth", "device_memory_growth"), "B"),
     **dict.fromkeys(("host_memory", "device_memory", "gpu_process_memory"), "B"),
     **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
     "gpu_temperature": "°C",
     **dict.fromkeys(("loops", "page_faults", "device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
     **dict.fromkeys(("alone", "tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
+    "default_page_faults": "1",
+    **dict.fromkeys(("same_object", "late_peak"), "flag"),
     "gpu_clock_reasons": "mask",
 }
 
@@ -61,11 +64,15 @@ def has_result(store: Store, job: Job, case: str) -> bool:
 
 
 def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditions) -> None:
+    store.create(result_key(job, result.case.name), encode_result(job, result, conditions))
+
+
+def encode_result(job: Job, result: CaseResult, conditions: Conditions) -> bytes:
     outputs = [(pair.output, pair.output_detail, pair.seconds) for pair in result.pairs]
     footer = _Footer(case=result.case, conditions=conditions, outputs=outputs)
     schema = SCHEMA.with_metadata({_FOOTER_KEY: footer.model_dump_json()})
     table = pa.Table.from_pylist(list(_rows(job, result, conditions.machine)), schema)
-    store.create(result_key(job, result.case.name), encode_table(table))
+    return encode_table(table)
 
 
 def read_result(store: Store, job: Job, case: str) -> tuple[CaseResult, Conditions]:

@@ -10,12 +10,15 @@ from pyarrow.compute import Expression
 from pydantic import TypeAdapter
 
 from torchhound.ids import digest
-from torchhound.judge.incidents import Row
+from torchhound.judge.rows import Row
 from torchhound.judge.score import Anchored
-from torchhound.judge.table import SCHEMA, to_rows, to_table
+from torchhound.judge.table import SCHEMA, to_rows, to_table, with_failures
 from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_intact
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.view import prefetched
+
+# How far a night looks back. What is older than this is left to the anchor.
+WINDOW = dt.timedelta(days=90)
 
 _PREFIX = "verdicts/target="
 _SCORE_KEY = b"torchhound.score"
@@ -37,8 +40,8 @@ def write_verdicts(
 def write_summary(
     store: Store, target: str, night: dt.date, run: str, table: pa.Table, score: Anchored | None = None
 ) -> None:
+    footer = (table.schema.metadata or {}) | ({_SCORE_KEY: _SCORE.dump_json(score)} if score else {})
     table = table.drop_columns("night").add_column(0, "run", pa.repeat(run, len(table)))
-    footer = {_SCORE_KEY: _SCORE.dump_json(score)} if score else None
     store.replace(summary_key(target, night, run), encode_table(table.replace_schema_metadata(footer)))
 
 
@@ -60,7 +63,7 @@ def summaries(
 
 
 def read_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table:
-    table = read_table(store, summary.key, [name for name in columns if name != "night"])
+    table = with_failures(read_table(store, summary.key, [name for name in columns if name != "night"]))
     try:
         return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
     except KeyError as error:

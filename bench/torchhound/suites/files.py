@@ -1,28 +1,39 @@
 """Suite files: found, checked and described without being run."""
 
 import ast
+import gc
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from torchhound.errors import TorchhoundError
-from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
-from torchhound.ids import digest
+from torchhound.formats.files import read_bytes, reading
 from torchhound.judge.metrics import Limit
 from torchhound.measure.results import Case
+from torchhound.measure.worker.compiling import compile_in_pieces
+from torchhound.suites.definitions import definitions, top_level
 from torchhound.suites.torchbench import ADAPTER, is_checkout
 
 _BUILTIN = {path.stem: path for path in Path(__file__).with_name("builtin").glob("[a-z]*.py")}
-# These change how a case is judged or started, and not what it measures.
-_INERT_OPTIONS = {
-    *("floor", "tolerance", "timeout", "compare_output", "preload", "tags"),
-    *("least_ratio", "greatest_seconds"),
-}
-_EVERY_CASE = "*"
+MOST_SUITE_BYTES = 4 << 20
 _CASE = TypeAdapter(Case)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A large syntax tree has no cycles, and searching it for some takes as long as building it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def find_suite(suite: str) -> Path:
@@ -30,7 +41,7 @@ def find_suite(suite: str) -> Path:
     path = _BUILTIN.get(suite) or Path(suite).expanduser().absolute()
     if is_checkout(path):
         return ADAPTER
-    _parse(path)
+    _read(path)
     return path
 
 
@@ -40,16 +51,17 @@ def suite_reference(suite: str) -> str:
     return suite if suite in _BUILTIN else str(Path(suite).expanduser().absolute())
 
 
+@_without_collections()
 def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case]:
     """Cases from the names and options that a worker found."""
-    statements = list(_statements(_parse(suite)))
-    return [
-        case if case.definition else replace(case, definition=_definition(statements, f"bench_{case.name}"))
-        for case in map(_case, described)
-    ]
+    cases = [case_from(each) for each in described]
+    functions = [f"bench_{case.name}" for case in cases if not case.definition]
+    found = definitions(list(top_level(ast.parse(_read(suite), suite))), functions)
+    return [replace(case, definition=case.definition or found[f"bench_{case.name}"]) for case in cases]
 
 
-def _parse(path: Path) -> ast.Module:
+def _read(path: Path) -> bytes:
+    """The source, which is valid Python."""
     if path.is_dir():
         raise TorchhoundError(f"The folder {path} is no TorchBench checkout: it lacks torchbenchmark/models.")
     if not path.is_file():
@@ -58,15 +70,22 @@ def _parse(path: Path) -> ast.Module:
         )
     try:
         with reading(path):
-            tree = ast.parse(read_bytes(path, MOST_TYPED_BYTES), path)
-            compile(tree, path, "exec", dont_inherit=True)  # some errors are found only here
+            source = read_bytes(path, MOST_SUITE_BYTES)
+            _check_syntax(source, path)
+            return source
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise TorchhoundError(f"The suite {path} has a syntax error{line}: {error.args[0]}") from error
-    return tree
 
 
-def _case(described: Mapping[str, Any]) -> Case:
+@lru_cache(maxsize=1)  # one command asks for the same suite several times
+@_without_collections()
+def _check_syntax(source: bytes, path: Path) -> None:
+    compile_in_pieces(ast.parse(source, path), path)  # some errors are found only by compiling
+
+
+def case_from(described: Mapping[str, Any]) -> Case:
+    """With its options checked. It has no definition, unless it gives its own."""
     options = dict(described)
     for limit in ("floor", "tolerance"):
         if isinstance(options.get(limit), int | float):  # a bare number is about time
@@ -85,60 +104,3 @@ def _case(described: Mapping[str, Any]) -> Case:
         cause = f"{first['loc'][0]}: {first['msg']}" if first else error
         raise TorchhoundError(f"bench_{described['name']} has a bad option. {cause}") from error
     return case
-
-
-def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
-    """The file's top level, without docstrings, and with each imported name on its own."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
-            del node.body[0]
-    for statement in tree.body:
-        match statement:
-            case ast.Import(aliases):
-                yield from (ast.Import([alias]) for alias in aliases)
-            case ast.ImportFrom(module, aliases, level):
-                yield from (ast.ImportFrom(module, [alias], level) for alias in aliases)
-            case ast.Assign([ast.Attribute(ast.Name(name), option)]) if (
-                name.startswith("bench_") and option in _INERT_OPTIONS
-            ):
-                pass
-            case _:
-                yield statement
-
-
-def _definition(statements: list[ast.stmt], function: str) -> str:
-    """A digest of the function and of all that it reaches in its file, without comments."""
-    if not any(function in _defines(each) for each in statements):  # a loop or a factory made it
-        return digest([ast.unparse(each) for each in statements])
-    wanted = {function, _EVERY_CASE}
-    reached: list[ast.stmt] = []
-    while more := [each for each in statements if each not in reached and _defines(each) & wanted]:
-        reached += more
-        wanted |= {node.id for each in more for node in ast.walk(each) if isinstance(node, ast.Name)}
-    return digest([ast.unparse(each) for each in statements if each in reached])
-
-
-def _defines(statement: ast.stmt) -> set[str]:
-    """The names whose values a statement sets or changes."""
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return {statement.name}
-    if isinstance(statement, ast.Expr):  # a bare call is there for its effect
-        return {_EVERY_CASE}
-    names = set()
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-            names.add(_root(node))
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            names.add(_root(node.value.func))
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names.add(node.name)
-    return names
-
-
-def _root(node: ast.expr) -> str:
-    """`a`, of `a.b[c].d`."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return ast.unparse(node)

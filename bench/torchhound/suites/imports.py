@@ -16,22 +16,22 @@ def packages_imported(packages: Sequence[Path], root: Path) -> set[str]:
     while pending:
         file = pending.pop()
         own = [folder for folder in packages if file.is_relative_to(folder)]
-        for level, module in _imports(_parse(file), in_functions=bool(own)):
+        for level, module in _imports(parse(file), in_functions=bool(own)):
             if not level:
                 names.add(module.partition(".")[0])
             # A model often puts its own folder on the path.
             starts = file.parents[level - 1 : level] if level else [root, *own]
-            reached = {each for start in starts for each in _files(start, module)} - seen
+            reached = {each for start in starts for each in files_of(start, module)} - seen
             seen |= reached
             pending += reached
     return names
 
 
-def _parse(file: Path) -> ast.AST:
+def parse(file: Path) -> ast.AST:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):  # the case that imports it will say so
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the case that imports it will say so
         return ast.Module([], [])
 
 
@@ -49,7 +49,8 @@ def _imports(node: ast.AST, in_functions: bool) -> Iterator[tuple[int, str]]:
                 yield from _imports(child, in_functions)
 
 
-def _files(start: Path, module: str) -> Iterator[Path]:
+def files_of(start: Path, module: str) -> Iterator[Path]:
+    """The files under `start` that importing this dotted name would run."""
     for part in module.split("."):
         start /= part
         yield from filter(Path.is_file, (start.with_name(f"{part}.py"), start / "__init__.py"))

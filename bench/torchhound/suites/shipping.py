@@ -1,33 +1,106 @@
-"""A suite file travels in its job's description, so a pod needs no copy of its own."""
+"""A job carries its suite's Python files. A pod then needs no copy of them, and an edit changes no job."""
 
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchhound.builds.cache import Cache
+from torchhound.errors import TorchhoundError
 from torchhound.ids import digest
 from torchhound.measure.jobs import Selection
 from torchhound.suites import torchbench
 from torchhound.suites.files import find_suite, suite_reference
+from torchhound.suites.helpers import MOST_HELPER_BYTES, read_helpers
 from torchhound.suites.selecting import select
+from torchhound.suites.source_secrets import digest_without_strings, source_holds_secret
+
+log = logging.getLogger(__name__)
 
 _BYTE_FOR_BYTE = "latin-1"
+_HOLDS_A_SECRET = "A file that holds a password or a token is not stored. Let it read that from a variable."
+_TOO_LARGE = (
+    f"A job stores at most {MOST_HELPER_BYTES >> 20} MiB of the files that its suite imports. "
+    "Make the larger ones a package, and install that as a requirement."
+)
 
 
-def pack_suite(suite: str) -> Selection:
-    """Every case of a suite, for a job that another machine may run."""
+@dataclass(frozen=True)
+class SuiteFiles:
+    """Where a job's suite is on this machine."""
+
+    path: Path
+    """The suite's `__file__`."""
+    copies: Path | None = None
+    """A folder with the job's copies of Python files. They are run in place of those beside `path`."""
+    unstored: Mapping[Path, str] = field(default_factory=dict)
+    """Files that hold a secret, and so are run from the disk. Each has the digest that it must still have."""
+
+    @property
+    def source(self) -> Path:
+        """The file that holds the suite's code."""
+        copy = self.copies / self.path.name if self.copies else self.path
+        return copy if copy.is_file() else self.path
+
+    def check_unchanged(self) -> None:
+        for file in _edited(self.unstored):
+            raise TorchhoundError(
+                f"{file} has been edited since this job was made, and the job has no copy. {_HOLDS_A_SECRET}"
+            )
+
+
+def pack_suite(suite: str, package: str = "") -> Selection:
+    """Every case of a suite as it is now. `package` is the one under test, if that is known."""
     path = Path(reference := suite_reference(suite))
     if not (path.is_absolute() and path.is_file()):
         return Selection(suite=reference)
-    return Selection(suite=reference, source=path.read_bytes().decode(_BYTE_FOR_BYTE))
+    stored, unstored = {}, {}
+    for file, content in {path: path.read_bytes(), **read_helpers(path, package)}.items():
+        name = file.relative_to(path.parent).as_posix()
+        if content is None:
+            unstored[name] = ""
+        elif source_holds_secret(content):
+            unstored[name] = digest_without_strings(content)
+        else:
+            stored[name] = content.decode(_BYTE_FOR_BYTE)
+    if large := [name for name, known in unstored.items() if not known]:
+        log.warning("%s is not stored, so do not edit it while it is measured. %s", large[0], _TOO_LARGE)
+    return Selection(suite=reference, source=stored.pop(path.name, None), modules=stored, unstored=unstored)
 
 
-def unpack_suite(selection: Selection, cache: Cache) -> Path:
-    """The file itself where this machine has it, because it may import the files beside it."""
-    path, source = Path(selection.suite), selection.source
+def check_shippable(selection: Selection) -> None:
+    """Refuse a suite that a machine without its files could not run."""
+    for file, known in _unstored(selection).items():
+        raise TorchhoundError(f"Pods cannot get the suite file {file}. {_why_not_stored(known)}")
+
+
+def is_outdated(selection: Selection) -> bool:
+    """Whether the job can no longer run, because a file of which it has no copy has been edited."""
+    return bool(_edited(_unstored(selection)))
+
+
+def unpack_suite(selection: Selection, cache: Cache) -> SuiteFiles:
+    """The suite stays in its own folder where this machine has that, because it may open files there."""
+    path, unstored = Path(selection.suite), _unstored(selection)
     if checkout := _checkout(selection):
-        return _written(torchbench.ADAPTER.name, torchbench.suite_source(checkout), cache)
-    if source is None or path.exists():
-        return find_suite(selection.suite)
-    return _written(path.name, source.encode(_BYTE_FOR_BYTE), cache)
+        name = torchbench.ADAPTER.name
+        return SuiteFiles(_written({name: torchbench.suite_source(checkout)}, cache) / name)
+    # Jobs from before `unstored` existed show only by their lack of a source that the suite holds a secret.
+    own = {path: "?"} if selection.source is None and path.is_absolute() and path.suffix == ".py" else {}
+    for file, known in (own | unstored).items():
+        if not file.exists():
+            raise TorchhoundError(
+                f"There is no suite file {file} here, and the job has no copy. {_why_not_stored(known)}"
+            )
+    sources = dict(selection.modules)
+    if selection.source is None:
+        path = find_suite(selection.suite)
+    else:
+        sources[path.name] = selection.source
+    if not sources:
+        return SuiteFiles(path, None, unstored)
+    copies = _written({name: text.encode(_BYTE_FOR_BYTE) for name, text in sources.items()}, cache)
+    return SuiteFiles(path, copies, unstored) if path.parent.is_dir() else SuiteFiles(copies / path.name)
 
 
 def suite_requirements(selection: Selection) -> list[str]:
@@ -43,8 +116,31 @@ def _checkout(selection: Selection) -> Path | None:
     return path if path.is_absolute() and torchbench.is_checkout(path) else None
 
 
-def _written(name: str, content: bytes, cache: Cache) -> Path:
-    with cache.entry(
-        "suites", digest(name, content), lambda folder: (folder / name).write_bytes(content)
-    ) as folder:
-        return folder / name
+def _unstored(selection: Selection) -> dict[Path, str]:
+    return {Path(selection.suite).parent / name: known for name, known in selection.unstored.items()}
+
+
+def _why_not_stored(known: str) -> str:
+    return _HOLDS_A_SECRET if known else _TOO_LARGE
+
+
+def _edited(unstored: Mapping[Path, str]) -> list[Path]:
+    return [
+        file
+        for file, known in unstored.items()
+        if known and file.is_file() and digest_without_strings(file.read_bytes()) != known
+    ]
+
+
+def _written(files: Mapping[str, bytes], cache: Cache) -> Path:
+    """A folder in the cache that holds these files."""
+
+    def write(folder: Path) -> None:
+        for name, content in files.items():
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise TorchhoundError(f"The job's file {name} lies outside its suite's folder.")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    with cache.entry("suites", digest(dict(files)), write) as folder:
+        return folder

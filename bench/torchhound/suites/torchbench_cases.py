@@ -8,9 +8,13 @@ from typing import Any
 _INSTANTIATOR = "torchbenchmark.util.experiment.instantiator"
 _TIMEOUT = 900  # loading a model may download its weights
 
+# TorchBench skips a test by raising NotImplementedError, so the worker must count its code as the suite's.
+suite_folders: list[str] = []
+
 
 def register(checkout: str, cases: list[tuple[str, str, str, dict[str, Any]]]) -> None:
     sys.path.insert(0, checkout)
+    suite_folders.append(checkout)
     for name, model, test, options in cases:
         case = globals()[f"bench_{name}"] = _case(model, test)
         vars(case).update(options, preload=[_INSTANTIATOR], timeout=_TIMEOUT)

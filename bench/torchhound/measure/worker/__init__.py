@@ -15,3 +15,7 @@ Message = dict[str, Any]
 
 class SetUpError(Exception):
     """What was asked for is not there, which is no failure of the build."""
+
+
+class UnsupportedError(Exception):
+    """The request does not apply to this build, which is no failure either."""

@@ -6,12 +6,12 @@ from typing import Any
 
 from . import Message, SetUpError
 
-# Under `backends`, with the value that every case starts from. These are PyTorch 2's defaults.
+# Under `backends`. They are recorded and never set, since their defaults are part of the build.
 FLAGS = {
-    "tf32_matmul": ("cuda.matmul", "allow_tf32", False),
-    "tf32_cudnn": ("cudnn", "allow_tf32", True),
-    "cudnn_benchmark": ("cudnn", "benchmark", False),
-    "cudnn_deterministic": ("cudnn", "deterministic", False),
+    "tf32_matmul": "cuda.matmul.allow_tf32",
+    "tf32_cudnn": "cudnn.allow_tf32",
+    "cudnn_benchmark": "cudnn.benchmark",
+    "cudnn_deterministic": "cudnn.deterministic",
 }
 
 
@@ -25,6 +25,10 @@ class Device:
         elif hasattr(framework, "_oneflow_internal"):  # which computes on other threads, even on the CPU
             self.synchronize = framework._oneflow_internal.eager.Sync
 
+    def allocated(self) -> int:
+        """The bytes in live tensors."""
+        return int(self.cuda.memory_allocated()) if hasattr(self.cuda, "memory_allocated") else 0
+
     def totals(self) -> Message:
         """The allocator's figures, and the flags as the case left them. Not every framework has each."""
         if not self.cuda:
@@ -33,9 +37,9 @@ class Device:
         with contextlib.suppress(AttributeError):
             totals["device_memory"] = self.cuda.max_memory_allocated()
             totals["device_retries"] = self.cuda.memory_stats().get("num_alloc_retries", 0)
-        for name, (owner, flag, _) in FLAGS.items():
+        for name, path in FLAGS.items():
             with contextlib.suppress(AttributeError, RuntimeError):  # refused after its successor was set
-                totals[name] = bool(getattr(self._backend(owner), flag))
+                totals[name] = bool(operator.attrgetter(path)(self.framework.backends))
         return totals
 
     def _open_cuda(self, name: str) -> None:
@@ -45,10 +49,3 @@ class Device:
         cuda.set_device(index)
         cuda.synchronize()
         self.cuda, self.synchronize = cuda, cuda.synchronize
-        for owner, flag, value in FLAGS.values():
-            with contextlib.suppress(AttributeError, RuntimeError):
-                if getattr(self._backend(owner), flag) != value:
-                    setattr(self._backend(owner), flag, value)
-
-    def _backend(self, path: str) -> Any:
-        return operator.attrgetter(path)(self.framework.backends)

@@ -1,35 +1,91 @@
-"""The tensors that a call returned, written out for the driver to compare."""
+"""Writes what a call returned to a file, for the driver to compare.
 
-import array
-from collections.abc import Iterator
+The file is a series of JSON lines, each with some facts about one numbered part of the output. A line that
+has `bytes` is followed by that many bytes of numbers. It is written as the output is walked, without
+recursion, so that neither the size nor the depth of an output matters.
+"""
+
+import json
+import math
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from . import Message
+from .output_parts import Part, describe
 
-MOST_VALUES = 1 << 20  # compared per case; beyond that, tensors are sampled evenly
-CHUNK = 1 << 12  # values converted at a time, so that comparing does not raise the peak
+MOST_PARTS = 100_000  # an array or a list of numbers is one part
+MOST_VALUES = 1 << 22  # large tensors share this many, and one that exceeds its share is sampled
+_SMALL = 1 << 10  # a tensor of this size is never sampled
+_LONGEST_MESSAGE = 200
 
-
-def tensors(value: Any) -> Iterator[Any]:
-    if isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors(item)
-    elif all(hasattr(value, name) for name in ("shape", "dtype", "reshape", "tolist")):
-        yield value
+_Line = tuple[Message, bytes]
 
 
-def write_output(value: Any, file: BinaryIO) -> list[Message]:
-    """Write the values of every tensor in `value` as doubles, and return their descriptions."""
-    found = list(tensors(value))
-    described = []
-    for tensor in found:
-        flat = (tensor.detach() if hasattr(tensor, "detach") else tensor).reshape(-1)
-        flat = flat[:: flat.shape[0] * len(found) // MOST_VALUES + 1]
-        dtype, start = str(tensor.dtype).rpartition(".")[2], file.tell()
-        for offset in range(0, flat.shape[0], CHUNK):
-            values = flat[offset : offset + CHUNK].tolist()
-            if "complex" in dtype:
-                values = [part for number in values for part in (number.real, number.imag)]
-            array.array("d", values).tofile(file)
-        described.append({"dtype": dtype, "shape": list(tensor.shape), "count": (file.tell() - start) // 8})
-    return described
+def write_output(value: Any, file: BinaryIO) -> Message:
+    """Returns what `read_output` needs beside the file. Raises only if the file cannot be written."""
+    count = 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the case may have turned them into errors
+        for facts, data in _lines(value):
+            file.write(json.dumps(facts).encode() + b"\n")
+            file.write(data)
+            count += 1
+    return {"lines": count}
+
+
+def _lines(output: Any) -> Iterator[_Line]:
+    # The containers that are being walked, by id. Each is kept alive so that no other object gets its id.
+    opened: dict[int, tuple[int, Any, Iterator[tuple[str, Any]]]] = {0: (-1, None, iter([("", output)]))}
+    large: list[tuple[int, Part]] = []
+    number = 0
+    while opened:
+        parent, _, children = opened[next(reversed(opened))]
+        try:
+            child = next(children, None)
+        except Exception as error:
+            child = None
+            yield {"part": parent, "skipped": _reason(error)}, b""
+        if child and number >= MOST_PARTS:
+            child = None
+            yield {"part": parent, "skipped": f"only the first {MOST_PARTS:,} parts are compared"}, b""
+        if not child:
+            opened.popitem()
+            continue
+        step, value = child
+        part = (
+            Part({"kind": "cycle", "target": opened[id(value)][0]}) if id(value) in opened else _part(value)
+        )
+        yield {"part": number, "parent": parent, "step": step, **part.facts}, b""
+        if part.children:
+            opened[id(value)] = number, value, iter(part.children)
+        elif part.facts.get("kind") == "array" and math.prod(part.facts["shape"]) > _SMALL:
+            large.append((number, part))
+        else:
+            yield from _numbers(number, part, _SMALL)
+        number += 1
+    for number, part in large:
+        yield from _numbers(number, part, max(MOST_VALUES // len(large), _SMALL))
+
+
+def _part(value: Any) -> Part:
+    try:
+        return describe(value)
+    except Exception as error:
+        return Part({"skipped": _reason(error)})
+
+
+def _numbers(number: int, part: Part, most: int) -> Iterable[_Line]:
+    try:
+        for section, numbers in part.read(most) if part.read else ():
+            data = numbers.tobytes()
+            yield {"part": number, "section": section, "type": numbers.typecode, "bytes": len(data)}, data
+    except Exception as error:
+        yield {"part": number, "skipped": _reason(error)}, b""
+
+
+def _reason(error: Exception) -> str:
+    message = next((each for each in error.args if isinstance(each, str)), "").partition("\n")[0]
+    if len(message) > _LONGEST_MESSAGE:  # cut between words, since a cut secret could not be masked
+        message = message[:_LONGEST_MESSAGE].rpartition(" ")[0]
+    return f"reading it raised {type(error).__name__}: {message}".removesuffix(": ")

@@ -1,22 +1,31 @@
 """One case in this process."""
 
 import contextlib
+import errno
 import inspect
 import os
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from . import Message
+from . import Message, SetUpError, UnsupportedError
+from .allocator import keep_freed_blocks, map_large_blocks, memory_in_use, page_fault_seconds
 from .device import Device
+from .growth import Growth
 from .outputs import write_output
 from .suite import PREFIX, Suite
-from .system import M_MMAP_THRESHOLD, libc, memory, memory_in_use, page_faults, threads
+from .system import memory, threads
+from .timing import Cost, Timer
 
 SEED = 0
+
+
+def _version(value: Any) -> str:
+    """A tensor counts the writes to it, which tells a buffer that is filled again from a cached result."""
+    with contextlib.suppress(Exception):
+        return str(value._version)
+    return ""
 
 
 class Run:
@@ -25,48 +34,92 @@ class Run:
     def __init__(self, suite: Suite, name: str, config: Message) -> None:
         self.suite, self.name, self.config = suite, name, config
         self.framework: Any = suite.framework or sys.modules.get("torch")
-        self.call: Callable[[], Any]
         self.device: Device
-        self.calls = self.faults = self.memory_before = self.memory_peak = 0
+        self.timer: Timer
+        self.growth: Growth
+        self.turns = Cost()
+        self.elapsed = 0.0
 
-    def set_up(self, cores: list[int], output: str, cold: bool = False) -> Message:
-        """Prepare the case and call it. The first call is a cold case's only turn."""
+    def open(self, cores: list[int]) -> Message:
+        """Take the cores and the device. The case is charged for memory from here on."""
         if self.name not in self.suite.cases:
-            raise NotImplementedError("the suite does not define it for this build")
-        for thread in threads() if cores else ():
+            raise UnsupportedError("the suite does not define it for this build")
+        for thread in threads(os.getpid()) if cores else ():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, cores)
         self.device = Device(self.framework, self.config["device"])
-        with self._watching_memory():
-            self._seed()
-            self.call = self._prepare(self.suite.cases[self.name])
-            self.device.synchronize()
-            returned: list[Any] = []
-            first = self._time(lambda: returned.append(self.call()), 1)
-            described = self._compared(returned.pop(), output)
-            if not cold:
-                self.call()
-                self.device.synchronize()
-                self.calls = self.faults = 0
-        return {"tensors": described, "first": first}
+        self.growth = Growth(self.device)
+        return {"imported": self.suite.imported_memory, "resident": memory()}
+
+    def set_up(self, outputs: list[str]) -> Message:
+        """Set the case up, and call it once for each file that an output goes to."""
+        if self.config["steady_allocator"]:
+            map_large_blocks()
+        self._set_up()
+        calls = [self._call_once(path) for path in outputs]
+        if self.config["steady_allocator"]:
+            keep_freed_blocks()
+        return {"calls": calls}
 
     def turn(self, loops: int) -> Message:
-        return self._time(self.call, loops)
-
-    def finish(self) -> Message:
-        grown = max(self.memory_peak, memory_in_use()) - self.memory_before  # the latter shows a leak
+        start = time.monotonic()
+        cost = self.timer.repeat(loops)
+        elapsed = time.monotonic() - start
+        self.turns, self.elapsed = self.turns.plus(cost), self.elapsed + elapsed
+        self.growth.note(self.turns.calls)
         return {
-            "host_memory": self.suite.imported_memory + grown,
-            "page_faults": self.faults / max(self.calls, 1),
-            **self.device.totals(),
+            "latency": cost.seconds(cost.wall),
+            "cpu_time": cost.seconds(cost.cpu),
+            "own_time": cost.seconds(cost.own),
+            "elapsed": elapsed,
         }
+
+    def last_call(self, output: str) -> Message:
+        self.growth.end_turns(self.turns.calls)
+        return self._call_once(output) | {"turn_calls": self.turns.calls}
+
+    def settle(self, peak: int) -> Message:
+        """Free what is not in use. Old garbage is looked for only if it could pass for a new peak."""
+        resident = memory_in_use(generation=1)
+        return {"resident": memory_in_use() if resident > peak + (1 << 20) else resident}
+
+    def totals(self, of_processes: float) -> Message:
+        """`of_processes` is the CPU seconds that the case's other processes used during the turns."""
+        totals, turns = self.device.totals(), self.turns
+        if not turns.calls:
+            return totals
+        # Waiting for the case's own processes is the case's cost.
+        own = max(turns.own, min(turns.wall, turns.cpu + int(of_processes * 1e9)))
+        return {"mean_latency": turns.seconds(own), "page_faults": turns.faults / turns.calls, **totals}
+
+    def finish(self, seconds: float) -> Message:
+        """The growth of memory. Confirming a leak takes more calls, for about `seconds`."""
+        calls = self.turns.calls
+        return self.growth.per_call(calls, self.timer.repeat, seconds * calls / self.elapsed) if calls else {}
+
+    def set_up_for_faults(self) -> Message:
+        """In place of `set_up`: one call, and the allocator is left as users have it."""
+        self._set_up()
+        self.timer.once()
+        return {}
+
+    def time_fault(self) -> Message:
+        return {"page_fault_time": page_fault_seconds()}
+
+    def count_faults(self, loops: int) -> Message:
+        start = time.monotonic()
+        faults = self.timer.repeat(loops).faults
+        return {"faults": faults / loops, "elapsed": time.monotonic() - start}
 
     def profile(self, calls: int, trace: str) -> Message:
         """Each operator's own time, count and allocations: for one call, or with none for the set-up."""
         if not hasattr(self.framework, "profiler"):
-            raise NotImplementedError("the build has no profiler")
+            raise UnsupportedError("the build has no profiler")
         with self.framework.profiler.profile(profile_memory=True) as profile:
-            self.turn(calls) if calls else self.set_up([], os.devnull)
+            if not calls:
+                self._set_up()
+                self.timer.once()
+            self.timer.repeat(calls or 1)
         calls = calls or 1
         profile.export_chrome_trace(trace)
         device = "device" if self.device.cuda else "cpu"
@@ -80,53 +133,47 @@ class Run:
         }
         return {"operators": operators}
 
-    def _time(self, call: Callable[[], Any], loops: int) -> Message:
-        repeats, synchronize = range(loops), self.device.synchronize
-        faults, cpu_start = page_faults(), time.process_time_ns()
-        start = time.perf_counter_ns()
-        for _ in repeats:
-            call()
-        synchronize()
-        wall = time.perf_counter_ns() - start
-        cpu = time.process_time_ns() - cpu_start
-        self.calls += loops
-        self.faults += page_faults() - faults
-        return {"latency": wall / loops / 1e9, "cpu_time": cpu / loops / 1e9}
+    def executed_files(self) -> Message:
+        """The Python files that the set-up and one call run, up to any error."""
+        paths: set[str] = set()
+        sys.settrace(lambda frame, *_: paths.add(frame.f_code.co_filename))
+        with contextlib.suppress(Exception):
+            self._set_up()
+            self.timer.once()
+        sys.settrace(None)
+        return {"paths": list(paths)}
 
-    @contextlib.contextmanager
-    def _watching_memory(self) -> Iterator[None]:
-        """Take the peak while large blocks are mapped one by one, or it would depend on the heap's holes."""
-        with contextlib.suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")
-        self.memory_before = memory()[0]
-        steady = os.environ.get("MALLOC_MMAP_THRESHOLD_")
-        if steady:
-            libc("mallopt", M_MMAP_THRESHOLD, 1 << 17)
-        yield
-        self.memory_peak = memory()[1]
-        if steady:
-            libc("mallopt", M_MMAP_THRESHOLD, int(steady))
-
-    def _seed(self) -> None:
+    def _set_up(self) -> None:
         random.seed(SEED)
         if "numpy" in sys.modules:
             sys.modules["numpy"].random.seed(SEED)
         if hasattr(self.framework, "manual_seed"):
             self.framework.manual_seed(SEED)
-
-    def _prepare(self, function: Any) -> Any:
+        function = self.suite.cases[self.name]
         offered = {"torch": self.framework, "device": self.config["device"]}
         asked = inspect.signature(function).parameters
-        call = function(**{name: value for name, value in offered.items() if name in asked})
-        if not callable(call):
-            raise TypeError(
-                f"{PREFIX}{self.name} must return the callable to time, not {type(call).__name__}"
-            )
-        return call
+        returned = function(**{name: value for name, value in offered.items() if name in asked})
+        self.timer = Timer(PREFIX + self.name, returned, self.device.synchronize)
 
-    def _compared(self, value: Any, path: str) -> list[Message] | None:
-        if getattr(self.suite.cases[self.name], "compare_output", True):
-            # A sparse tensor or a full disk is no failure of the case.
-            with contextlib.suppress(Exception), Path(path).open("wb") as file:
-                return write_output(value, file)
-        return None
+    def _call_once(self, path: str) -> Message:
+        value, cost = self.timer.once()
+        fresh = object()
+        is_kept = sys.getrefcount(value) > sys.getrefcount(fresh) and not isinstance(value, int | None)
+        return {
+            "latency": cost.seconds(cost.wall),
+            "cpu_time": cost.seconds(cost.cpu),
+            "own_time": cost.seconds(cost.own),
+            "kept_object": (id(value), _version(value)) if is_kept else None,
+            **self._written(value, path),
+        }
+
+    def _written(self, value: Any, path: str) -> Message:
+        if not getattr(self.suite.cases[self.name], "compare_output", True):
+            return {}
+        try:
+            with open(path, "wb") as file:  # noqa: PTH123 (pathlib would use what a case has patched)
+                return {"output": write_output(value, file)}
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise SetUpError(f"the disk is full, so {path} cannot be written") from error
+            return {"unwritten": f"{type(error).__name__}: {error}"[: 1 << 16]}

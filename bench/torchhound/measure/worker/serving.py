@@ -1,27 +1,18 @@
 """The guard, the worker below it, and their answers to the driver."""
 
 import faulthandler
-import gc
 import json
 import os
 import resource
 import signal
-import socket
 import traceback
 from collections.abc import Iterator
 
-from . import Message, SetUpError
+from . import Message, SetUpError, UnsupportedError
+from .allocator import memory_in_use
 from .run import Run
 from .suite import Suite
-from .system import (
-    PR_SET_CHILD_SUBREAPER,
-    PR_SET_PDEATHSIG,
-    children,
-    end_children,
-    libc,
-    memory_in_use,
-    threads,
-)
+from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, threads
 
 # From the allocators, from cuBLAS and cuDNN, and from a data loader whose worker the kernel has killed.
 STARVED = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "by signal: Killed")
@@ -30,8 +21,9 @@ STARVED = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILE
 class Channel:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._socket = socket.socket(fileno=descriptor)
-        self._lines = self._socket.makefile("rb")
+        self._descriptor = descriptor
+        self._lines = os.fdopen(descriptor, "rb")
+        self._decode, self._encode = json.JSONDecoder().decode, json.JSONEncoder(default=repr).encode
         self._speaker = os.getpid()
 
     def fork(self) -> int:
@@ -41,22 +33,28 @@ class Channel:
         return child
 
     def __iter__(self) -> Iterator[Message]:
-        return map(json.loads, self._lines)
+        return (self._decode(line.decode()) for line in self._lines)
 
     def send(self, message: Message) -> None:
         if os.getpid() != self._speaker:  # the suite forked, and its copy has returned or raised
             os._exit(0)
-        self._socket.sendall(json.dumps(message, default=repr).encode() + b"\n")
+        unsent = self._encode(message).encode() + b"\n"
+        while unsent:
+            unsent = unsent[os.write(self._descriptor, unsent) :]
 
 
-def failure(error: BaseException) -> Message:
+def failure(error: BaseException, suite: Suite | None = None) -> Message:
+    """Without a suite, as while it is being loaded, nothing can opt out."""
     traceback.print_exception(error)
     if isinstance(error, SetUpError):
         return {"fault": str(error)}
-    detail = f"{type(error).__name__}: {error}"[:500].encode(errors="replace").decode()
-    if isinstance(error, NotImplementedError):
+    # The driver shortens this once it has masked the secrets, which it can only recognize whole.
+    detail = f"{type(error).__name__}: {error}"[: 1 << 16].encode(errors="replace").decode()
+    if isinstance(error, UnsupportedError):
+        return {"failed": "unsupported", "detail": str(error)}
+    if suite and suite.opts_out(error):
         return {"failed": "unsupported", "detail": detail}
-    starved = isinstance(error, MemoryError) or any(words in detail for words in STARVED)
+    starved = isinstance(error, MemoryError) or any(words in detail[:500] for words in STARVED)
     frames = [
         (frame.filename, frame.lineno, frame.name) for frame in traceback.extract_tb(error.__traceback__)
     ]
@@ -73,7 +71,7 @@ def serve_case(run: Run, channel: Channel) -> None:
             if method == "finish":
                 break
     except BaseException as error:
-        channel.send(failure(error))
+        channel.send(failure(error, run.suite))
     finally:
         os._exit(0)
 
@@ -108,19 +106,17 @@ def main(config: Message) -> None:
     try:
         suite = Suite(config)
     except BaseException as error:
-        message = failure(error)
-        channel.send(message | {"failed": "error"} if message.get("failed") == "unsupported" else message)
+        channel.send(failure(error))
         return
     memory_in_use()
-    gc.freeze()
     # A thread pool or a CUDA context would not survive a fork, and a SIGCHLD handler could reap our child.
-    forks = len(threads()) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
+    forks = len(threads(os.getpid())) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
     framework = getattr(suite.framework, "__name__", None)
-    channel.send({"cases": suite.describe(), "framework": framework, "forks": forks})
+    channel.send({"cases": suite.describe(), "framework": framework, "forks": forks, "pid": os.getpid()})
     for request in channel:
         if "case" not in request:
             continue  # meant for a child that has died
-        helpers = children()  # what the import started, the cases may need
+        helpers = children(os.getpid())  # what the import started, the cases may need
         child = channel.fork() if forks else 0
         if child == 0:
             os.setpgid(0, 0)

@@ -1,7 +1,10 @@
 """The suite file, loaded with all that its cases share."""
 
+import ast
 import contextlib
+import dis
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import sys
@@ -10,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from . import Message, SetUpError
-from .system import memory_in_use
+from .allocator import memory_in_use
+from .compiling import compile_in_pieces
+from .copies import import_from_copies, read_source
 
 PREFIX = "bench_"
 OPTIONS = (
@@ -22,10 +27,16 @@ OPTIONS = (
 class Suite:
     def __init__(self, config: Message) -> None:
         path = Path(config["suite"])
+        self._build_path = list(sys.path)
         sys.path.append(str(path.parent))  # last, so that a checkout beside the suite never hides the build
+        if config["copies"]:
+            self._use_copies(path, Path(config["copies"]))
         module = sys.modules["torchhound_suite"] = types.ModuleType("torchhound_suite")
         module.__file__ = str(path)
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        vars(module)["__builtins__"] = sys.modules["builtins"]  # or it would get our private copy
+        for piece in compile_in_pieces(ast.parse(read_source(Path(config["source"]), str(path)), path), path):
+            exec(piece, vars(module))
+        self._folders = [path.parent, *map(Path, getattr(module, "suite_folders", ()))]
         self.cases = {
             name.removeprefix(PREFIX): function
             for name, function in vars(module).items()
@@ -38,6 +49,45 @@ class Suite:
 
     def describe(self) -> list[Message]:
         return [{"name": name, **_options(function)} for name, function in self.cases.items()]
+
+    def opts_out(self, error: BaseException) -> bool:
+        """Whether a `raise` statement in the suite's own code raised NotImplementedError.
+
+        When compiled code raises, the innermost Python frame is its caller's, which may well be the suite's.
+        """
+        innermost = error.__traceback__
+        if not isinstance(error, NotImplementedError) or innermost is None:
+            return False
+        while innermost.tb_next:
+            innermost = innermost.tb_next
+        frame, offset = innermost.tb_frame, innermost.tb_lasti
+        is_raise = frame.f_code.co_code[offset : offset + 1] == bytes([dis.opmap["RAISE_VARARGS"]])
+        return is_raise and self._is_own(frame.f_globals.get("__name__"), frame.f_globals.get("__file__"))
+
+    def _is_own(self, module: str | None, file: str | None) -> bool:
+        """The build may lie in the suite's folder too, but Python finds the build without our help."""
+        if not (module and file):
+            return False
+        path, package = Path(file).resolve(), module.partition(".")[0]
+        if not any(path.is_relative_to(folder.resolve()) for folder in self._folders):
+            return False
+        return package != getattr(self.framework, "__name__", None) and not self._build_has(package)
+
+    def _build_has(self, package: str) -> bool:
+        return any(
+            finder.find_spec(package, self._build_path if finder is importlib.machinery.PathFinder else None)
+            for finder in sys.meta_path
+            if hasattr(finder, "find_spec")
+        )
+
+    def _use_copies(self, suite: Path, folder: Path) -> None:
+        """A package that the build provides is never replaced, even if it is installed from this folder."""
+        copies = {copy.relative_to(folder): copy for copy in folder.rglob("*.py")}
+        tops = {name.parts[0] for name in copies}
+        provided = {top for top in tops if self._build_has(top.removesuffix(".py"))}
+        own = {name: copy for name, copy in copies.items() if name.parts[0] not in provided}
+        import_from_copies(suite.parent, own)
+        sys.path_importer_cache.pop(str(suite.parent), None)
 
     def _import(self, config: Message) -> None:
         if any("torch" in inspect.signature(function).parameters for function in self.cases.values()):

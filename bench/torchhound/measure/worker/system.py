@@ -1,16 +1,13 @@
-"""What the operating system knows of this process and its children."""
+"""What the operating system knows of a process and its children."""
 
 import contextlib
 import ctypes
-import gc
 import os
 import resource
 import signal
 import sys
-from pathlib import Path
 
 LIBC = ctypes.CDLL(None)
-M_MMAP_THRESHOLD = -3
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -19,39 +16,61 @@ def libc(function: str, *arguments: int) -> None:
         getattr(LIBC, function)(*arguments)
 
 
-def memory() -> tuple[int, int]:
-    """Bytes resident now, and at the peak. Mapped files are left out: the page cache decides their share."""
-    with contextlib.suppress(OSError, KeyError):
-        lines = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
-        status = {words[0]: int(words[1]) * 1024 for words in lines if words[-1] == "kB"}
-        return status["VmRSS:"] - status["RssFile:"], status["VmHWM:"] - status["RssFile:"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return peak, peak
+def read_proc(path: str) -> bytes:
+    """A small file under /proc. It is empty if the process has ended, or if the system has no such file."""
+    try:
+        descriptor = os.open(f"/proc/{path}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 1 << 14)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
 
 
-def memory_in_use() -> int:
-    gc.collect()
-    libc("malloc_trim", 0)
-    return memory()[0]
+def sizes(path: str) -> dict[str, int]:
+    """The lines of a file under /proc that give a size, in bytes."""
+    lines = (line.split() for line in read_proc(path).decode(errors="replace").splitlines())
+    return {each[0][:-1]: int(each[1]) * 1024 for each in lines if each[2:] == ["kB"] and each[1].isdigit()}
 
 
-def threads() -> list[int]:
-    tasks = Path("/proc/self/task")
-    return [int(task.name) for task in tasks.iterdir()] if tasks.is_dir() else []
+def resident(pid: int) -> int:
+    """Bytes resident now. Mapped files are left out: the page cache decides their share."""
+    status = sizes(f"{pid}/status")
+    return status.get("RssAnon", 0) + status.get("RssShmem", 0)
 
 
-def children() -> set[int]:
-    found = set()
-    for status in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.add(int(status.name))
+def memory() -> int:
+    """This process's resident bytes. Without /proc, only its peak is known."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resident(os.getpid()) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def threads(pid: int) -> list[int]:
+    return _numbers_in(f"/proc/{pid}/task")
+
+
+def children(pid: int) -> set[int]:
+    if _KERNEL_LISTS_CHILDREN:
+        lists = (read_proc(f"{pid}/task/{thread}/children") for thread in threads(pid))
+        return {int(child) for each in lists for child in each.split()}
+    parents = {
+        each: read_proc(f"{each}/stat").rpartition(b")")[2].split()[1:2] for each in _numbers_in("/proc")
+    }
+    return {each for each, parent in parents.items() if parent == [b"%d" % pid]}
+
+
+def descendants(pid: int) -> dict[int, int]:
+    """Every process below this one, with its parent."""
+    found = dict.fromkeys(children(pid), pid)
+    for child in list(found):
+        found |= descendants(child)
     return found
 
 
 def end_children(spared: set[int]) -> None:
     """A subreaper inherits the children of each process that it kills, even those in a new session."""
-    while doomed := children() - spared:
+    while doomed := children(os.getpid()) - spared:
         for child in doomed:
             os.kill(child, signal.SIGKILL)
         for child in doomed:
@@ -61,3 +80,18 @@ def end_children(spared: set[int]) -> None:
 def page_faults() -> int:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_minflt + usage.ru_majflt
+
+
+def waited_for_core() -> int:
+    """The nanoseconds that this thread has spent ready to run while its core ran something else."""
+    fields = read_proc("thread-self/schedstat").split()
+    return int(fields[1]) if fields else 0
+
+
+def _numbers_in(folder: str) -> list[int]:
+    with contextlib.suppress(OSError):
+        return [int(name) for name in os.listdir(folder) if name.isdigit()]  # noqa: PTH208
+    return []
+
+
+_KERNEL_LISTS_CHILDREN = os.access("/proc/thread-self/children", os.R_OK)

@@ -64,7 +64,7 @@ CASES = {
     "dispatch[arithmetic]": case("overhead eval eager float32", _arithmetic),
     "dispatch[views]": case("overhead eval eager float32", _views),
     "autograd[chain]": case("overhead train eager float32", _autograd),
-    "import": case("overhead eval eager float32 cold", _import, cold=True),
+    "import": case("overhead eval eager float32 cold", _import, cold=True, compare_output=False),
 } | {
     f"optimizer[{name}]": case("overhead train eager float32", _optimizer, *parameters, preload=DYNAMO)
     for name, parameters in _OPTIMIZERS.items()

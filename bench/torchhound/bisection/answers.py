@@ -1,0 +1,105 @@
+"""An incident's answer, from all of its bisections.
+
+An incident gets a further bisection for cases that join it late, and when someone asks for another try.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from torchhound.bisection.results import Culprit, Result
+from torchhound.bisection.state import read_request, read_result
+from torchhound.store import Store
+from torchhound.store.objects import if_intact
+
+T = TypeVar("T")
+Series = tuple[str, str]
+"""A case and a metric."""
+
+
+def read_answer(store: Store, bisections: Sequence[str]) -> Result | None:
+    """The culprits of an incident's bisections together, or else their newest outcome.
+
+    `bisections` are oldest first. It is None until one of them has a result that can be read.
+    """
+    results = read_results(store, bisections)
+    if len(results) < 2:
+        return next(iter(results.values()), None)
+    searched = {name: searched_series(store, name) or set() for name in results}
+    answered = {series for name, each in results.items() if is_answer(each) for series in searched[name]}
+    # A try that found nothing is of no interest once another has answered for the same cases.
+    standing = [
+        (each, searched[name] - answered)
+        for name, each in results.items()
+        if is_answer(each) or not searched[name] <= answered
+    ]
+    costs = {
+        name: sum(getattr(each, name) for each in results.values())
+        for name in ("builds", "compilations", "measurements")
+    }
+    return (_together(standing) or list(results.values())[-1]).model_copy(update=costs)
+
+
+def read_results(store: Store, bisections: Iterable[str]) -> dict[str, Result]:
+    """Of those bisections that have a result that can be read."""
+    return {name: result for name in bisections if (result := read_result(store, name))}
+
+
+def is_answer(result: Result) -> bool:
+    """Whether it names commits or the environment. A range between two wheels names neither."""
+    return result.outcome == "environment" or any(culprit.commits for culprit in result.culprits)
+
+
+def searched_series(store: Store, bisection_id: str) -> set[Series] | None:
+    """What a bisection was asked to explain. None if its request cannot be read or does not say."""
+    request = if_intact(partial(read_request, store, bisection_id))
+    return {(each.case, each.metric) for each in request.signals} if request and request.signals else None
+
+
+def _together(standing: Sequence[tuple[Result, set[Series]]]) -> Result | None:
+    """Each result comes with the series that still have no answer. None if no result has found anything."""
+    fruitful = [each for each, _ in standing if each.culprits or is_answer(each)]
+    if not fruitful:
+        return None
+    culprits = _merged(culprit for each in fruitful for culprit in each.culprits)
+    explained = {case.case for culprit in culprits for case in culprit.cases}
+    reasons, left = (
+        [each.reason for each in fruitful],
+        [case for each in fruitful for case in each.unexplained],
+    )
+    # Of several tries for the same cases, only the newest is reported.
+    failed = {frozenset(series): each for each, series in standing if each not in fruitful}
+    for series, each in failed.items():
+        cases = sorted({case for case, _ in series})
+        why = f": {each.reason}" if each.reason else ""
+        reasons.append(f"the bisection of {', '.join(cases)} ended {each.outcome.replace('_', ' ')}{why}")
+        left += cases if each.outcome != "not_reproduced" else ()
+    return next((each for each in fruitful if each.culprits), fruitful[-1]).model_copy(
+        update={
+            "culprits": culprits,
+            "reason": "; ".join(filter(None, _once(reasons))),
+            "suspects": _once(commits for each in (*fruitful, *failed.values()) for commits in each.suspects),
+            "differences": _once(difference for each in fruitful for difference in each.differences),
+            "unexplained": _once(case for case in left if culprits and case not in explained),
+        }
+    )
+
+
+def _merged(culprits: Iterable[Culprit]) -> tuple[Culprit, ...]:
+    """One culprit for each commit or range, with the cases of all the bisections that blame it."""
+    merged: dict[tuple[str, ...], Culprit] = {}
+    for culprit in culprits:
+        name = culprit.commits or (culprit.control.name, culprit.treatment.name)
+        first = merged.setdefault(name, culprit)
+        known = {(each.case, each.metric) for each in first.cases}
+        more = tuple(each for each in culprit.cases if (each.case, each.metric) not in known)
+        merged[name] = first.model_copy(update={"cases": (*first.cases, *more)})
+    return tuple(merged.values())
+
+
+def _once(items: Iterable[T]) -> tuple[T, ...]:
+    kept: list[T] = []
+    for item in items:
+        if item not in kept:
+            kept.append(item)
+    return tuple(kept)

@@ -1,0 +1,126 @@
+"""Whether one build is worse than another, from pairs of the two that are stored as they are taken."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from torchhound.bisection.contrast import (
+    CONFIDENCE,
+    LEAST_PAIRS,
+    Contrast,
+    contrast_failures,
+    contrast_values,
+)
+from torchhound.bisection.evidence import Gap
+from torchhound.bisection.findings import Arms, Finding
+from torchhound.bisection.gauges import Gauge, Trial
+from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.loop import BATCH_SECONDS, batch_of
+from torchhound.bisection.state import Signal
+from torchhound.ids import digest
+
+log = logging.getLogger(__name__)
+
+FEW_PAIRS = 32
+MOST_MISSES = 3
+# For failures a step is a rate. It is ruled out once it would have stayed unseen with only this chance.
+_UNSEEN_CHANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Check:
+    arms: Arms
+    batches: tuple[Batch, ...]
+    contrast: Contrast
+
+    @property
+    def pairs(self) -> int:
+        return sum(batch.measurements for batch in self.batches) // 2
+
+    @property
+    def harm(self) -> float:
+        return self.contrast.harm or 0.0
+
+    @property
+    def cannot_run(self) -> bool:
+        return self.pairs >= MOST_MISSES and not any(batch.harms for batch in self.batches)
+
+    @property
+    def is_worse(self) -> bool:
+        return self.contrast.finding == "worse"
+
+    @property
+    def is_no_worse(self) -> bool:
+        return self.contrast.finding == "not_worse"
+
+    @property
+    def may_be_worse(self) -> bool:
+        return not (self.cannot_run or self.is_no_worse)
+
+    def finding(
+        self, before: str, commits: tuple[str, ...], whole: float, probability: float = CONFIDENCE
+    ) -> Finding:
+        """The blame for the commits that the two builds differ in."""
+        fresh = self.contrast
+        gap = Gap(0, 1, probability, fresh.harm, fresh.low, fresh.high, confirmed=True)
+        return Finding(
+            "found",
+            commits=commits,
+            before=before,
+            sides=self.arms,
+            gap=gap,
+            confirmation=self.batches,
+            whole=whole,
+        )
+
+
+def agree(forward: Check, backward: Check) -> bool:
+    """Whether a change slows the good wheel, and taking it out restores the bad one.
+
+    If taking it out gains far more than it costs on the good wheel, another change has added to its cost.
+    """
+    return forward.is_worse and backward.is_worse and 2 * forward.harm >= backward.harm
+
+
+def check(
+    arms: Arms, steps: Mapping[Signal, float], gauge: Gauge, journal: Journal, most_pairs: int = FEW_PAIRS
+) -> dict[Signal, Check]:
+    """For each signal, whether the second build is worse by at least its step. They share the pairs."""
+    control, treatment = arms
+    if control.id == treatment.id:
+        return dict.fromkeys(steps, Check(arms, (), Contrast("not_worse", 0.0, 0.0, 0.0)))
+    ids = {
+        signal: digest(control.id, treatment.id, signal.case, signal.metric, signal.kind) for signal in steps
+    }
+    while True:
+        checks = {
+            signal: _judged(arms, signal, steps[signal], journal.batches_of(ids[signal])) for signal in steps
+        }
+        doubtful = [
+            signal
+            for signal, each in checks.items()
+            if each.contrast.finding == "open" and each.pairs < most_pairs and not each.cannot_run
+        ]
+        if not doubtful or journal.seconds_left <= 0:
+            return checks
+        journal.check_open()
+        log.info("Measuring %s against %s", treatment.name, control.name)
+        have, start = min(checks[signal].pairs for signal in doubtful), time.monotonic()
+        wanted = LEAST_PAIRS - have if have < LEAST_PAIRS else have // 2
+        pairs: list[list[Trial]] = []
+        with gauge.open(control, treatment) as take_pair:
+            while not pairs or (len(pairs) < wanted and time.monotonic() - start < BATCH_SECONDS):
+                pairs.append(take_pair(doubtful))
+        seconds = (time.monotonic() - start) / len(doubtful)
+        for signal, trials in zip(doubtful, zip(*pairs, strict=True), strict=True):
+            journal.add_batch(batch_of(ids[signal], trials, seconds))
+
+
+def _judged(arms: Arms, signal: Signal, step: float, batches: list[Batch]) -> Check:
+    harms = [harm for batch in batches for harm in batch.harms]
+    if signal.failures and max(harms, default=1) <= 0 and (1 - step) ** len(harms) < _UNSEEN_CHANCE:
+        return Check(arms, tuple(batches), Contrast("not_worse", 0.0))
+    return Check(
+        arms, tuple(batches), contrast_failures(harms) if signal.failures else contrast_values(harms, step)
+    )

@@ -1,0 +1,28 @@
+"""Concludes a bisection again from its stored evidence, when its result is lost. Nothing is measured."""
+
+from torchhound.bisection.cases import CaseWork
+from torchhound.bisection.compiled import CompilationsNeededError
+from torchhound.bisection.journal import FinishedError, Journal
+from torchhound.bisection.results import Result
+from torchhound.bisection.state import read_request
+from torchhound.measure.jobs import Job
+from torchhound.workspace import Workspace
+
+
+class _ClosedJournal(Journal):
+    may_measure = False
+
+    def check_open(self) -> None:
+        raise FinishedError
+
+
+def replayed_result(workspace: Workspace, bisection_id: str) -> Result | None:
+    """The result of an incident's bisection, without its profile. None if the evidence is not enough."""
+    request = read_request(workspace.store, bisection_id)
+    if not (isinstance(request.workload, Job) and request.signals):
+        return None
+    journal = _ClosedJournal(workspace.store, bisection_id, request)
+    try:
+        return CaseWork(request, request.workload, journal, workspace).result()
+    except (FinishedError, CompilationsNeededError):
+        return None

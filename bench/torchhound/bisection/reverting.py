@@ -1,0 +1,62 @@
+"""Whether reverting a culprit on the newest wheel removes the change."""
+
+import logging
+
+from torchhound.bisection.blame import explained
+from torchhound.bisection.checks import check
+from torchhound.bisection.findings import Finding
+from torchhound.bisection.gauges import SuiteGauge
+from torchhound.bisection.journal import Journal
+from torchhound.bisection.loop import search_floor
+from torchhound.bisection.models import smallest_step
+from torchhound.bisection.results import Revert
+from torchhound.bisection.state import Signal
+from torchhound.builds.build import Build, InstallError
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# A revert has removed the change if it gains back this share of it.
+_MOST_OF_IT = 0.75
+_MUST_BE_COMPILED = "a revert of this commit must be compiled"
+
+
+def newest_wheel(bad: Build, journal: Journal, workspace: Workspace) -> Build:
+    """The newest mirrored nightly of the bad build's variant, or the bad build itself."""
+
+    def find() -> Build:
+        if not (bad.variant and bad.name.startswith("nightly:")):
+            return bad
+        mirror = workspace.mirror(bad.variant)
+        night = max(mirror.mirrored(), default=None)
+        return mirror.build(night) if night and f"nightly:{night}" > bad.name else bad
+
+    return journal.once("newest", Build, find)
+
+
+def try_revert(
+    finding: Finding, signal: Signal, good: Build, newest: Build, gauge: SuiteGauge, journal: Journal
+) -> Revert:
+    if not (undo := finding.undo or finding.revert):
+        return Revert(on=newest.name, outcome="not_tried", reason=_MUST_BE_COMPILED)
+    log.info("Reverting the culprit on %s", newest.name)
+    steps = {signal: smallest_step(search_floor(signal), finding.harm)}
+    try:
+        newest = gauge.locked(newest)
+        if (reverted := undo(newest)) is None:
+            return Revert(on=newest.name, outcome="not_tried", reason="it conflicts with later commits")
+        gained = check((reverted, newest), steps, gauge, journal)[signal]
+    except InstallError as error:
+        return Revert(on=newest.name, outcome="not_tried", reason=str(error))
+    if gained.cannot_run:
+        return Revert(on=newest.name, outcome="not_tried", reason="the case does not run with the revert")
+    effect = explained(signal, gained.contrast, gained.batches, finding.harm)
+    if gained.is_no_worse and not finding.undo:  # its harm lies in what the build makes of it
+        return Revert(on=newest.name, outcome="not_tried", reason=_MUST_BE_COMPILED)
+    if not gained.is_worse:
+        return Revert(on=newest.name, outcome="no_effect" if gained.is_no_worse else "unclear", effect=effect)
+    is_gone = (gained.contrast.harm or 0) >= _MOST_OF_IT * finding.harm
+    if not is_gone:  # beside a later slowdown, the same cost is a smaller ratio
+        left = {signal: max(steps[signal], (1 - _MOST_OF_IT) * finding.harm)}
+        is_gone = check((good, reverted), left, gauge, journal)[signal].is_no_worse
+    return Revert(on=newest.name, outcome="removes" if is_gone else "removes_part", effect=effect)

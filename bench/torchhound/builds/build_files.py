@@ -1,0 +1,96 @@
+"""What a project's top-level build files say about its other files. They are only read, never run."""
+
+import json
+import re
+import tomllib
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from itertools import accumulate
+from pathlib import PurePosixPath
+
+from torchhound.builds.commits import Repo
+
+_NAMES = ("setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile", "MANIFEST.in")
+_NOT_SCRIPTS = ("conftest.py", "noxfile.py")
+# The other tables of pyproject.toml belong to linters, which name many files for reasons of their own.
+_BUILD_TOOLS = (
+    "setuptools",
+    "hatch",
+    "scikit-build",
+    "poetry",
+    "flit",
+    "pdm",
+    "meson-python",
+    "maturin",
+    "uv",
+)
+_FINDS_PACKAGES = re.compile(
+    r'find_(namespace_)?packages|"find":|find(_namespace)?:|hatchling|flit_core|poetry|scikit_build_core'
+)
+_COMMENT = re.compile(r"(?m)(^|\s)# .*")
+_WORD = re.compile(r"[\w.*?/-]+")
+
+
+class BuildFiles:
+    def __init__(self, repo: Repo, commit: str, top_level: Collection[str], command: str) -> None:
+        """`top_level` are the files at the top of the repository that the wheel does not hold.
+
+        `command` is the recipe's, if the settings have one.
+        """
+        names = [
+            name
+            for name in top_level
+            if name in _NAMES or (name.endswith(".py") and name not in _NOT_SCRIPTS)
+        ]
+        texts = {name: (repo.read(commit, name) or b"").decode(errors="replace") for name in names}
+        if "pyproject.toml" in texts:
+            texts["pyproject.toml"] = _build_tables(texts["pyproject.toml"])
+        texts = {name: _COMMENT.sub("", text) for name, text in texts.items()} | {"command": command}
+        self._words = set(_WORD.findall("\n".join(texts.values())))
+        texts.pop("MANIFEST.in", None)  # it only lists what to pack
+        self._text = "\n".join(texts.values())
+
+    @property
+    def finds_packages(self) -> bool:
+        """Whether a new subpackage gets into the wheel without being listed."""
+        is_automatic = not re.search(r"packages|py.modules|backend-path|mesonpy", self._text)  # setuptools
+        return is_automatic or bool(_FINDS_PACKAGES.search(self._text))
+
+    def names(self, text: str) -> bool:
+        return text in self._text
+
+    def may_run(self, path: str, name: str) -> bool:
+        """Whether the build may run or read this file of a package. `name` is its path in the wheel."""
+        if self.names(path):
+            return True
+        file = PurePosixPath(name)
+        if file.suffix != ".py" or file.stem == "__init__":
+            return False
+        package, stem = re.escape(".".join(file.parts[:-1])), re.escape(file.stem)
+        spellings = rf"""\b{package}\.{stem}\b(?!:)|from {package} import .*\b{stem}\b|["']{stem}\.py["']"""
+        return bool(re.search(spellings, self._text))
+
+    def patterns_for(self, path: str) -> set[str]:
+        """The words and wildcards that could be meant for this file, to pack it or to leave it out."""
+        return {word for word in self._words if matches(word, path)}
+
+
+def matches(pattern: str, path: str) -> bool:
+    """Whether a pattern fits the file or one of its folders, written as a path or as a module."""
+    parts = path.split("/")
+    spellings = (
+        spelling
+        for start in range(len(parts))
+        for separator in "/."
+        for spelling in accumulate(parts[start:], f"{{}}{separator}{{}}".format)
+    )
+    return any(fnmatchcase(each, pattern.rstrip("/")) for each in spellings)
+
+
+def _build_tables(text: str) -> str:
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return text
+    tools = {name: table for name, table in tables.get("tool", {}).items() if name in _BUILD_TOOLS}
+    return json.dumps([tables.get("build-system"), tools], default=str)

@@ -1,0 +1,57 @@
+"""`torchhound night`"""
+
+import datetime as dt
+from typing import Annotated
+
+import typer
+
+from torchhound.cli.options import Format, FormatOption, StoreOption
+from torchhound.cli.output import SIGNAL, progress, show
+from torchhound.errors import TorchhoundError
+
+
+def night(
+    date: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATE]", help="The night, as YYYY-MM-DD. By default today, in UTC."),
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this target. By default all of them.")
+    ] = None,
+    backfill: Annotated[
+        bool,
+        typer.Option("--backfill", help="Compare with the control alone, and announce and bisect nothing."),
+    ] = False,
+    store: StoreOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """Run one night in this process, bisections included. Exits with 1 on a signal.
+
+    It does what the DAGs do for that date, and needs no Airflow. It does not wait for the wheel.
+    """
+    from torchhound.builds.resolve import parse_night
+    from torchhound.nights.local import night_here
+    from torchhound.nights.sequence import mark_reported
+    from torchhound.report.night import nights_json, nights_markdown, nights_text, read_report
+    from torchhound.settings import load_settings
+    from torchhound.workspace import Workspace
+
+    workspace = Workspace(load_settings(store))
+    day = dt.datetime.now(dt.UTC).date() if date is None else parse_night(date.strip())
+    if target is not None:
+        workspace.settings.target(target)
+    names = list(workspace.settings.targets) if target is None else [target]
+    with progress():
+        nights = [night_here(workspace, name, day, backfill) for name in names]
+        conclusions = [each.conclusion for each in nights if each.conclusion]
+        reports = [read_report(workspace.store, each) for each in conclusions]
+    if reports:
+        show(format, nights_text(reports), nights_markdown(reports), nights_json(reports))
+    for conclusion in conclusions:
+        mark_reported(workspace.store, conclusion)
+    if failures := [f"{each.run.target}: {each.failure}" for each in nights if each.failure]:
+        raise TorchhoundError(" ".join(failures))
+    if any(row.verdict.is_signal for each in conclusions for row in each.night.findings):
+        raise typer.Exit(SIGNAL)
+    if faults := [fault for each in nights for fault in each.later_faults]:
+        raise TorchhoundError(faults[0])

@@ -1,0 +1,141 @@
+"""The series that imported runs make up. A point's series and place come from its own record."""
+
+import datetime as dt
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from torchhound.formats.quantities import usual_unit, without_unit
+from torchhound.formats.runs import Measurement, Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    run: Run
+    stamp: str
+    """When it was measured, as digits. It orders the runs of one commit time."""
+    is_partial: bool
+    """The first release imported it, and kept neither its Python nor its options."""
+
+
+class Series(NamedTuple):
+    tool: str
+    suite: str
+    case: str
+    metric: str
+    variant: str
+    subject: str
+    device: str
+    unit: str
+
+    @property
+    def name(self) -> str:
+        stated = f"in {self.unit}" if self.unit else "with no unit"
+        unit = "" if self.unit == usual_unit(self.metric) else stated
+        words = self.suite, self.subject, self.case, self.metric, self.variant and f"[{self.variant}]", unit
+        return " ".join(filter(None, (*words, self.device and f"({self.device})")))
+
+
+class _Point(NamedTuple):
+    time: dt.datetime
+    stamp: str
+    value: float | None
+    scale: float
+
+
+_Points = dict[Series, list[_Point]]
+
+
+def history_of(runs: Iterable[ImportedRun]) -> pd.DataFrame:
+    """The columns series, index and value. A failure is a missing point, and a check has no series."""
+    whole: _Points = defaultdict(list)
+    partial: _Points = defaultdict(list)
+    for each in runs:
+        for series, point in _points(each):
+            (partial if each.is_partial else whole)[series].append(point)
+    _continue(partial, whole)
+    rows: list[tuple[str, dt.datetime, float | None]] = []
+    for series, points in whole.items():
+        name = series.name
+        rows += [(name, time, value) for time, value in _in_order(series, points)]
+    table = pd.DataFrame(rows, columns=["series", "index", "value"])
+    return table.astype({"index": "datetime64[us]", "value": float})
+
+
+def series_of(run: Run, each: Measurement) -> Series:
+    suite = run.name if each.suite is None else each.suite
+    device = run.device if each.device is None else each.device
+    return Series(
+        run.tool, suite, each.plain_case, each.metric, each.variant, run.subject, device, each.quantity.unit
+    )
+
+
+def continues(series: Series, partial: Series) -> bool:
+    """Whether `series` agrees with all that the first release kept about `partial`."""
+    if series[:5] != partial[:5] or series.subject.partition("[")[0].strip() != partial.subject:
+        return False
+    if partial.tool != "v3":
+        return (series.device, series.unit) == (partial.device, partial.unit)
+    devices = set(partial.device.split(", ")) - {""}
+    return devices <= set(series.device.split(", ")) and partial.unit in (series.unit, "", "items/s")
+
+
+def _points(imported: ImportedRun) -> Iterator[tuple[Series, _Point]]:
+    run = imported.run
+    named = [(series_of(run, each), each) for each in run.measurements if each.metric != "output"]
+    names = defaultdict(set)
+    for series, each in named:
+        names[series].add(without_unit(each.name))
+    for series, each in named:
+        time = each.time or run.time
+        assert time
+        own = series if len(names[series]) == 1 or run.tool == "v3" else series._replace(variant=each.name)
+        yield own, _Point(time.replace(tzinfo=None), imported.stamp, each.value, each.quantity.scale)
+
+
+def _continue(partial: _Points, whole: _Points) -> None:
+    """Put each partly known series in front of the one that continues it, unless several might."""
+    namesakes = defaultdict(list)
+    for series in whole:
+        namesakes[series[:5]].append(series)
+    successors = {}
+    for old in partial:
+        found = [series for series in namesakes[old[:5]] if continues(series, old)]
+        # A configuration that was added later is a new one.
+        first_times = sorted({point.time for series in found for point in whole[series]})[:2]
+        first = [series for series in found if any(point.time in first_times for point in whole[series])]
+        successors[old] = [old] if old in found else first
+    scales = {
+        new[0]: min(whole[new[0]], key=lambda point: point.time).scale for new in successors.values() if new
+    }
+    for old, found in successors.items():
+        new = found[0] if len(found) == 1 else old
+        scale = 1 if new.unit == old.unit else scales[new]  # the unit was stated, but not understood
+        whole[new] += [point._replace(value=point.value and point.value * scale) for point in partial[old]]
+    if unclear := [old.name for old, found in successors.items() if len(found) > 1]:
+        log.warning(
+            "An earlier release imported %s without the Python version or options, and later runs differ in "
+            "those. The earlier runs are a series of their own until you import their files again.",
+            unclear[0] + (f" and {len(unclear) - 1} more series" if unclear[1:] else ""),
+        )
+
+
+def _in_order(series: Series, points: Sequence[_Point]) -> Iterator[tuple[dt.datetime, float | None]]:
+    if series.tool == "v3":  # a file that grows is imported with its earlier records again
+        yield from dict.fromkeys((point.time, point.value) for point in points if point.stamp)
+        yield from ((point.time, point.value) for point in points if not point.stamp)
+        return
+    # Rebased commits share their time, and so do repeated runs. A microsecond keeps each a point of its own.
+    stamps = defaultdict(set)
+    for point in points:
+        stamps[point.time].add(point.stamp)
+    ranks = {time: {stamp: rank for rank, stamp in enumerate(sorted(each))} for time, each in stamps.items()}
+    for point in points:
+        rank = ranks[point.time][point.stamp]
+        yield point.time + dt.timedelta(microseconds=rank) if rank else point.time, point.value

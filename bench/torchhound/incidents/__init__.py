@@ -1,0 +1,1 @@
+"""An incident's whole life: opened by signals, announced, bisected, followed up, and ended."""

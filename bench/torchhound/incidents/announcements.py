@@ -1,0 +1,102 @@
+"""The announced incidents, grouped by the announcement that they share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count
+
+from torchhound.incidents.model import Incident
+from torchhound.incidents.records import incident_folders, read_incidents, restore_announcement
+from torchhound.store.objects import Store, if_intact, note_mended
+from torchhound.store.records import agree_on, read_record
+from torchhound.store.view import prefetched
+
+_PREFIX = "announcements/"
+
+
+@dataclass(frozen=True)
+class _Place:
+    incident: str
+    first: str
+
+
+def announced_groups(store: Store) -> list[list[Incident]]:
+    """Each group starts with its first incident. An incident is placed once, and then never moves."""
+    slots = _read_places(store)
+    places = list(filter(None, slots))
+    # A place that is damaged or missing is filled first, by the incident that has lost it.
+    numbers = chain((number for number, place in enumerate(slots) if not place), count(len(slots)))
+    announced = {
+        name
+        for name, keys in incident_folders(store).items()
+        if any(key.endswith("/announcement.json") for key in keys)
+    }
+    incidents = {incident.id: incident for incident in read_incidents(store)}
+    announced -= {place.incident for place in places}
+    # Places are numbered, so of two targets that are judged at once, one must hear of the other's.
+    while waiting := next((one for name, one in incidents.items() if name in announced), None):
+        number = next(numbers)
+        was_first = any(place.first == waiting.id for place in places)
+        first = waiting if was_first else first_of_its_kind(waiting, _groups(places[:number], incidents))
+        place = agree_on(store, _key(number), _Place(waiting.id, first.id))
+        note_mended(_key(number))
+        places.insert(number, place)
+        announced.discard(place.incident)
+        if place.incident not in incidents:
+            incidents = {incident.id: incident for incident in read_incidents(store)}
+    return _groups(places, incidents)
+
+
+def is_shared(store: Store, first: Incident) -> bool:
+    """Whether another incident shares this one's announcement."""
+    return any(place and place.first == first.id != place.incident for place in _read_places(store))
+
+
+def mend_places(store: Store) -> None:
+    """An incident's place and its record of being announced each show that the other existed."""
+    places = _read_places(store)
+    placed = {place.incident for place in places if place}
+    for incident in read_incidents(store):
+        if incident.id in placed:
+            restore_announcement(store, incident)
+    if not all(places):
+        announced_groups(store)
+
+
+def _read_places(store: Store) -> list[_Place | None]:
+    """By number. None stands for one that is damaged or missing."""
+    view = prefetched(store, keys := store.keys(_PREFIX))
+    names = (key.removeprefix(_PREFIX).removesuffix(".json") for key in keys)
+    total = max((int(name) + 1 for name in names if name.isdigit()), default=0)
+    return [if_intact(partial(read_record, view, _key(number), _Place)) for number in range(total)]
+
+
+def first_of_its_kind(incident: Incident, groups: Iterable[Sequence[Incident]]) -> Incident:
+    """The incident whose announcement this one shares, or itself. A group starts with its first incident."""
+    return next((group[0] for group in groups if _belongs(incident, group)), incident)
+
+
+def _belongs(incident: Incident, group: Sequence[Incident]) -> bool:
+    """Every variant of a nightly is cut from one commit, so the same nights are the same commits."""
+    first = group[0]
+    announced = {case for other in group for case in other.cases}
+    return (
+        incident.kind == first.kind
+        # Not equal ranges: a target that missed a night sees the same change over a wider one.
+        and max(incident.control, first.control) < min(incident.night, first.night)
+        and 2 * len(announced.intersection(incident.cases)) >= len(incident.cases)
+        and all(other.target != incident.target for other in group)
+        and any(other.state == "open" for other in group)
+    )
+
+
+def _groups(places: list[_Place], incidents: dict[str, Incident]) -> list[list[Incident]]:
+    groups: dict[str, list[Incident]] = {}
+    for place in places:
+        if place.incident in incidents:
+            groups.setdefault(place.first, []).append(incidents[place.incident])
+    return list(groups.values())
+
+
+def _key(number: int) -> str:
+    return f"{_PREFIX}{number:08}.json"

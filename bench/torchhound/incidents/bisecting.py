@@ -1,0 +1,88 @@
+"""Opening an incident's bisections. The first has the incident's id, and later ones are ID-2, ID-3 and so on.
+
+They run one after the other, oldest first, so that each can try the culprits of those before it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from torchhound.bisection import state
+from torchhound.bisection.answers import is_answer, read_results, searched_series
+from torchhound.builds.resolve import resolve
+from torchhound.incidents.model import Incident, IncidentError
+from torchhound.incidents.records import record_bisection
+from torchhound.judge.rows import Row
+from torchhound.measure.jobs import Job
+from torchhound.store import Store
+from torchhound.store.objects import if_intact
+from torchhound.suites.shipping import is_outdated
+from torchhound.workspace import Workspace
+
+JobFor = Callable[[Sequence[Row]], Job]
+"""Gives the job that measures these signals on the incident's good and bad builds."""
+
+
+def bisect_new_signals(workspace: Workspace, incident: Incident, job_for: JobFor) -> None:
+    """Open a bisection for the signals that are in none yet: all of them, or those that came late."""
+    opened = _opened(workspace.store, incident)
+    _open_for_rest(workspace, incident, opened, opened, job_for)
+
+
+def bisect_unanswered(workspace: Workspace, incident: Incident, job_for: JobFor) -> list[str]:
+    """Open a bisection for the signals that have neither an answer nor an unfinished bisection.
+
+    Returns the incident's unfinished bisections in the order to run them: none, if it has its answer.
+    """
+    store = workspace.store
+    if incident.state != "open":
+        raise IncidentError(
+            f"Incident {incident.id} is {incident.state}, and only an open one can be bisected."
+        )
+    opened = _opened(store, incident)
+    for name in state.unfinished(store, incident.id):
+        request = if_intact(partial(state.read_request, store, name))
+        if request and isinstance(request.workload, Job) and is_outdated(request.workload.selection):
+            state.cancel(store, name, "Its suite was edited, and it has no copy of the suite.")
+    answered = [name for name, result in read_results(store, opened).items() if is_answer(result)]
+    _open_for_rest(workspace, incident, opened, [*answered, *state.unfinished(store, incident.id)], job_for)
+    return state.unfinished(store, incident.id)
+
+
+def job_between(workspace: Workspace, incident: Incident, jobs: Sequence[Job]) -> Job:
+    """One of a night's jobs, changed to compare the incident's own good and bad builds."""
+    good, bad = f"nightly:{incident.control}", f"nightly:{incident.night}"
+    job = next((job for job in jobs if job.control.name == good), jobs[0])
+    variant = job.treatment.variant or workspace.settings.target(job.target).variant
+    builds = {
+        arm: build if build.name == name else resolve(name, workspace, variant)
+        for arm, build, name in (("control", job.control, good), ("treatment", job.treatment, bad))
+    }
+    return job.model_copy(update={**builds, "watched": ()})
+
+
+def _opened(store: Store, incident: Incident) -> list[str]:
+    """The bisections that have a request. One that a kill left unscheduled is scheduled now."""
+    scheduled = state.scheduled(store, incident.id)
+    for name in incident.bisections:
+        if name not in scheduled and state.has_request(store, name):
+            state.schedule(store, name)
+            scheduled.append(name)
+    return [name for name in incident.bisections if name in scheduled]
+
+
+def _open_for_rest(
+    workspace: Workspace, incident: Incident, opened: Sequence[str], covering: Iterable[str], job_for: JobFor
+) -> None:
+    """Open a bisection for the signals that none of `covering` was asked about, if there are any."""
+    store, signals = workspace.store, list(incident.signals)
+    for name in covering:
+        if (searched := searched_series(store, name)) is None:
+            return
+        signals = [row for row in signals if (row.verdict.case, row.verdict.metric) not in searched]
+    if not signals:
+        return
+    job, name = job_for(signals), incident.bisections[-1]
+    if name in opened:
+        name = f"{incident.id}-{state.number_of(name) + 1}"
+        record_bisection(store, incident, name)
+    state.open_bisection(workspace, name, job, [row.verdict for row in signals])

@@ -1,0 +1,95 @@
+"""Measures a proposed fix beside an incident's good and bad builds, and records the result."""
+
+import datetime as dt
+import logging
+import uuid
+
+from torchhound.builds.build import Build
+from torchhound.builds.resolve import pinned_requirement, resolve
+from torchhound.incidents.fixes import Compared, judge_signal, other_signals, overall_outcome
+from torchhound.incidents.model import Check, Incident
+from torchhound.incidents.records import record_check
+from torchhound.incidents.recovery import watch_of
+from torchhound.judge.failures import manner_of
+from torchhound.judge.metrics import Watch
+from torchhound.measure.experiment import run_experiment
+from torchhound.measure.jobs import Job, save_job
+from torchhound.measure.machine import this_machine
+from torchhound.store.experiments import judge_experiments
+from torchhound.suites.shipping import suite_requirements
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# A pair that shows which parts of an output vary does not count, and nor do those before it.
+_SPARE_PAIRS = 3
+
+
+def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, base: str | None) -> Check:
+    """`job` compares the incident's good and bad builds. The fix and its base are as the user wrote them."""
+    template = _template(incident, job)
+    variant = job.treatment.variant or workspace.settings.target(job.target).variant
+    requirements = [*job.requirements, *suite_requirements(template.selection)]
+    under = resolve(base, workspace, variant, None, requirements) if base else None
+    fix = resolve(written, workspace, variant, under, requirements)
+    good = _compare(workspace, template, job.control, fix)
+    # If the bad build does not import either, the two cannot even be compared.
+    fails_to_import = any(row.is_signal and manner_of(row.detail) == "import" for row in good.verdicts)
+    bad = Compared() if fails_to_import else _compare(workspace, template, job.treatment, fix)
+    signals = tuple(judge_signal(row.verdict, good, bad) for row in incident.signals)
+    check = Check(
+        build=fix,
+        time=dt.datetime.now(dt.UTC),
+        outcome=overall_outcome(signals),
+        signals=signals,
+        other_signals=other_signals(incident, good),
+        machine_class=this_machine(job.device).machine_class,
+        warning=_warning(incident, under if under and fix.name.startswith("git:") else fix),
+    )
+    record_check(workspace.store, incident, check)
+    return check
+
+
+def _template(incident: Incident, job: Job) -> Job:
+    """A comparison on demand, so that it adds to no night's series."""
+    watched = [watch_of(row) for row in incident.signals]
+    if incident.kind == "output":
+        watched = [Watch(each.case, each.metric, each.pairs + _SPARE_PAIRS) for each in watched]
+    else:
+        watched += [Watch(case, "output") for case in incident.cases]
+    max_pairs = max(job.judging.max_pairs, *(each.pairs for each in watched))
+    cases = {"names": tuple(incident.cases), "keyword": "", "sample": None}
+    return job.model_copy(
+        update={
+            "run": f"check-{incident.id}-{uuid.uuid4().hex}",
+            "role": "compare",
+            "target": "on-demand",
+            "date": dt.datetime.now(dt.UTC).date(),
+            "selection": job.selection.model_copy(update=cases),
+            "shard": 0,
+            "shards": 1,
+            "comparisons": 2,
+            "budget_seconds": None,
+            "judging": job.judging.model_copy(update={"max_pairs": max_pairs}),
+            "watched": tuple(watched),
+        }
+    )
+
+
+def _compare(workspace: Workspace, template: Job, control: Build, fix: Build) -> Compared:
+    log.info("Measuring %s against %s", fix.name, control.name, extra={"keep": True})
+    job = save_job(workspace.store, template.model_copy(update={"control": control, "treatment": fix}))
+    run_experiment(job, workspace)
+    judged = judge_experiments(workspace.store, [job])
+    return Compared(judged.results, judged.verdicts)
+
+
+def _warning(incident: Incident, native: Build) -> str:
+    """`native` is the build that gives the fix its compiled code."""
+    if incident.kind not in ("time", "memory") or native.variant or pinned_requirement(native.name):
+        return ""
+    return (
+        "A build that was compiled with other tools or options than the published wheels can be faster or "
+        "slower than they are, whatever the fix does. If the fix changes only Python files, give it as "
+        f"git:REPO@REV with --base nightly:{incident.night}."
+    )

@@ -1,0 +1,171 @@
+"""What a night compares beyond its own control, so that nothing hides between nights."""
+
+import datetime as dt
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.compute import field
+
+from torchhound.incidents.model import Incident, by_case
+from torchhound.incidents.recovery import good_builds, watch_of
+from torchhound.incidents.steps import Steps
+from torchhound.judge.changes import change_points
+from torchhound.judge.metrics import METRICS, Watch
+from torchhound.judge.rows import Row
+from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, is_among, to_rows, tuples
+from torchhound.judge.verdicts import undecided
+from torchhound.measure.jobs import Role
+
+_COMPARISON = "case", "night", "control_date"
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """One case to compare with an older build."""
+
+    role: Role
+    control: dt.date
+    case: str | None
+    """None for the whole suite."""
+    watch: Watch | None = None
+
+
+def follow_ups(
+    night: dt.date,
+    past: pa.Table,
+    incidents: Sequence[Incident],
+    first_control: dt.date | None = None,
+    anchor: dt.date | None = None,
+) -> Iterator[FollowUp]:
+    """`first_control` is that of the first night that was planned. Give `anchor` when it is due."""
+    if recent := _recent_cases(past):
+        chain = last_good(past, incidents, first_control)
+        yield from (FollowUp("follow_up", good, case) for case, good in chain.items() if case in recent)
+    elif first_control:  # no night has been judged yet
+        yield FollowUp("follow_up", first_control, None)
+    steps = Steps(incidents)
+    for incident in incidents:
+        for signal in incident.signals if incident.state == "open" and incident.night < night else ():
+            for good in good_builds(signal, steps):
+                yield FollowUp("follow_up", good, signal.verdict.case, watch_of(signal))
+    yield from (FollowUp("drift", before, case) for case, before in _suspects(past, incidents))
+    for row in _last_signals(past):
+        if row.verdict.kind in ("time", "memory") and (since := steps.outgrown(row)):
+            yield FollowUp("drift", since, row.verdict.case)
+    if anchor:
+        yield FollowUp("anchor", anchor, None)
+        baselines = _baselines(incidents).items()
+        yield from (FollowUp("anchor", build, case) for (case, _), build in baselines if build > anchor)
+
+
+def last_good(
+    past: pa.Table, incidents: Sequence[Incident], first_control: dt.date | None = None
+) -> dict[str, dt.date]:
+    """For each case, the newest build that an unbroken chain of conclusive comparisons leads to."""
+    own = past.filter(field("role").isin(("night", "follow_up")))
+    signalled = distinct(own, *_COMPARISON, where=IS_SIGNAL)
+    in_doubt = _in_doubt(own, Steps(incidents))
+    failing = distinct(own, *_COMPARISON, where=field("verdict") == "failing")
+    of_failing = is_among("case", (case for case, _, _ in failing))
+    ran = distinct(past, "case", "night", where=of_failing & ~IS_CHECK & (field("treatment") > 0))
+    good: dict[str, dt.date] = {}
+    ordered = own.select(_COMPARISON).sort_by([("night", "ascending"), ("control_date", "ascending")])
+    if first_control and len(ordered):  # the nights before the first judged one may have failed
+        first = distinct(ordered, "case", "control_date", where=field("night") == ordered["night"][0])
+        good = {case: min(control, first_control) for case, control in sorted(first, reverse=True)}
+    for comparison in tuples(ordered, *_COMPARISON):
+        case, night, control = comparison
+        so_far = good.setdefault(case, control)
+        continues = control == so_far or (control < so_far and comparison not in signalled)
+        # A case that ran with its good build, and now with neither, tells of the machine, not of the builds.
+        if continues and not (comparison in in_doubt or (comparison in failing and (case, so_far) in ran)):
+            good[case] = night
+    return good
+
+
+def _in_doubt(rows: pa.Table, steps: Steps) -> set[tuple[str, dt.date, dt.date]]:
+    """A signal that no incident explains was muted, or its task was killed. It must come up again."""
+    comparisons = defaultdict(list)
+    for row in to_rows(rows, IS_SIGNAL | field("verdict").isin(("inconclusive", "improved"))):
+        comparisons[row.verdict.case, row.night, row.control].append(row)
+    return {
+        comparison
+        for comparison, found in comparisons.items()
+        if undecided([row.verdict for row in found])
+        or any(row.verdict.is_signal and not steps.explaining(row) for row in found)
+    }
+
+
+def _recent_cases(past: pa.Table) -> set[str]:
+    """The cases of the last two judged nights. An older case has been deleted, and needs no follow-up."""
+    nights = sorted(night for (night,) in distinct(past, "night", where=IS_NIGHT))[-2:]
+    found = distinct(past, "case", where=~IS_CHECK & (field("night") >= nights[0])) if nights else ()
+    return {case for (case,) in found}
+
+
+def _last_signals(past: pa.Table) -> list[Row]:
+    """Those of the last night that compared with older builds."""
+    wide = past.filter(field("role").isin(("follow_up", "anchor")))
+    return to_rows(wide, IS_SIGNAL & (field("night") == pc.max(wide["night"]))) if len(wide) else []
+
+
+def _baselines(incidents: Sequence[Incident]) -> dict[tuple[str, str], dt.date]:
+    """The newest accepted build of each case and metric."""
+    accepted = sorted(
+        (incident.acceptance.baseline, signal.verdict.case, signal.verdict.metric)
+        for incident in incidents
+        if incident.acceptance
+        for signal in incident.signals
+    )
+    return {(case, metric): baseline for baseline, case, metric in accepted}
+
+
+def _suspects(past: pa.Table, incidents: Sequence[Incident]) -> Iterator[tuple[str, dt.date]]:
+    """Cases whose history steps the wrong way with no signal, each with the last night before that."""
+    checks = defaultdict(list)
+    for row in to_rows(past, (field("role") == "drift") & (field("verdict") != "inconclusive")):
+        checks[row.verdict.case, row.verdict.metric].append(row)
+    held = by_case(incidents)
+    for case, metric, points in _series(past):
+        if span := _unexplained_rise(points, held[case]):
+            before, after = span
+            if not any(check.control < after <= check.night for check in checks[case, metric]):
+                yield case, before
+
+
+def _series(past: pa.Table) -> Iterator[tuple[str, str, pa.Table]]:
+    """Each with one row a night, oldest first."""
+    naming = ["case", "metric", "definition", "machine_class"]
+    measured = past.filter(IS_NIGHT & field("treatment").is_valid())
+    names = measured.select([*naming, "night"]).to_pandas(strings_to_categorical=True, date_as_object=False)
+    names = names.drop_duplicates(keep="last").sort_values([*naming, "night"])
+    ordered, start = measured.take(names.index.to_numpy()), 0
+    for (case, metric, *_), size in names.groupby(naming, observed=True).size().to_dict().items():
+        yield case, metric, ordered.slice(start, size)
+        start += size
+
+
+def _unexplained_rise(points: pa.Table, incidents: Sequence[Incident]) -> tuple[dt.date, dt.date] | None:
+    """Where the steps that together passed the floor began, and where they ended."""
+    values = points["treatment"].to_numpy()
+    if not (steps := change_points(np.where(values, values, math.nan))):
+        return None
+    rows = to_rows(points)
+    direction = -1 if METRICS[rows[-1].verdict.metric].higher_is_better else 1
+    total, worst, start = 0.0, math.log1p(rows[-1].verdict.floor or 0), None
+    for position, ratio in reversed(steps):
+        if not ratio or _is_known(rows[position], incidents):
+            break
+        total += direction * math.log(ratio)
+        if total > worst:
+            worst, start = total, rows[position - 1].night
+    return (start, rows[steps[-1][0]].night) if start else None
+
+
+def _is_known(step: Row, incidents: Sequence[Incident]) -> bool:
+    return any(each.holds(step.verdict) and each.control < step.night <= each.end for each in incidents)

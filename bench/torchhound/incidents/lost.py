@@ -1,0 +1,144 @@
+"""Records of incidents that are gone along with their copies, noticed by what else the store holds."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from torchhound.bisection.answers import read_results
+from torchhound.bisection.state import incident_of, result_key, scheduled, unfinished
+from torchhound.incidents.announcements import is_shared
+from torchhound.incidents.model import Incident, is_muted
+from torchhound.incidents.records import (
+    all_mutes,
+    bisection_record_key,
+    incident_folders,
+    read_incidents,
+    signals_name,
+    with_records,
+)
+from torchhound.incidents.steps import Steps
+from torchhound.incidents.triage import triage
+from torchhound.judge.rows import Row
+from torchhound.judge.table import IS_CHECK, IS_SIGNAL, is_among
+from torchhound.store import Store
+from torchhound.store.copies import has_copied
+from torchhound.store.objects import MissingObjectError, name_damage
+from torchhound.store.verdicts import WINDOW, read_verdicts, summaries
+
+IS_FINDING = IS_SIGNAL & ~IS_CHECK
+
+# How the reason of a bisection starts when the end of its incident cancelled it.
+_ENDINGS = {
+    "The incident recovered": "recovery",
+    "The incident was accepted": "acceptance",
+    "The incident was retired": "retirement",
+}
+
+
+def read_checked_incidents(store: Store) -> list[Incident]:
+    """Every incident. Those that the recent nights opened, and of which no record is left, are named."""
+    incidents = read_incidents(store)
+    for target, newest in {each.target: each.night for each in summaries(store)}.items():
+        find_lost_incidents(
+            store, target, read_verdicts(store, target, newest - WINDOW, newest, IS_FINDING), incidents
+        )
+    name_lost_records(store, incidents)
+    return incidents
+
+
+def name_lost_records(store: Store, incidents: Sequence[Incident]) -> None:
+    """Name what is gone of these incidents' endings, bisections and results."""
+    name_lost_endings(store, incidents)
+    unrecorded_bisections(store, incidents)
+    lost_results(store, incidents)
+
+
+def name_lost_endings(store: Store, incidents: Iterable[Incident]) -> None:
+    """Name the record that ended an open incident, if a bisection or a notification says that one did."""
+    for incident in (each for each in incidents if each.state == "open"):
+        reasons = [result.reason for result in read_results(store, incident.bisections).values()]
+        names = [name for start, name in _ENDINGS.items() if any(each.startswith(start) for each in reasons)]
+        if names or store.keys(f"told/{incident.id}-ended"):
+            keys = [
+                f"incidents/{incident.target}/{incident.id}/{name}.json"
+                for name in names or _ENDINGS.values()
+            ]
+            if not any(has_copied(store, key) for key in keys):
+                name_damage(MissingObjectError(store.location, " or ".join(keys)))
+
+
+def lost_results(store: Store, incidents: Iterable[Incident]) -> list[str]:
+    """Name and return the bisections with no result whose answer was sent, or whose incident has ended."""
+    waiting, lost = set(unfinished(store)), []
+    for incident in incidents:
+        for name in (each for each in incident.bisections if each in waiting):
+            # Bisections run in order, so a sent answer shows only that the first one had a result.
+            if incident.state != "open" or (name == incident.id and _answer_was_sent(store, incident)):
+                name_damage(MissingObjectError(store.location, result_key(name)))
+                lost.append(name)
+    return lost
+
+
+def unrecorded_bisections(store: Store, incidents: Iterable[Incident]) -> list[tuple[Incident, str]]:
+    """Name and return the later bisections of which their incident has lost its record."""
+    by_id = {incident.id: incident for incident in incidents}
+    found = [
+        (incident, name)
+        for name in scheduled(store)
+        if (incident := by_id.get(incident_of(name))) and name not in incident.bisections
+    ]
+    for each in found:
+        name_damage(MissingObjectError(store.location, bisection_record_key(*each)))
+    return found
+
+
+def _answer_was_sent(store: Store, incident: Incident) -> bool:
+    """The answers of incidents that share an announcement cannot be told apart."""
+    sent = store.keys(f"told/{incident.id}-")
+    return any(re.search(r"-[0-9a-f]{16}\b", key) for key in sent) and not is_shared(store, incident)
+
+
+def find_lost_incidents(
+    store: Store, target: str, signals: Iterable[Row], known: Sequence[Incident]
+) -> list[Incident]:
+    """Replay the nights of `signals`. Names and returns the incidents that are not known or lack a signal."""
+    incidents = {each.id: each for each in known if each.target == target}
+    if not (signals := sorted(signals, key=lambda row: row.night)):
+        return []
+    folders, mutes, steps = incident_folders(store, target), all_mutes(store), Steps(incidents.values())
+    unreadable = folders.keys() - incidents.keys()
+    unexplained = [
+        row
+        for row in signals
+        if Incident(target, row.verdict.kind, row.control, row.night, ()).id in unreadable
+        or not (is_muted(row, mutes) or steps.explaining(row) or any(_related(row, incidents.values())))
+    ]
+    found = {}
+    for night, group in groupby(unexplained, lambda row: row.night):
+        then = [each for each in incidents.values() if each.night <= night]
+        rows = [row for row in group if not Steps(then).explaining(row)]
+        for incident in triage(target, rows, then, (), _earlier(store, target, rows, night)):
+            found[incident.id] = incident
+            incidents[incident.id] = with_records(store, incident, folders.get(incident.id, []))
+    for name in sorted(found.keys() - unreadable):  # whoever read the others has named them
+        name_damage(MissingObjectError(store.location, signals_name(target, name)))
+    return list(found.values())
+
+
+def _related(row: Row, incidents: Iterable[Incident]) -> Iterator[Incident]:
+    """The rules that opened older incidents may differ from today's, so an incident on the case is enough."""
+    for each in incidents:
+        last = each.night if row.role == "night" else each.end
+        overlaps = each.control < row.night and row.control < last
+        if overlaps and each.kind == row.verdict.kind and row.verdict.case in each.cases:
+            yield each
+
+
+def _earlier(store: Store, target: str, rows: Sequence[Row], night: dt.date) -> list[Row]:
+    """The past rows by which a follow-up's signal joins an earlier incident."""
+    if not (late := [row for row in rows if row.role == "follow_up"]):
+        return []
+    first = max(min(row.control for row in late), night - WINDOW)
+    wanted = is_among("case", {row.verdict.case for row in late}) & ~IS_CHECK
+    return read_verdicts(store, target, first, night - dt.timedelta(days=1), wanted)

@@ -1,0 +1,152 @@
+"""An incident, and what can happen to it. A nightly build is known here by its date."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from torchhound.builds.build import Build
+from torchhound.errors import TorchhoundError
+from torchhound.ids import digest
+from torchhound.judge.metrics import matches
+from torchhound.judge.rows import Row
+from torchhound.judge.verdicts import Kind, Verdict
+
+FixOutcome = Literal["fixed", "partial", "not_fixed", "broken", "inconclusive"]
+
+
+class IncidentError(TorchhoundError):
+    """There is no such incident, or it is in the wrong state. Trying again would not help."""
+
+
+@dataclass(frozen=True)
+class Recovery:
+    night: dt.date
+    """The night of the fix."""
+    measured: dt.date
+    """The night that was measured to be as good as the last good one."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    reason: str
+    baseline: dt.date
+    """The build that becomes the baseline and the anchor of the incident's series."""
+
+
+@dataclass(frozen=True)
+class Retirement:
+    """All the incident's cases were deleted or redefined, so it cannot be measured any more."""
+
+    night: dt.date
+    reason: str
+
+
+@dataclass(frozen=True)
+class CheckedSignal:
+    """What a proposed fix does to one of an incident's signals. The fix is the treatment of both verdicts."""
+
+    case: str
+    metric: str
+    outcome: FixOutcome
+    share: float | None
+    """Of the added time, memory or failures, the share that is gone. It can lie outside 0 to 1."""
+    against_good: Verdict | None
+    against_bad: Verdict | None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A proposed fix, measured beside the incident's good and bad builds."""
+
+    build: Build
+    time: dt.datetime
+    outcome: FixOutcome
+    signals: tuple[CheckedSignal, ...]
+    other_signals: tuple[Verdict, ...] = ()
+    """Other ways in which the fix is worse than the good build, on the same cases."""
+    machine_class: str = ""
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Mute:
+    case: str
+    until: dt.date
+    """The last night on which it holds."""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Incident:
+    target: str
+    kind: Kind
+    control: dt.date
+    """The last good night."""
+    night: dt.date
+    """The night that first showed it."""
+    signals: tuple[Row, ...]
+    recovery: Recovery | None = None
+    acceptance: Acceptance | None = None
+    retirement: Retirement | None = None
+    later_bisections: tuple[str, ...] = ()
+    """The ids of its bisections after the first, oldest first."""
+    checks: tuple[Check, ...] = ()
+    """Oldest first."""
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.target, self.control, self.night, self.kind)
+
+    @property
+    def bisections(self) -> tuple[str, ...]:
+        """Their ids, oldest first. The last one may not have been opened yet."""
+        return self.id, *self.later_bisections
+
+    @property
+    def state(self) -> Literal["open", "recovered", "accepted", "retired"]:
+        if self.recovery:
+            return "recovered"
+        return "accepted" if self.acceptance else "retired" if self.retirement else "open"
+
+    @property
+    def end(self) -> dt.date:
+        """The night of its fix, its accepted build or its retirement. An open one has no end."""
+        if self.recovery:
+            return self.recovery.night
+        if self.acceptance:
+            return self.acceptance.baseline
+        return self.retirement.night if self.retirement else dt.date.max
+
+    @property
+    def closing_reason(self) -> str:
+        closing = self.acceptance or self.retirement
+        return closing.reason if closing else ""
+
+    @property
+    def cases(self) -> list[str]:
+        return sorted({signal.verdict.case for signal in self.signals})
+
+    def holds(self, verdict: Verdict) -> bool:
+        """Whether one of its signals is on this verdict's case and metric."""
+        return verdict.kind == self.kind and (verdict.case, verdict.metric) in self._series
+
+    @cached_property
+    def _series(self) -> set[tuple[str, str]]:
+        return {(signal.verdict.case, signal.verdict.metric) for signal in self.signals}
+
+
+def by_case(incidents: Iterable[Incident]) -> dict[str, list[Incident]]:
+    """The incidents that hold each case. Any other case gives an empty list."""
+    found = defaultdict(list)
+    for incident in incidents:
+        for case in incident.cases:
+            found[case].append(incident)
+    return found
+
+
+def is_muted(row: Row, mutes: Iterable[Mute]) -> bool:
+    return any(matches(row.verdict.case, mute.case) and row.night <= mute.until for mute in mutes)

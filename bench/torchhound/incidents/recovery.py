@@ -1,0 +1,194 @@
+"""Whether a night's measurements end an incident."""
+
+import datetime as dt
+import math
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations, product
+
+from scipy.special import betaincinv
+
+from torchhound.incidents.model import Incident, Recovery, Retirement
+from torchhound.incidents.steps import (
+    MODELS,
+    SIZE_TOLERANCE,
+    Model,
+    Step,
+    Steps,
+    expected_change,
+    harm_bounds,
+    log_floor,
+)
+from torchhound.judge.metrics import Watch
+from torchhound.judge.rows import Row
+from torchhound.judge.verdicts import Verdict, undecided
+
+_GAINS = ("improved", "fixed")
+_CONCLUSIVE = ("unchanged", "improved", "regressed")
+
+# A failure counts as gone once so many clean pairs in a row would be this unlikely, were it still there.
+_CHANCE_OF_A_CLEAN_RUN = 0.001
+# The rate that was seen is only an estimate, so the lowest that it allows at this risk is used.
+_RISK_OF_A_LOWER_RATE = 0.05
+# The fewest failures that can have given a signal, for a record that does not hold their number.
+FEWEST_FAILURES = 3
+# Between two nights, either all the other slowdowns of a series are fixed, or at most this many.
+_MOST_FIXED_AT_ONCE = 3
+
+
+def ending(
+    incident: Incident,
+    steps: Steps,
+    night: dt.date,
+    rows: Sequence[Row],
+    suite: Collection[str] | None,
+) -> Recovery | Retirement | None:
+    """How the incident ends on this night, if it does.
+
+    `rows` are those of its cases from its first night to this one. `suite` holds the names of tonight's
+    cases, and is None if some of them were not measured.
+    """
+    tonight = [row for row in rows if row.night == night]
+    lost = {signal: why for signal in incident.signals if (why := _why_unmeasurable(signal, tonight, suite))}
+    if len(lost) == len(incident.signals):
+        return Retirement(night, " ".join(dict.fromkeys(lost.values())))
+    for signal in incident.signals:
+        if signal not in lost and not (signal.night < night and _is_gone(signal, steps, tonight, rows)):
+            return None
+    fixes = [
+        row.night
+        for row in rows
+        if row.role == "night"
+        and row.verdict.verdict in _GAINS
+        and incident.night < row.night
+        and incident.holds(row.verdict)
+    ]
+    return Recovery(night=max(fixes, default=night), measured=night)
+
+
+def good_builds(signal: Row, steps: Steps) -> set[dt.date]:
+    """The builds to compare with until the signal's incident ends.
+
+    Its own control may hold earlier slowdowns. When one of those is fixed, the case gets faster than that
+    control without this signal's cause being gone, so the builds before them are needed too.
+    """
+    if signal.verdict.kind in ("failure", "output"):
+        return {signal.control}
+    under = (step for step in steps.on(signal.verdict) if step.is_in(signal.control))
+    return {signal.control, *(step.signal.control for step in under if not step.incident.acceptance)}
+
+
+def clean_pairs_needed(failures: int, pairs: int) -> int:
+    """How many clean pairs in a row rule out a failure that was seen this often."""
+    failures = min(failures or FEWEST_FAILURES, pairs)
+    lowest_rate = float(betaincinv(failures, pairs - failures + 1, _RISK_OF_A_LOWER_RATE))
+    return math.ceil(math.log(_CHANCE_OF_A_CLEAN_RUN) / math.log1p(-lowest_rate))
+
+
+def watch_of(signal: Row) -> Watch:
+    """What a job must measure in order to show that the signal is gone."""
+    verdict = signal.verdict
+    is_failure = verdict.kind in ("failure", "output")
+    pairs = clean_pairs_needed(verdict.failures, verdict.pairs) if is_failure else 0
+    return Watch(verdict.case, verdict.metric, pairs)
+
+
+def _why_unmeasurable(signal: Row, tonight: Sequence[Row], suite: Collection[str] | None) -> str:
+    case = signal.verdict.case
+    if suite is not None and case not in suite:
+        return f"The case {case} is no longer in the suite."
+    now = [row for row in tonight if row.verdict.case == case and row.verdict.definition]
+    # If the new code is slow too, its comparison with the good build opens a new incident. Wait for that.
+    against_good = [row.verdict for row in now if row.control <= signal.control]
+    if against_good and now[0].verdict.definition != signal.verdict.definition:
+        in_doubt = any(row.kind == signal.verdict.kind for row in undecided(against_good))
+        return "" if in_doubt else f"The code of the case {case} has changed."
+    return ""
+
+
+def _is_gone(signal: Row, steps: Steps, tonight: Sequence[Row], rows: Sequence[Row]) -> bool:
+    series = signal.verdict.case, signal.verdict.definition
+    now = [row for row in tonight if (row.verdict.case, row.verdict.definition) == series]
+    # An older build stands in for a good build that can no longer be installed.
+    usable = [
+        row.control
+        for row in now
+        if row.control == signal.control or (row.role == "follow_up" and row.control < signal.control)
+    ]
+    if not usable:
+        return False
+    if signal.verdict.kind in ("time", "memory"):
+        builds = good_builds(signal, steps) | {max(usable)}
+        measured = [row for row in now if row.control in builds and _is_conclusive(row.verdict, signal)]
+        has_own = any(row.control == max(usable) for row in measured)
+        return has_own and _slowdown_is_gone(signal, steps.on(signal.verdict), measured)
+    # A case that runs again may be slower than it was, and closing now would lose its good build.
+    against_good = [row.verdict for row in now if row.control == max(usable)]
+    times = [each for each in against_good if each.kind == "time"]
+    if not times or undecided(times):
+        return False
+    history = [
+        row
+        for row in rows
+        if (row.verdict.case, row.verdict.definition, row.verdict.metric) == (*series, signal.verdict.metric)
+        and row.role == "follow_up"
+        and row.night > signal.night
+        # An output may also have gone back to that of a build before an earlier incident.
+        and (row.control <= signal.control if signal.verdict.kind == "output" else row.control == max(usable))
+        and row.verdict.verdict not in ("fixed", "failing", "added", "removed")
+    ]
+    return _failure_is_gone(signal, history, now[0].night)
+
+
+def _is_conclusive(verdict: Verdict, signal: Row) -> bool:
+    return verdict.metric == signal.verdict.metric and verdict.verdict in _CONCLUSIVE
+
+
+def _failure_is_gone(signal: Row, history: Sequence[Row], night: dt.date) -> bool:
+    """Clean pairs add up over the nights since the last failure."""
+    failures, pairs, clean = signal.verdict.failures, signal.verdict.pairs, 0
+    # Of one night's comparisons, that with the oldest build comes last, and so has the last word.
+    for row in sorted(history, key=lambda row: (row.night, -row.control.toordinal())):
+        if row.verdict.failures or row.verdict.verdict == "broken":
+            failures, pairs, clean = failures + row.verdict.failures, pairs + clean + row.verdict.pairs, 0
+        else:
+            clean += row.verdict.pairs
+    return any(row.night == night for row in history) and clean >= clean_pairs_needed(failures, pairs)
+
+
+def _slowdown_is_gone(signal: Row, stack: Sequence[Step], measured: Sequence[Row]) -> bool:
+    """Whether tonight's level fits some mix of the series' slowdowns without this one, and none with it."""
+    own = next(step for step in stack if step.signal == signal)
+    night, oldest = measured[0].night, min(row.control for row in measured)
+    others = [step for step in stack if step is not own and not step.is_fixed_in(oldest)]
+    accepted = [step for step in others if step.incident.state == "accepted" and step.is_in(night)]
+    unsettled = [step for step in others if step.incident.state == "open" and step.signal.control < night]
+
+    def expected(lasting: Sequence[Step], model: Model, row: Row) -> tuple[float, float]:
+        before, after = {step for step in stack if step.is_in(row.control)}, {*accepted, *lasting}
+        low, high = expected_change(before, after, model)
+        slack = math.hypot(
+            *(max(SIZE_TOLERANCE * step.size, step.margin if others else 0) for step in before ^ after)
+        )
+        return low - slack, high + slack
+
+    def could_be(lasting: Sequence[Step], model: Model, row: Row) -> bool:
+        (low, high), (least, most) = expected(lasting, model, row), harm_bounds(row.verdict)
+        return least <= high and low <= most
+
+    def looks_like(lasting: Sequence[Step], model: Model, row: Row) -> bool:
+        (low, high), floor = expected(lasting, model, row), log_floor(row.verdict)
+        return (low - floor if lasting else -math.inf) <= row.verdict.harm <= high + floor
+
+    mixes = list(product(_mixes(unsettled), MODELS))
+    if any(all(could_be([*mix, own], model, row) for row in measured) for mix, model in mixes):
+        return False
+    against_own = max(measured, key=lambda row: row.control).verdict
+    is_as_before = against_own.verdict == "unchanged" and harm_bounds(against_own)[1] < own.size
+    return is_as_before or any(all(looks_like(mix, model, row) for row in measured) for mix, model in mixes)
+
+
+def _mixes(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    """The sets of these steps that may still be there."""
+    yield ()
+    for count in range(max(len(steps) - _MOST_FIXED_AT_ONCE, 1), len(steps) + 1):
+        yield from combinations(steps, count)

@@ -1,0 +1,199 @@
+"""The slowdowns that incidents have recorded on each series, and what a comparison should show given them.
+
+Every size here is a log ratio, positive when things got worse.
+"""
+
+import datetime as dt
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from torchhound.incidents.model import Incident
+from torchhound.judge.failures import manner_of
+from torchhound.judge.metrics import METRICS
+from torchhound.judge.rows import Row
+from torchhound.judge.verdicts import Kind, Verdict
+
+SIZE_TOLERANCE = 0.1
+"""One slowdown measures a little differently from night to night: by this share of its size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One incident's part in the level of one series."""
+
+    incident: Incident
+    signal: Row
+    size: float
+    """The signal's size, less that of the narrower steps inside its range."""
+    added: float = 0.0
+    """The same as a difference, in units of the series' level before any step."""
+
+    @property
+    def margin(self) -> float:
+        return harm_bounds(self.signal.verdict)[1] - self.signal.verdict.harm
+
+    @property
+    def is_drift(self) -> bool:
+        return self.signal.role in ("anchor", "drift")
+
+    def is_fixed_in(self, build: dt.date) -> bool:
+        """A retired incident counts as fixed, so that the slowdown is news again if its case comes back."""
+        return self.incident.state in ("recovered", "retired") and self.incident.end <= build
+
+    def is_in(self, build: dt.date) -> bool:
+        return self.signal.night <= build and not self.is_fixed_in(build)
+
+    def may_show_in(self, row: Row) -> bool:
+        """Whether the step may have come between the row's two builds, and lasted until the later one."""
+        overlaps = self.signal.control < row.night and row.control < self.signal.night
+        return overlaps and not self.is_fixed_in(row.night)
+
+
+Model = Callable[[Collection[Step]], float]
+
+MODELS: tuple[Model, ...] = (
+    lambda steps: sum(step.size for step in steps),
+    lambda steps: math.log1p(sum(step.added for step in steps)),
+)
+"""The level that some steps give: stacked slowdowns may multiply, or may each add a fixed amount."""
+
+
+class Steps:
+    """The steps of one target's incidents."""
+
+    def __init__(self, incidents: Iterable[Incident]) -> None:
+        self._signals: dict[tuple[str, Kind], list[tuple[Incident, Row]]] = defaultdict(list)
+        for incident in incidents:
+            for signal in incident.signals:
+                self._signals[signal.verdict.case, incident.kind].append((incident, signal))
+
+    def on(self, series: Verdict) -> list[Step]:
+        """The steps on this verdict's case, definition and metric, oldest first."""
+        steps: list[Step] = []
+        own = [each for each in self._of_case(series) if each.signal.verdict.metric == series.metric]
+        for step in sorted(own, key=lambda each: each.signal.night - each.signal.control):
+            inside = sum(other.size for other in steps if other.may_show_in(step.signal))
+            steps.append(replace(step, size=max(step.size - inside, log_floor(step.signal.verdict))))
+        steps.sort(key=lambda step: (step.signal.night, step.signal.control))
+
+        def with_difference(step: Step) -> Step:
+            level = sum(other.size for other in steps if other.is_in(step.signal.control))
+            return replace(step, added=math.expm1(step.size) * math.exp(level))
+
+        return list(map(with_difference, steps))
+
+    def explaining(self, signal: Row) -> list[Incident]:
+        """The incidents that the signal shows over again. None do if it is news."""
+        related = self._of_case(signal.verdict)
+        if signal.role in ("anchor", "drift") and (accepted := _accepted_since(related, signal.control)):
+            return accepted  # the accepted build is the anchor of these series, and has its own comparison
+        steps = self.on(signal.verdict)
+        shown = _shown_in(signal, steps)
+        if signal.verdict.kind == "failure":
+            return [step.incident for step in shown if _fails_alike(step.signal.verdict, signal.verdict)]
+        if signal.verdict.kind == "output":
+            return [step.incident for step in shown]
+        if shown and _least_harm(signal) <= _greatest_expected(signal, steps) + _leeway(signal, steps):
+            return [step.incident for step in shown]
+        if METRICS[signal.verdict.metric].backs:
+            # One slowdown moves several metrics, and those near their floor come and go in the reports.
+            others = (step for step in related if step.signal.verdict.metric != signal.verdict.metric)
+            if wider := [
+                step for step in others if step.may_show_in(signal) and _is_wider(signal, step.signal)
+            ]:
+                return [step.incident for step in wider]
+        # The history finds a drift again for as long as it goes on.
+        drifts = (step for step in steps if step.is_drift and step.incident.state == "open")
+        return [
+            step.incident for step in drifts if signal.role == "drift" and step.signal.night < signal.night
+        ]
+
+    def outgrown(self, signal: Row) -> dt.date | None:
+        """If a known slowdown now measures larger: the night that first showed it, to compare with."""
+        steps = self.on(signal.verdict)
+        shown = _shown_in(signal, steps)
+        if not shown or any(step.is_drift for step in shown):
+            return None
+        has_grown = _least_harm(signal) > _greatest_expected(signal, steps)
+        return max(step.signal.night for step in shown) if has_grown else None
+
+    def _of_case(self, series: Verdict) -> list[Step]:
+        return [
+            Step(incident, signal, signal.verdict.harm)
+            for incident, signal in self._signals.get((series.case, series.kind), ())
+            if signal.verdict.definition == series.definition
+        ]
+
+
+def expected_change(before: Collection[Step], after: Collection[Step], model: Model) -> tuple[float, float]:
+    """The least and the greatest change from a build with some steps to a build with others.
+
+    A step that is gone may already have been gone from the first build, since an incident stays open until
+    its last case recovers.
+    """
+    return model(after) - model(before), model(after) - model([step for step in before if step in after])
+
+
+def harm_bounds(verdict: Verdict) -> tuple[float, float]:
+    """The verdict's interval, turned so that higher is worse."""
+    if not (verdict.low and verdict.high):
+        return -math.inf, math.inf
+    low, high = sorted(replace(verdict, ratio=bound).harm for bound in (verdict.low, verdict.high))
+    return low, high
+
+
+def log_floor(verdict: Verdict) -> float:
+    return math.log1p(verdict.floor or 0)
+
+
+def _accepted_since(steps: Sequence[Step], build: dt.date) -> list[Incident]:
+    incidents = (step.incident for step in steps)
+    return [each for each in incidents if each.acceptance and build < each.acceptance.baseline]
+
+
+def _is_wider(row: Row, other: Row) -> bool:
+    return row.control <= other.control and other.night <= row.night and row.span != other.span
+
+
+def _least_harm(signal: Row) -> float:
+    return harm_bounds(signal.verdict)[0]
+
+
+def _shown_in(signal: Row, steps: Sequence[Step]) -> list[Step]:
+    """A drift builds up over its whole range, so a comparison that starts late in it does not show it."""
+    return [
+        step
+        for step in steps
+        if step.may_show_in(signal)
+        and not (step.is_drift and step.signal.control < signal.control and step.signal.night < signal.night)
+    ]
+
+
+def _greatest_expected(signal: Row, steps: Sequence[Step]) -> float:
+    shown, before = _shown_in(signal, steps), [step for step in steps if step.is_in(signal.control)]
+    after = [*(step for step in before if step.is_in(signal.night)), *shown]
+    expected = max(expected_change(before, after, model)[1] for model in MODELS)
+    noise = sum(SIZE_TOLERANCE * step.size + step.margin for step in shown)
+    return expected + noise + log_floor(signal.verdict) / 2
+
+
+def _leeway(signal: Row, steps: Sequence[Step]) -> float:
+    """How much larger a known slowdown may measure, as on another machine, without being news.
+
+    That hides nothing: narrower comparisons see each further step, and `Steps.outgrown` sees the rest.
+    """
+    shown = _shown_in(signal, steps)
+    is_follow_up = any(step.signal.control == signal.control for step in steps)
+    if not (is_follow_up or signal.role == "anchor") or any(
+        signal.night < step.signal.night for step in shown
+    ):
+        return 0.0
+    drifting = max(((signal.night - step.signal.night).days for step in shown if step.is_drift), default=0)
+    return sum(step.size for step in shown) + drifting * log_floor(signal.verdict)
+
+
+def _fails_alike(known: Verdict, now: Verdict) -> bool:
+    """A build that does not import says nothing new about a case that was already broken."""
+    return manner_of(now.detail) in (manner_of(known.detail), "import")

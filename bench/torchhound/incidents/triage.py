@@ -1,0 +1,89 @@
+"""Which of a night's signals are news, and which incident each one belongs to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from torchhound.incidents.model import Incident, Mute, by_case, is_muted
+from torchhound.incidents.steps import Steps
+from torchhound.judge.rows import Row
+
+
+def triage(
+    target: str,
+    tonight: Iterable[Row],
+    incidents: Sequence[Incident],
+    mutes: Sequence[Mute] = (),
+    earlier: Sequence[Row] = (),
+) -> list[Incident]:
+    """The incidents that tonight's signals open or add to, as they then stand.
+
+    `earlier` holds the past rows of the cases that have a signal tonight.
+    """
+    known = {incident.id: incident for incident in incidents}
+    touched = []
+    signals = [row for row in tonight if row.verdict.is_signal and not is_muted(row, mutes)]
+    # The narrowest comparison goes first, and then explains what wider ones saw of the same change.
+    signals.sort(key=lambda row: (row.control, row.role != "anchor"), reverse=True)
+    for _, comparison in groupby(signals, lambda row: (row.control, row.role)):
+        steps = Steps(known.values())
+        for signal in comparison:
+            if steps.explaining(signal):
+                continue
+            incident = _incident_for(target, signal, known, earlier)
+            # A closed incident takes no new case. The next night compares again, and opens one of its own.
+            if incident.state == "open" and not incident.holds(signal.verdict):
+                known[incident.id] = replace(incident, signals=(*incident.signals, signal))
+                touched.append(incident.id)
+    return [known[incident_id] for incident_id in dict.fromkeys(touched)]
+
+
+def with_outputs_fixed(rows: Sequence[Row], incidents: Sequence[Incident]) -> list[Row]:
+    """A control whose output is known to be wrong is no reference: to differ from it may be the fix."""
+    wrong = by_case(
+        each for each in incidents if each.kind == "output" and each.state in ("open", "recovered")
+    )
+    outputs = {(row.verdict.case, row.control): row.verdict for row in rows if _is_output(row)}
+
+    def checked(row: Row) -> Row:
+        case = row.verdict.case
+        holding = [each for each in wrong[case] if each.night <= row.control < each.end]
+        if not (holding and _is_output(row) and row.verdict.verdict == "broken"):
+            return row
+        first = min(holding, key=lambda each: each.control)
+        against_good = outputs.get((case, first.control))
+        if against_good and against_good.verdict == "broken":
+            return row  # it has changed again, and is still wrong
+        if against_good.verdict == "unchanged" if against_good else first.recovery:
+            fixed = f"the output is again that of nightly:{first.control}"
+            return replace(row, verdict=replace(row.verdict, verdict="fixed", detail=fixed))
+        unsure = f"the output differs from the control's, which is wrong itself: see incident {first.id}"
+        return replace(row, verdict=replace(row.verdict, verdict="inconclusive", detail=unsure))
+
+    return list(map(checked, rows))
+
+
+def _is_output(row: Row) -> bool:
+    return row.verdict.metric == "output" and row.role != "self_check"
+
+
+def _incident_for(target: str, signal: Row, known: dict[str, Incident], earlier: Sequence[Row]) -> Incident:
+    new = Incident(target, signal.verdict.kind, signal.control, signal.night, ())
+    if new.id in known or signal.role != "follow_up":
+        return known.get(new.id, new)
+    alike = (
+        incident
+        for incident in known.values()
+        if (incident.state, incident.kind, incident.control) == ("open", new.kind, new.control)
+        and not incident.holds(signal.verdict)
+        and any(_hinted_at(row, signal) for row in earlier if row.span == (incident.control, incident.night))
+    )
+    return next(alike, new)
+
+
+def _hinted_at(row: Row, signal: Row) -> bool:
+    """Whether an earlier row already showed most of the signal's change, without being sure of it."""
+    then, now = row.verdict, signal.verdict
+    if (then.case, then.metric, then.definition) != (now.case, now.metric, now.definition):
+        return False
+    return then.failures > 0 if now.kind in ("failure", "output") else then.harm >= 0.6 * now.harm

@@ -1,0 +1,53 @@
+"""One lock for both arms of a comparison, shared by its shards and retries through the store."""
+
+import sysconfig
+from functools import partial
+
+from torchhound.builds.build import Build, Pin
+from torchhound.builds.companions import matched
+from torchhound.ids import digest
+from torchhound.measure.jobs import Job
+from torchhound.models import Model
+from torchhound.store import Store
+from torchhound.store.objects import if_intact
+from torchhound.store.records import agree_on, find_record
+from torchhound.suites.shipping import suite_requirements
+from torchhound.workspace import Workspace
+
+
+class Lock(Model):
+    control: tuple[Pin, ...] | None
+    treatment: tuple[Pin, ...] | None
+
+
+def requirements_of(job: Job, build: Build) -> list[str]:
+    """What the job and its suite want beside a build."""
+    return matched(build, job.requirements, suite_requirements(job.selection))
+
+
+def locked_arms(job: Job, workspace: Workspace) -> tuple[Build, Build]:
+    """The treatment gets what a user would get today, and the control the same wherever it allows that."""
+    arms = job.control, job.treatment
+    if all(build.pins is not None or build.wheel is None for build in arms):
+        return arms
+    if (lock := stored_lock(workspace.store, job)) is None:
+        locks = workspace.environments.locks
+        treatment = locks.lock(job.treatment, requirements_of(job, job.treatment)).pins
+        control = locks.lock(job.control, requirements_of(job, job.control), treatment or ()).pins
+        lock = Lock(control=control, treatment=treatment)
+        if control or treatment:
+            lock = agree_on(workspace.store, _key(job), lock)
+    return (
+        job.control.model_copy(update={"pins": lock.control}),
+        job.treatment.model_copy(update={"pins": lock.treatment}),
+    )
+
+
+def stored_lock(store: Store, job: Job) -> Lock | None:
+    return if_intact(partial(find_record, store, _key(job), Lock))
+
+
+def _key(job: Job) -> str:
+    builds = job.control.id, job.treatment.id
+    python = sysconfig.get_config_var("SOABI")
+    return f"experiments/locks/{digest(job.run, job.target, job.date, builds, job.requirements, python)}.json"

@@ -1,0 +1,48 @@
+"""The environment variables of a worker. docs/reference/measuring.md says why each is set."""
+
+import getpass
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from torchhound.builds.environments import Environment
+from torchhound.measure.settings import Measuring
+from torchhound.secrets import inherited_variables
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# These would put other code in the build's place, or make every process compile it again.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+# Compiled code, which one build must never get from the other. Each is a folder in the build's own cache.
+_CACHES = {
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TRITON_CACHE_DIR": "triton",
+    "TORCH_EXTENSIONS_DIR": "extensions",
+    "PYTORCH_KERNEL_CACHE_PATH": "kernels",
+    "CUDA_CACHE_PATH": "cuda",
+    "CUPY_CACHE_DIR": "cupy",
+    "NUMBA_CACHE_DIR": "numba",
+    "XDG_CACHE_HOME": "user",
+}
+# Downloaded models and data, which stay in the user's cache so that no build downloads them again.
+_DOWNLOADS = {"TORCH_HOME": "torch", "HF_HOME": "huggingface"}
+
+
+def worker_variables(environment: Environment, measuring: Measuring) -> dict[str, str]:
+    variables = inherited_variables() | dict.fromkeys(_THREAD_VARIABLES, str(measuring.threads))
+    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML counts
+    if environment.managed:
+        variables = {name: value for name, value in variables.items() if name not in _NOT_INHERITED}
+        variables["PATH"] = f"{environment.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    user_cache = variables.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return {name: str(Path(user_cache, folder)) for name, folder in _DOWNLOADS.items()} | variables
+
+
+def folder_variables(own: Path, compile_cache: Path) -> dict[str, str]:
+    """Make and name an arm's folders. A case is killed, so its temporary files go with the arm's."""
+    own.mkdir()
+    caches = {name: compile_cache / folder for name, folder in _CACHES.items()}
+    for folder in caches.values():
+        folder.mkdir(exist_ok=True)
+    with suppress(KeyError, OSError):  # Inductor keeps precompiled headers here, whatever its cache folder
+        (own / f"torchinductor_{getpass.getuser()}").symlink_to(caches["TORCHINDUCTOR_CACHE_DIR"])
+    return {name: str(folder) for name, folder in {"TMPDIR": own, **caches}.items()}

@@ -1,0 +1,78 @@
+"""glibc's allocator and Python's: how they are set, and how much they have handed out."""
+
+import contextlib
+import ctypes
+import gc
+import mmap
+import os
+import re
+import sys
+import time
+
+from .system import LIBC, libc, memory, page_faults
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NEVER_TRIM, _SMALLEST_MAPPING, _LARGEST_MAPPING = -1, 1 << 17, 1 << 25
+_PYTHON_BYTES = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
+_TEST_PAGES = 256
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (
+        *(("unused", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("obsolete", ctypes.c_size_t * 2)),
+        *(("in_heap", ctypes.c_size_t), ("free", ctypes.c_size_t * 2)),
+    )
+
+
+def map_large_blocks() -> None:
+    """For taking a peak, which would otherwise depend on the holes in the heap."""
+    libc("mallopt", _M_TRIM_THRESHOLD, _NEVER_TRIM)
+    libc("mallopt", _M_MMAP_THRESHOLD, _SMALLEST_MAPPING)
+    # The programs that a case starts are timed too, and we cannot switch them later.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_="4000000000", MALLOC_MMAP_THRESHOLD_=str(_LARGEST_MAPPING))
+
+
+def keep_freed_blocks() -> None:
+    """For timing: whether glibc returns memory to the system differs from one process to the next."""
+    libc("mallopt", _M_MMAP_THRESHOLD, _LARGEST_MAPPING)
+
+
+def memory_in_use(generation: int = 2) -> int:
+    """Resident bytes, without garbage and free blocks. Collecting the oldest generation is slow."""
+    gc.collect(generation)
+    libc("malloc_trim", 0)
+    return memory()
+
+
+def allocated() -> int:
+    """The bytes in live blocks. Unlike resident memory, this also grows while a leak only fills holes."""
+    if not hasattr(LIBC, "mallinfo2"):
+        return _python_blocks()
+    LIBC.mallinfo2.restype = _MallocInfo
+    info = LIBC.mallinfo2()
+    return int(info.in_heap + info.mapped) + _python_blocks()
+
+
+def page_fault_seconds() -> float:
+    """What it costs on this machine to touch a fresh page, and to return it."""
+    costs = []
+    for _ in range(3):
+        faults, start = page_faults(), time.process_time()
+        with mmap.mmap(-1, _TEST_PAGES * mmap.PAGESIZE, mmap.MAP_PRIVATE) as pages:
+            pages[:: mmap.PAGESIZE] = bytes(_TEST_PAGES)
+        costs.append((time.process_time() - start) / max(page_faults() - faults, 1))
+    return min(costs)
+
+
+def _python_blocks() -> int:
+    """CPython tells the size of its small objects only by printing it to standard error."""
+    with contextlib.suppress(AttributeError, OSError), contextlib.ExitStack() as stack:
+        report, standard_error = os.memfd_create("report"), os.dup(2)
+        stack.callback(os.close, report)
+        stack.callback(os.close, standard_error)
+        stack.callback(os.dup2, standard_error, 2)
+        os.dup2(report, 2)
+        sys._debugmallocstats()
+        if found := _PYTHON_BYTES.search(os.pread(report, 1 << 16, 0)):
+            return int(found[1].replace(b",", b""))
+    return 0

@@ -1,0 +1,87 @@
+"""Timing the call that a case's set-up returned."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from .lazy import Runner, is_lazy
+from .system import page_faults, waited_for_core
+
+
+class Cost(NamedTuple):
+    """Of some calls together. Times are in nanoseconds."""
+
+    calls: int = 0
+    wall: int = 0
+    cpu: int = 0
+    own: int = 0
+    """The wall time, less the time for which other programs had the core."""
+    faults: int = 0
+
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+
+    def seconds(self, nanoseconds: int) -> float:
+        """For one call."""
+        return nanoseconds / self.calls / 1e9
+
+
+class Timer:
+    def __init__(self, name: str, returned: Any, synchronize: Callable[[], Any]) -> None:
+        self._runner = Runner()
+        returned = self._runner.awaited(returned)
+        is_pair = isinstance(returned, (tuple, list)) and len(returned) == 2 and all(map(callable, returned))
+        if not (is_pair or callable(returned)):
+            raise TypeError(
+                f"{name} must return the callable to time, or (prepare, call), not {type(returned).__name__}"
+            )
+        self._prepare: Callable[[], Any] | None = returned[0] if is_pair else None
+        self._call = returned[1] if is_pair else returned
+        self._synchronize = synchronize
+        self._is_lazy = False
+        synchronize()
+
+    def once(self) -> tuple[Any, Cost]:
+        """One call, and its output. It also tells us whether calls return something that must be run."""
+        outputs = []
+
+        def call(*arguments: Any) -> None:
+            value = self._call(*arguments)
+            self._is_lazy |= is_lazy(value)
+            outputs.append(self._runner.result(value) if self._is_lazy else value)
+
+        cost = self._time_prepared(call) if self._prepare else self._time(call, 1)
+        return outputs.pop(), cost
+
+    def repeat(self, loops: int) -> Cost:
+        call = self._call_to_its_end if self._is_lazy else self._call
+        if not self._prepare:
+            return self._time(call, loops)
+        total = Cost()
+        for _ in range(loops):
+            total = total.plus(self._time_prepared(call))
+        return total
+
+    def _call_to_its_end(self, *arguments: Any) -> None:
+        self._runner.exhaust(self._call(*arguments))
+
+    def _time_prepared(self, call: Callable[[Any], Any]) -> Cost:
+        """Only one input exists at a time, and it is freed after the clock has stopped."""
+        assert self._prepare
+        prepared = self._runner.awaited(self._prepare())
+        self._synchronize()
+        return self._time(partial(call, prepared), 1)
+
+    def _time(self, call: Callable[[], Any], loops: int) -> Cost:
+        repeats, synchronize, clock = range(loops), self._synchronize, time.perf_counter_ns
+        faults, waited, cpu = page_faults(), waited_for_core(), time.process_time_ns()
+        start = clock()
+        for _ in repeats:
+            call()
+        synchronize()
+        wall = clock() - start
+        cpu = time.process_time_ns() - cpu
+        waited = waited_for_core() - waited
+        # Waiting for the case's own threads is the case's cost, and shows in its CPU time.
+        return Cost(loops, wall, cpu, max(wall - waited, min(wall, cpu)), page_faults() - faults)

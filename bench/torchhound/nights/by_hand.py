@@ -1,0 +1,80 @@
+"""Bisecting an incident and checking a fix in this process, without waiting for a night or for Airflow."""
+
+import datetime as dt
+import logging
+import os
+from collections.abc import Sequence
+
+from torchhound.bisection.answers import read_answer
+from torchhound.bisection.results import Result
+from torchhound.bisection.rounds import run_to_end
+from torchhound.bisection.state import read_request, read_result, scheduled
+from torchhound.errors import TorchhoundError
+from torchhound.incidents.bisecting import bisect_unanswered
+from torchhound.incidents.checks import check_fix
+from torchhound.incidents.model import Check, Incident
+from torchhound.judge.rows import Row
+from torchhound.measure.gpu import find_gpu
+from torchhound.measure.jobs import Job
+from torchhound.nights.incident_jobs import incident_job
+from torchhound.notify.pending import publish
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def bisect_here(workspace: Workspace, incident: Incident) -> Result:
+    """Returns the incident's answer. If a bisection could not test its ends, it returns that one's result."""
+    store = workspace.store
+    in_a_pod = (
+        "trigger the DAG `bisection`, from its form or with "
+        f"""`airflow dags trigger bisection --conf '{{"bisection": "{incident.id}"}}'`"""
+    )
+
+    def job_for(signals: Sequence[Row]) -> Job:
+        return _for_this_machine(workspace, incident_job(workspace, incident, signals), in_a_pod)
+
+    due = bisect_unanswered(workspace, incident, job_for)
+    if not due:
+        log.info("The incident %s already has its answer", incident.id, extra={"keep": True})
+    for name in due:
+        request = read_request(store, name)
+        if isinstance(request.workload, Job):
+            _for_this_machine(workspace, request.workload, in_a_pod)
+        if request.repo is None:
+            log.warning("This bisection was opened with no `repo` setting, so it ends between two wheels.")
+        log.info("Running the bisection %s", name, extra={"keep": True})
+        run_to_end(workspace, name)
+        _publish(workspace, incident)
+    blocked = [result for name in due if (result := read_result(store, name)) and result.blocked]
+    answer = blocked[0] if blocked else read_answer(store, scheduled(store, incident.id))
+    if answer is None:
+        raise TorchhoundError(f"The result of the bisection {incident.id} cannot be read.")
+    return answer
+
+
+def check_here(workspace: Workspace, incident: Incident, build: str, base: str | None = None) -> Check:
+    in_a_pod = f"compare the fix with nightly:{incident.control} in the form of the DAG `compare`"
+    job = _for_this_machine(workspace, incident_job(workspace, incident, incident.signals), in_a_pod)
+    check = check_fix(workspace, incident, job, build, base)
+    _publish(workspace, incident)
+    return check
+
+
+def _for_this_machine(workspace: Workspace, job: Job, in_a_pod: str) -> Job:
+    """`in_a_pod` says how to have the cluster do the work."""
+    if job.device != "cpu" and find_gpu(job.device) is None:
+        other_way = f", or {in_a_pod}" if workspace.settings.runner == "kubernetes" else ""
+        raise TorchhoundError(
+            f"The target {job.target} measures on {job.device}, and this machine has no such NVIDIA GPU. "
+            f"Run this command on one that has{other_way}."
+        )
+    return job
+
+
+def _publish(workspace: Workspace, incident: Incident) -> None:
+    """This announces nothing: only an incident that a night has announced gets a message."""
+    try:
+        publish(workspace, incident.target, dt.datetime.now(dt.UTC).date(), os.environ.get("GITHUB_TOKEN"))
+    except (TorchhoundError, OSError) as error:
+        log.warning("The result is stored, and the next night will send it. %s", error)

@@ -1,0 +1,84 @@
+"""The job that measures an incident's cases again, outside a night."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from torchhound.bisection.state import has_request, read_request
+from torchhound.builds.requirements import portable
+from torchhound.builds.resolve import on_main
+from torchhound.incidents.bisecting import job_between
+from torchhound.incidents.model import Incident
+from torchhound.judge.rows import Row
+from torchhound.judge.table import distinct
+from torchhound.measure.jobs import Job
+from torchhound.nights.plan import read_plan
+from torchhound.nights.runs import NightRun
+from torchhound.store import Store
+from torchhound.store.objects import if_intact
+from torchhound.store.verdicts import intact_summaries, summaries
+from torchhound.suites.shipping import is_outdated, pack_suite, suite_requirements
+from torchhound.workspace import Workspace
+
+
+def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row]) -> Job:
+    """Compares the incident's good and bad builds on the workload that showed `signals`.
+
+    The suite, device, threads and requirements are that night's. The rest comes from today's settings.
+    """
+    settings, store = workspace.settings, workspace.store
+    jobs = _planned_jobs(store, incident, signals) or _requested_jobs(store, incident)
+    if not jobs or is_outdated(jobs[0].selection):
+        return _from_settings(workspace, incident)
+    job = job_between(workspace, incident, jobs)
+    measuring = settings.measuring.model_copy(update={"threads": job.measuring.threads})
+    return job.model_copy(update={"measuring": measuring, "judging": settings.judging})
+
+
+def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> list[Job]:
+    """Of the run that measured most of the cases. A night can run several times, with different suites."""
+    wanted = {(row.verdict.case, row.verdict.definition) for row in signals}
+    known: dict[NightRun, int] = {}
+    for night in sorted({row.night for row in signals}):
+        judged = summaries(store, incident.target, night, night)
+        for _, table in intact_summaries(store, judged, ["run", "case", "definition"]):
+            for (name,) in distinct(table, "run"):
+                cases = distinct(table, "case", "definition")
+                known[NightRun(incident.target, night, name)] = len(wanted & cases)
+    for run in sorted(known, key=lambda run: -known[run]):
+        if known[run] and (plan := if_intact(partial(read_plan, store, run))):
+            return [each.shards[0] for each in plan.comparisons if each.role != "self_check"]
+    return []
+
+
+def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
+    request = (
+        if_intact(partial(read_request, store, incident.id)) if has_request(store, incident.id) else None
+    )
+    return [request.workload] if request and isinstance(request.workload, Job) else []
+
+
+def _from_settings(workspace: Workspace, incident: Incident) -> Job:
+    settings = workspace.settings
+    target = settings.target(incident.target)
+    selection = pack_suite(settings.suite, settings.package).model_copy(
+        update={"names": tuple(incident.cases)}
+    )
+    requirements = tuple(map(portable, target.requirements))
+    needed = (*requirements, *suite_requirements(selection))
+    good, bad = (
+        on_main(workspace.prepare_nightly(target.variant, night, needed), workspace)
+        for night in (incident.control, incident.night)
+    )
+    return Job(
+        run=f"incident-{incident.id}",
+        role="night",
+        target=incident.target,
+        date=incident.night,
+        control=good,
+        treatment=bad,
+        selection=selection,
+        device=target.device,
+        requirements=requirements,
+        measuring=settings.measuring,
+        judging=settings.judging,
+    )

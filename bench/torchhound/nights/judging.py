@@ -1,0 +1,132 @@
+"""A night's verdicts and its status, from whichever of its jobs have finished."""
+
+import datetime as dt
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from torchhound.incidents.records import read_incidents, read_mutes
+from torchhound.incidents.triage import with_outputs_fixed
+from torchhound.judge.rows import Row
+from torchhound.judge.score import Anchored, mean, sort_out
+from torchhound.judge.self_check import SelfCheck, self_check
+from torchhound.judge.table import IS_CHECK, to_rows, to_table
+from torchhound.measure.jobs import Job, completion_key
+from torchhound.nights.history import recent
+from torchhound.nights.plan import Plan, read_plan
+from torchhound.nights.runs import NightRun
+from torchhound.nights.second_look import after_second_look
+from torchhound.nights.status import (
+    Status,
+    cases_that_ran,
+    status_footer,
+    status_of,
+    stopped_cases,
+    stored_status,
+)
+from torchhound.store import Store
+from torchhound.store.experiments import judge_experiments
+from torchhound.store.verdicts import WINDOW, intact_summaries, summaries, write_summary
+
+AGAINST = {
+    "night": "its control",
+    "follow_up": "the last good build",
+    "anchor": "the anchor",
+    "drift": "the build before a suspected step",
+}
+
+
+@dataclass(frozen=True)
+class Night:
+    run: NightRun
+    plan: Plan
+    rows: list[Row]
+    unfinished: list[Job]
+    status: Status = field(default_factory=lambda: Status("unfinished"))
+    score: Anchored | None = None
+
+    @property
+    def is_sound(self) -> bool:
+        """False when the machine failed its self-check: nothing else that it measured can be trusted."""
+        return not self_check(self.rows).false_alarms
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the whole suite was compared with the control."""
+        return not any(job.role == "night" for job in self.unfinished)
+
+    @property
+    def findings(self) -> list[Row]:
+        """The rows that are about the night's wheel."""
+        return [row for row in self.rows if row.role != "self_check"]
+
+
+def judge_night(store: Store, run: NightRun) -> Night:
+    """Judge the stored samples and write the summary. Of an unsound night, only the self-check is kept."""
+    night = as_measured(store, run)
+    if night.is_sound:
+        night = replace(night, rows=after_second_look(store, run, night.rows))
+    else:
+        night = replace(night, rows=[row for row in night.rows if row.role == "self_check"], score=None)
+    table = to_table(night.rows)
+    ran_before = () if night.plan.is_backfill else _cases_that_ran_before(store, run)
+    status = status_of(
+        table,
+        is_complete=night.is_complete,
+        faults=list(_unfinished_comparisons(night)),
+        gaps=[*stopped_cases(table, ran_before, night.is_complete), *night.plan.gaps],
+        mutes=read_mutes(store),
+    )
+    status = replace(status, is_backfill=night.plan.is_backfill)
+    table = table.replace_schema_metadata(status_footer(status))
+    write_summary(store, run.target, run.night, run.run, table, night.score)
+    return replace(night, status=status)
+
+
+def as_measured(store: Store, run: NightRun) -> Night:
+    """The night before a second node has looked at its signals."""
+    plan = read_plan(store, run)
+    unfinished = [job for job in plan.jobs if not store.exists(completion_key(job))]
+    rows, score = [], None
+    for each in plan.comparisons:
+        if not (finished := [job for job in each.shards if job not in unfinished]):
+            continue
+        judged = judge_experiments(store, finished)
+        seconds = {result.case.name: result.seconds for result in judged.results}
+        places = {case: (at.machine.machine_class, at.machine.host) for case, at in judged.conditions.items()}
+        for verdict in judged.verdicts:
+            machine, host = places.get(verdict.case, ("", ""))
+            rows.append(
+                Row(run.night, each.control, each.role, verdict, machine, host, seconds[verdict.case])
+            )
+        if each.is_scored and len(finished) == len(each.shards):
+            entries = sort_out(judged.results, judged.verdicts, finished[0].device)[0]
+            score = Anchored(**vars(mean(entries)), night=run.night, anchor=each.control) if entries else None
+    return Night(
+        run, plan, with_outputs_fixed(rows, read_incidents(store, run.target)), unfinished, score=score
+    )
+
+
+def machine_record(store: Store, night: Night) -> SelfCheck:
+    """The target's self-checks over the recent nights and this one."""
+    return self_check([*to_rows(recent(store, night.run.target, night.run.night, IS_CHECK)), *night.rows])
+
+
+def _unfinished_comparisons(night: Night) -> Iterator[str]:
+    for each in night.plan.comparisons:
+        if not (count := sum(job in night.unfinished for job in each.shards)):
+            continue
+        if each.role == "self_check":
+            yield "The self-check did not finish."
+        else:
+            share = f" in {count} of its {len(each.shards)} jobs" if len(each.shards) > 1 else ""
+            yield f"The comparison with {AGAINST[each.role]}, nightly:{each.control}, did not finish{share}."
+
+
+def _cases_that_ran_before(store: Store, run: NightRun) -> set[str]:
+    """On the last judged night before this one."""
+    earlier = list(summaries(store, run.target, run.night - WINDOW, run.night - dt.timedelta(days=1)))
+    for summary in reversed(earlier):
+        for _, table in intact_summaries(store, [summary]):
+            if stored_status(table).is_judged:
+                return cases_that_ran(table)
+    return set()

@@ -1,0 +1,85 @@
+"""What the DAGs do for one target and date, in one process and without Airflow."""
+
+import datetime as dt
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from torchhound.bisection.rounds import run_to_end
+from torchhound.errors import TorchhoundError
+from torchhound.incidents.lifecycle import due_bisections
+from torchhound.nights.plan import is_published
+from torchhound.nights.runs import NightRun
+from torchhound.nights.sequence import Conclusion, run_night
+from torchhound.nights.setbacks import read_setback, record_setback
+from torchhound.notify.notifiers import Notification, send
+from torchhound.notify.pending import publish
+from torchhound.store import Store
+from torchhound.store.verdicts import summary_key
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LocalNight:
+    run: NightRun
+    conclusion: Conclusion | None
+    failure: str
+    """Why the night could not be judged in full."""
+    later_faults: list[str]
+    """Of the notifications and bisections after it."""
+
+
+def night_here(workspace: Workspace, target: str, night: dt.date, backfill: bool = False) -> LocalNight:
+    store = workspace.store
+    run = _next_run(store, target, night, backfill)
+    conclusion, faults = None, []
+    try:
+        if not is_published(workspace, run, dt.datetime.now(dt.UTC)):
+            setback = read_setback(store, run)
+            raise TorchhoundError(
+                setback.reason if setback else f"The wheel of {night} is not published yet."
+            )
+        conclusion = run_night(workspace, run)
+        run, failure = conclusion.night.run, conclusion.failure
+    except (TorchhoundError, OSError) as error:
+        failure = str(error)
+
+    def attempt(step: Callable[[], object]) -> None:
+        try:
+            step()
+        except (TorchhoundError, OSError) as error:
+            log.warning("%s", error)
+            faults.append(str(error))
+
+    def publish_news() -> None:
+        publish(workspace, target, night, os.environ.get("GITHUB_TOKEN"))
+
+    if run.may_alert:
+        setback = read_setback(store, run)
+        if failure and (conclusion or (setback and setback.kind in ("failed", "outage"))):
+            notification = Notification(f"The night of {night} failed on {target}", failure)
+            attempt(lambda: send(workspace.settings.notices.notifiers, notification))
+        attempt(publish_news)
+        for bisection in due_bisections(store, target):
+            log.info("Running the bisection %s", bisection, extra={"keep": True})
+            attempt(lambda: run_to_end(workspace, bisection))  # noqa: B023 - it is called at once
+            attempt(publish_news)
+    if faults and conclusion and not failure:
+        record_setback(store, run, "failed", faults[-1])
+    return LocalNight(run, conclusion, failure, list(dict.fromkeys(faults)))
+
+
+def _next_run(store: Store, target: str, night: dt.date, backfill: bool) -> NightRun:
+    """The run that was interrupted, so that it goes on from what is stored, or else a new one."""
+    kind = "backfill" if backfill else "night"
+    runs = (NightRun(target, night, f"command-{kind}-{night}-{number}", backfill) for number in count(1))
+    return next(
+        run
+        for run in runs
+        if not store.exists(summary_key(target, night, run.run))
+        and not (store.exists(run.key) and read_setback(store, run))
+    )

@@ -1,0 +1,34 @@
+"""One run of one target's night."""
+
+import datetime as dt
+from dataclasses import dataclass, replace
+
+from torchhound.ids import digest
+
+MOST_RETAKES = 2
+
+
+@dataclass(frozen=True)
+class NightRun:
+    target: str
+    night: dt.date
+    run: str
+    is_backfill: bool = False
+    """A backfill compares with its control alone, so that nights can run in any order."""
+    alerts_on_backfill: bool = False
+    retakes: int = 0
+    """How many runs before this one failed their self-check, or could not install their control."""
+
+    @property
+    def key(self) -> str:
+        """Of its plan."""
+        return f"nights/{self.target}/{self.night}/{digest(self.run)}.json"
+
+    @property
+    def may_alert(self) -> bool:
+        return self.alerts_on_backfill or not self.is_backfill
+
+    def retake(self) -> "NightRun | None":
+        """The run that measures the night again, unless there were too many."""
+        name = f"retake-{self.target}-{self.night}-{digest(self.run)}"
+        return replace(self, run=name, retakes=self.retakes + 1) if self.retakes < MOST_RETAKES else None

@@ -1,0 +1,146 @@
+"""A night from its plan to its announcements. The DAG runs these steps as tasks, and `run_night` in a row."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from torchhound.incidents import lifecycle
+from torchhound.incidents.model import Incident
+from torchhound.incidents.records import read_incidents, record_reported, unreported
+from torchhound.judge.table import IS_NIGHT, distinct
+from torchhound.measure.experiment import run_experiment
+from torchhound.measure.jobs import Job
+from torchhound.nights.history import recent
+from torchhound.nights.judging import Night, as_measured, judge_night
+from torchhound.nights.plan import NoNightError, plan_night
+from torchhound.nights.retention import prune_mirror
+from torchhound.nights.runs import MOST_RETAKES, NightRun
+from torchhound.nights.second_look import plan_second_look
+from torchhound.nights.setbacks import clear_setback, read_setback, record_setback
+from torchhound.nights.summaries import refresh_summaries
+from torchhound.store import Store
+from torchhound.store.uninstallable import read_uninstallable
+from torchhound.store.verdicts import intact_summaries, summaries
+from torchhound.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Measure = Callable[[Job, Workspace], None]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    night: Night
+    incidents: list[Incident] = field(default_factory=list)
+    """Those that this night opened, added to, announced or ended."""
+    announced: list[Incident] = field(default_factory=list)
+    """Those that this night's report must announce. Call `mark_reported` once it is out."""
+    retake: NightRun | None = None
+
+    @property
+    def failure(self) -> str:
+        """Why the night could not be done. It is empty if it was done, or will be measured again."""
+        status, target = self.night.status, self.night.run.target
+        if self.retake:
+            return ""
+        if status.state == "unsound":
+            return f"{target} failed its self-check {MOST_RETAKES + 1} times in a row."
+        return " ".join(status.faults) if status.state == "failed" else ""
+
+
+def run_night(workspace: Workspace, run: NightRun, measure: Measure = run_experiment) -> Conclusion:
+    """Every step in this process, with any retakes."""
+    try:
+        _measure_all(workspace, run, plan_night(workspace, run).jobs, measure)
+        _measure_all(workspace, run, second_look(workspace, run), measure)
+        conclusion = conclude_night(workspace, run)
+    except NoNightError:
+        raise
+    except Exception as error:
+        record_setback(workspace.store, run, "failed", str(error))
+        raise
+    if conclusion.retake is None:
+        return conclusion
+    log.warning("The night is measured again. %s", " ".join(conclusion.night.status.faults))
+    return run_night(workspace, conclusion.retake, measure)
+
+
+def second_look(workspace: Workspace, run: NightRun) -> list[Job]:
+    """The jobs that must show the night's new signals again, on other nodes, before it is judged."""
+    store, nodes = workspace.store, workspace.settings.target(run.target).nodes
+    if nodes == 1 or not (night := as_measured(store, run)).is_sound:
+        return []
+    return plan_second_look(store, run, night.plan, night.rows, read_incidents(store, run.target), nodes)
+
+
+def conclude_night(workspace: Workspace, run: NightRun) -> Conclusion:
+    """Judge the jobs that finished, and bring the incidents up to date. Doing it twice changes nothing."""
+    store = workspace.store
+    night = judge_night(store, run)
+    if not night.unfinished:
+        clear_setback(store, run)
+    night = replace(night, status=night.status.after(read_setback(store, run)))
+    refresh_summaries(store, run.target, run.night)
+    if not night.is_sound:
+        return Conclusion(night, retake=run.retake())
+    # An older night knows nothing of what has come back since.
+    if not run.is_backfill and not _has_later_night(store, run):
+        suite = {row.verdict.case for row in night.findings} if night.is_complete else None
+        lifecycle.close_incidents(store, run.target, run.night, night.findings, suite)
+    lifecycle.open_incidents(store, run.target, run.night, night.findings)
+    if run.may_alert and _is_on_probation(workspace, run):
+        log.info("%s is on probation: its incidents are recorded, and nobody is told", run.target)
+    elif run.may_alert:
+        jobs = [each.shards[0] for each in night.plan.comparisons if each.role != "self_check"]
+        lifecycle.announce(workspace, jobs, night.findings)
+    if not run.is_backfill:
+        prune_mirror(workspace, workspace.settings.target(run.target).variant, run.night)
+    incidents = read_incidents(store, run.target)
+    announced = unreported(store, incidents) if run.may_alert else []
+    moved = [each for each in incidents if each in announced or _moved(each, run)]
+    return Conclusion(night, moved, announced, _retake_with_older_control(store, night))
+
+
+def _retake_with_older_control(store: Store, night: Night) -> NightRun | None:
+    """The next plan passes over a control that did not install."""
+    run = night.run
+    failed = {} if night.is_complete else read_uninstallable(store, run.target, run.night, run.night)
+    return run.retake() if f"nightly:{night.plan.control}" in failed else None
+
+
+def mark_reported(store: Store, conclusion: Conclusion) -> None:
+    """Until this is done, each later night announces the same incidents in its report."""
+    for incident in conclusion.announced:
+        record_reported(store, incident, conclusion.night.run.run)
+
+
+def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measure: Measure) -> None:
+    """A job that fails costs only its own verdicts."""
+    for job in jobs:
+        log.info("%s: %s against %s", job.role, job.treatment.name, job.control.name, extra={"keep": True})
+        try:
+            measure(job, workspace)
+        except Exception as error:
+            log.warning("The job failed. %s", error)
+            record_setback(workspace.store, run, "failed", str(error))
+
+
+def _has_later_night(store: Store, run: NightRun) -> bool:
+    later = (each for each in summaries(store, run.target, run.night) if each.night > run.night)
+    return any(table.filter(IS_NIGHT) for _, table in intact_summaries(store, later, ["role"]))
+
+
+def _is_on_probation(workspace: Workspace, run: NightRun) -> bool:
+    """Only a night that passed its self-check has rows of its own."""
+    if not (needed := workspace.settings.target(run.target).probation_nights):
+        return False
+    return len(distinct(recent(workspace.store, run.target, run.night, IS_NIGHT), "night")) < needed
+
+
+def _moved(incident: Incident, run: NightRun) -> bool:
+    nights = (
+        *(signal.night for signal in incident.signals),
+        incident.recovery and incident.recovery.measured,
+        incident.retirement and incident.retirement.night,
+    )
+    return run.night in nights

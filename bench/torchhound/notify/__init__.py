@@ -1,0 +1,1 @@
+"""Notifications: which ones are due, and sending them."""

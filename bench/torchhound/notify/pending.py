@@ -1,0 +1,90 @@
+"""Notifications that have not been sent yet, worked out from what is stored."""
+
+import datetime as dt
+from collections.abc import Iterator
+
+from torchhound.bisection.answers import read_answer
+from torchhound.github.issues import sync_issues
+from torchhound.ids import digest
+from torchhound.incidents.announcements import announced_groups
+from torchhound.incidents.model import Incident
+from torchhound.judge.self_check import NODE_MEMORY, unfit_nodes
+from torchhound.judge.table import IS_CHECK, to_rows
+from torchhound.nights.status import stored_status
+from torchhound.notify.notifiers import Deliveries, Notification
+from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
+from torchhound.report.incidents import incident_text
+from torchhound.report.text import as_text, plain
+from torchhound.store import Store
+from torchhound.store.verdicts import intact_summaries, summaries
+from torchhound.workspace import Workspace
+
+
+def publish(
+    workspace: Workspace, target: str, today: dt.date, github_token: str | None, airflow_url: str = ""
+) -> None:
+    """Send what is pending to the notifiers, and bring the GitHub issues up to date."""
+    settings, store = workspace.settings, workspace.store
+    try:
+        if notifiers := settings.notices.notifiers:
+            Deliveries(store).deliver(notifiers, pending(store, target, today, airflow_url))
+    finally:
+        sync_issues(workspace, github_token, airflow_url)
+
+
+def pending(store: Store, target: str, today: dt.date, airflow_url: str = "") -> list[Notification]:
+    """Those that at least one notifier has yet to get."""
+    sent = Deliveries(store)
+    groups = [group for group in announced_groups(store) if any(each.target == target for each in group)]
+    found = [
+        *(each for group in groups for each in _of_group(store, group, target, sent, airflow_url)),
+        *_of_last_week(store, target, today, airflow_url),
+    ]
+    return list({each.name: each for each in found if not sent.is_done(each.name)}.values())
+
+
+def _of_group(
+    store: Store, group: list[Incident], target: str, sent: Deliveries, airflow_url: str
+) -> Iterator[Notification]:
+    first = group[0]
+    title, opened, ended = f"Incident {first.id[:8]}", f"{first.id}-opened", f"{first.id}-ended"
+    url = framed_url(airflow_url, incident_path(first.id))
+    if all(each.state != "open" for each in group):
+        if sent.has_begun(opened) and not sent.is_done(ended):
+            yield Notification(f"{title} is {first.state}", as_text(incident_text(first)), url, ended, opened)
+        return
+    if first.target == target:
+        subject = f"{title}: the nightly of {first.night} is worse on {target}"
+        yield Notification(subject, as_text(incident_text(first)), url, opened)
+    for each in group:
+        if each.target == target and each.state == "open" and (result := read_answer(store, each.bisections)):
+            answer = digest(result.outcome, [culprit.commits for culprit in result.culprits])
+            yield Notification(
+                f"{title} is bisected: {result.outcome.replace('_', ' ')}",
+                as_text(incident_text(each, result)),
+                framed_url(airflow_url, incident_path(each.id)),
+                f"{first.id}-{answer}",
+            )
+
+
+def _of_last_week(store: Store, target: str, today: dt.date, airflow_url: str) -> Iterator[Notification]:
+    """A problem that lasts is sent once a week."""
+    tomorrow, checks = today + dt.timedelta(days=1), []
+    for summary, table in intact_summaries(store, summaries(store, target, tomorrow - NODE_MEMORY, today)):
+        checks += to_rows(table, IS_CHECK)
+        status = stored_status(table)
+        for gap in () if status.is_backfill else status.gaps:
+            yield Notification(
+                f"The night of {summary.night} did not check everything on {target}",
+                plain(gap).plain,
+                framed_url(airflow_url, night_path(target, summary.night)),
+                f"gap-{digest(target, gap)}-{summary.night:%G-%V}",
+            )
+    for node in unfit_nodes(checks, tomorrow):
+        yield Notification(
+            f"A node of {target} keeps failing its self-check",
+            f"{plain(node).plain} failed its self-check on at least 2 of the last 7 nights: it measured a "
+            "difference between two copies of one build. Run `torchhound doctor` on it.",
+            framed_url(airflow_url, OVERVIEW),
+            f"node-{digest(target, node)}-{today:%G-%V}",
+        )

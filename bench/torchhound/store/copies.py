@@ -1,0 +1,64 @@
+"""Records that are stored twice, because nothing else could tell that one is gone, or what it held."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from torchhound.store.objects import Store, aside, if_intact, mend
+from torchhound.store.records import encode_record, read_record
+
+T = TypeVar("T")
+
+
+def copy_key(key: str) -> str:
+    return aside("copies", key)
+
+
+def create_copied(store: Store, key: str, record: Any) -> bool:
+    """Store the record and its copy, unless the key already has a record that can be read."""
+    content = encode_record(record)
+    if store.exists(copy_key(key)) or not store.create(key, content):
+        if read_copied(store, key, type(record)) is not None:
+            return False
+        mend(store, key, content)
+    store.replace(copy_key(key), content)
+    return True
+
+
+def has_copied(store: Store, key: str) -> bool:
+    """Whether the record was ever written."""
+    return store.exists(key) or store.exists(copy_key(key))
+
+
+def copied_keys(store: Store, prefix: str) -> list[str]:
+    """The keys under `prefix`, also those of which only the copy is left."""
+    copies = copy_key(prefix)
+    own = (key for key in store.keys(prefix) if not key.startswith(copies))
+    return sorted({*own, *(prefix + key.removeprefix(copies) for key in store.keys(copies))})
+
+
+def read_copied(store: Store, key: str, kind: type[T]) -> T | None:
+    """Read a record that must exist. If it is damaged or missing, it is named, and its copy is used."""
+    record = if_intact(partial(read_record, store, key, kind))
+    if record is None and store.exists(copy_key(key)):
+        return if_intact(partial(read_record, store, copy_key(key), kind))
+    return record
+
+
+def add_copies(store: Store, prefix: str, records: Mapping[str, bytes]) -> None:
+    """Copy those of the records under `prefix` that have no copy: older ones, or after a kill."""
+    copies = set(store.keys(copy_key(prefix)))
+    for key, content in records.items():
+        if key.startswith(prefix) and copy_key(key) not in copies:
+            store.create(copy_key(key), content)
+
+
+def mend_copied(store: Store, key: str, kind: type) -> bool:
+    """Restore the record from its copy, or the copy from the record. False if neither can be read."""
+    copy = copy_key(key)
+    is_whole = if_intact(partial(read_record, store, key, kind)) is not None
+    has_copy = store.exists(copy) and if_intact(partial(read_record, store, copy, kind)) is not None
+    if is_whole != has_copy:
+        source, destination = (key, copy) if is_whole else (copy, key)
+        mend(store, destination, store.read(source))
+    return is_whole or has_copy

@@ -1,0 +1,31 @@
+"""Notes on the nightly wheels that a job could not install, so that later plans can avoid them."""
+
+import datetime as dt
+from dataclasses import dataclass
+from functools import partial
+
+from torchhound.builds.build import Build
+from torchhound.measure.jobs import Job
+from torchhound.store.objects import Store, dated_keys, if_intact
+from torchhound.store.records import create_record, read_record
+
+
+@dataclass(frozen=True)
+class _Note:
+    build: str
+    reason: str
+
+
+def note_uninstallable(store: Store, job: Job, build: Build, reason: str) -> None:
+    create_record(store, f"{_prefix(job.target)}{job.date}/{build.id}.json", _Note(build.name, reason))
+
+
+def read_uninstallable(store: Store, target: str, first: dt.date, last: dt.date) -> dict[str, str]:
+    """The reason for each build's name, from the jobs of the nights `first` to `last`."""
+    keys = dated_keys(store, _prefix(target), first, last)
+    notes = (if_intact(partial(read_record, store, key, _Note)) for key, _ in keys)
+    return {note.build: note.reason for note in notes if note}
+
+
+def _prefix(target: str) -> str:
+    return f"experiments/uninstallable/{target}/"

@@ -1,0 +1,3 @@
+from tests.nights import conftest
+
+nights = conftest.nights
