@@ -22,8 +22,8 @@ from typing import Any
 
 from airflow.sdk import DAG, Param
 
-from torchhound.embedded.names import BISECTION
-from torchhound.settings import load_settings
+from torchhound.base.names import BISECTION
+from torchhound.settings.loading import load_settings
 from torchhound_airflow.bisection import plan, plan_measuring, report, start
 from torchhound_airflow.runner import build, default_args, measure_on_any_target
 from torchhound_airflow.triggers import trigger_each

@@ -12,8 +12,8 @@ from typing import Any
 
 from airflow.sdk import DAG, Param
 
-from torchhound.embedded.names import COMPARE
-from torchhound.settings import load_settings
+from torchhound.base.names import COMPARE
+from torchhound.settings.loading import load_settings
 from torchhound_airflow.compare import plan, plan_measuring, report
 from torchhound_airflow.runner import build, default_args, measure_on_any_target
 

@@ -6,8 +6,8 @@ This Airflow DAG exists only where `notices.digest` is set.
 
 from airflow.sdk import DAG
 
-from torchhound.embedded.names import DIGEST
-from torchhound.settings import load_settings
+from torchhound.base.names import DIGEST
+from torchhound.settings.loading import load_settings
 from torchhound_airflow.notices import send_digest
 from torchhound_airflow.runner import default_args
 

@@ -18,8 +18,8 @@ import datetime as dt
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
 
-from torchhound.embedded.names import BISECTION, NIGHTLY
-from torchhound.settings import load_settings
+from torchhound.base.names import BISECTION, NIGHTLY
+from torchhound.settings.loading import load_settings
 from torchhound_airflow.nightly import (
     due_bisections,
     judge,

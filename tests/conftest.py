@@ -9,8 +9,8 @@ import pytest
 from tests import toy
 from tests.pip_sources import configure_pip
 from torchhound.builds.pip_settings import pip_settings
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
-from torchhound.workspace import Workspace
 
 # Tests plant changes of 3× or more and look only for those over 50%, so that no noise can decide one.
 TEST_VARIABLES = {

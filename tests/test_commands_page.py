@@ -4,8 +4,8 @@ from pathlib import Path
 
 import typer
 
+from torchhound.base.files import MOST_BYTES, MOST_LEVELS, MOST_OBJECTS, MOST_TYPED_BYTES, MOST_YAML_BYTES
 from torchhound.cli.main import app
-from torchhound.formats.files import MOST_BYTES, MOST_LEVELS, MOST_OBJECTS, MOST_TYPED_BYTES, MOST_YAML_BYTES
 from torchhound.formats.history import MOST_LINES, MOST_PARQUET_BYTES, MOST_ROWS, MOST_UNPACKED
 from torchhound.report.markdown import table
 from torchhound.suites.files import MOST_SUITE_BYTES

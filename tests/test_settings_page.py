@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from torchhound.report.markdown import table
-from torchhound.settings import Settings, Target
+from torchhound.settings.model import Settings, Target
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "settings.md"
 INTRODUCTION = """\

@@ -26,7 +26,7 @@ def _is_from_the_form(context: Any) -> bool:
 def start() -> str:
     """The id of the bisection that this run works on. It is empty if another run is doing that."""
     from torchhound.bisection.state import scheduled, unfinished
-    from torchhound.workspace import Workspace
+    from torchhound.builds.workspace import Workspace
 
     context, workspace = get_current_context(), Workspace()
     incident = str(context["params"]["bisection"])
@@ -57,7 +57,7 @@ def _open_unanswered(workspace: Any, prefix: str) -> str:
 @task
 def plan(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import next_builds
-    from torchhound.workspace import Workspace
+    from torchhound.builds.workspace import Workspace
 
     jobs = next_builds(Workspace(), bisection) if bisection else []
     return [{"job": job, "label": job.rpartition("/")[2][:12], "target": None} for job in jobs]
@@ -66,9 +66,9 @@ def plan(bisection: str) -> list[Order]:
 # A round with nothing to compile skips `build`.
 @task(trigger_rule="none_failed")
 def plan_measuring(bisection: str) -> list[Order]:
-    from torchhound.bisection.rounds import measuring_order
     from torchhound.bisection.state import is_finished
-    from torchhound.workspace import Workspace
+    from torchhound.builds.workspace import Workspace
+    from torchhound.cluster.bisections import measuring_order
 
     workspace = Workspace()
     is_due = bisection and not is_finished(workspace.store, bisection)
@@ -79,10 +79,10 @@ def plan_measuring(bisection: str) -> list[Order]:
 def report(bisection: str) -> list[Trigger]:
     """Report the incident's answer once the bisection has ended. Returns the next round, if one is needed."""
     from torchhound.bisection.answers import read_answer
-    from torchhound.bisection.rounds import measuring_order
     from torchhound.bisection.state import incident_of, is_finished, scheduled, unfinished
+    from torchhound.builds.workspace import Workspace
+    from torchhound.cluster.bisections import measuring_order
     from torchhound.report.bisection import bisection_text
-    from torchhound.workspace import Workspace
 
     if not bisection:
         return []

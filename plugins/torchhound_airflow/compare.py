@@ -3,7 +3,7 @@
 from airflow.sdk import get_current_context, task
 
 from torchhound.cluster.orders import Order, store_of
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import github_token
 
@@ -20,10 +20,10 @@ def _request_id(orders: list[Order]) -> str:
 # What fails here is nearly always a mistake in the form, which its author is waiting to hear of.
 @task(retries=0)
 def plan() -> list[Order]:
-    from torchhound.compare_requests import Request, pull_request_build
-    from torchhound.compare_trust import submit
+    from torchhound.builds.workspace import Workspace
+    from torchhound.cluster.trust import submit
+    from torchhound.comparisons.requests import Request, pull_request_build
     from torchhound.suites.shipping import pack_suite
-    from torchhound.workspace import Workspace
 
     context, settings, number = get_current_context(), load_settings(), _pull_request()
     form = context["params"]
@@ -49,8 +49,8 @@ def plan_measuring(prepared: list[Order]) -> list[Order]:
 
 @task(trigger_rule="none_failed")
 def report(prepared: list[Order]) -> None:
-    from torchhound.compare_requests import requested_comparison
-    from torchhound.github.comments import comment_on_pull_request
+    from torchhound.comparisons.requests import requested_comparison
+    from torchhound.notify.github.comments import comment_on_pull_request
     from torchhound.report.comparison import comparison_markdown, comparison_text
     from torchhound.store import open_store
 

@@ -6,7 +6,7 @@ from typing import Any
 from airflow.configuration import conf
 from airflow.sdk import BaseOperatorLink
 
-from torchhound.embedded.names import BISECTION, NIGHTLY
+from torchhound.base.names import BISECTION, NIGHTLY
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 
 

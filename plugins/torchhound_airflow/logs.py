@@ -5,9 +5,9 @@ import logging
 from airflow.sdk.log import mask_secret
 from rich.console import RenderableType
 
+from torchhound.base.secrets import known_secrets, scrub
 from torchhound.report.text import as_text
-from torchhound.secrets import known_secrets, scrub
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 log = logging.getLogger(__name__)
 

@@ -30,8 +30,8 @@ def _night_run(target: str, context: Any = None) -> NightRun:
 
 def record_failure(context: Any) -> None:
     """Called after a task's last try, so that the pages and the digest can say why the night failed."""
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.setbacks import read_setback, record_setback
-    from torchhound.workspace import Workspace
 
     target, _, step = context["ti"].task_id.partition(".")
     store, run, error = Workspace().store, _night_run(target, context), context.get("exception")
@@ -42,8 +42,8 @@ def record_failure(context: Any) -> None:
 
 @task.sensor(mode="reschedule", poke_interval=600, timeout=7 * 24 * 3600)
 def wait_for_wheel(target: str) -> bool:
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.plan import NoNightError, is_published
-    from torchhound.workspace import Workspace
 
     if (only := get_current_context()["params"]["target"]) not in (None, target):
         raise AirflowSkipException(f"This run is only for {only}.")
@@ -55,8 +55,8 @@ def wait_for_wheel(target: str) -> bool:
 
 @task
 def plan(target: str) -> list[Order]:
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.plan import NoNightError, plan_night
-    from torchhound.workspace import Workspace
 
     try:
         jobs = plan_night(Workspace(), _night_run(target)).jobs
@@ -67,8 +67,8 @@ def plan(target: str) -> list[Order]:
 
 @task
 def plan_second_look(target: str) -> list[Order]:
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.sequence import second_look
-    from torchhound.workspace import Workspace
 
     return list(map(experiment_order, second_look(Workspace(), _night_run(target))))
 
@@ -76,9 +76,9 @@ def plan_second_look(target: str) -> list[Order]:
 @task
 def judge(target: str) -> list[Trigger]:
     """Judge, update incidents and report. Returns the run that measures the night again, if it needs one."""
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.sequence import conclude_night, mark_reported
     from torchhound.report.night import nights_text, read_report
-    from torchhound.workspace import Workspace
 
     workspace = Workspace()
     conclusion = conclude_night(workspace, _night_run(target))
@@ -112,8 +112,8 @@ def publish(target: str) -> None:
 def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
     """A run for each incident with an unfinished bisection and no live run: it is new, or its run failed."""
     from torchhound.bisection.state import incident_of
+    from torchhound.builds.workspace import Workspace
     from torchhound.incidents import lifecycle
-    from torchhound.workspace import Workspace
 
     due = lifecycle.due_bisections(Workspace().store, target) if _night_run(target).may_alert else []
     return list(filter(None, (next_attempt(ti, each) for each in dict.fromkeys(map(incident_of, due)))))

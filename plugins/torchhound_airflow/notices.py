@@ -11,9 +11,10 @@ from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.settings import Settings, load_settings
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.settings.loading import load_settings
+from torchhound.settings.model import Settings
 
 GITHUB_CONNECTION = "torchhound_github"
 
@@ -42,8 +43,8 @@ def has_audience(settings: Settings) -> bool:
 
 
 def publish_news(target: str, today: dt.date | None = None) -> None:
+    from torchhound.builds.workspace import Workspace
     from torchhound.notify.pending import publish
-    from torchhound.workspace import Workspace
     from torchhound_airflow.links import airflow_url
 
     workspace = Workspace()
@@ -53,9 +54,9 @@ def publish_news(target: str, today: dt.date | None = None) -> None:
 
 @task
 def send_digest() -> None:
+    from torchhound.builds.workspace import Workspace
     from torchhound.pages.overview import digest_text
     from torchhound.pages.paths import OVERVIEW
-    from torchhound.workspace import Workspace
     from torchhound_airflow.links import page_url
 
     today = dt.datetime.now(dt.UTC).date()
@@ -64,8 +65,8 @@ def send_digest() -> None:
 
 def tell_of_failure(context: Any) -> None:
     """Called after a task's last try. Of a target's shards, only the first to fail is reported."""
+    from torchhound.builds.workspace import Workspace
     from torchhound.notify.notifiers import claim_notification
-    from torchhound.workspace import Workspace
 
     instance, error = context["ti"], context.get("exception")
     if isinstance(error, AlreadyReportedError):

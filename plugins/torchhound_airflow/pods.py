@@ -10,11 +10,11 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundExcep
 from airflow.sdk.exceptions import AirflowException
 from airflow.triggers.base import TriggerEvent
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cluster.causes import cause_of
 from torchhound.cluster.manifest import longest_wait, pod_manifest
 from torchhound.cluster.orders import Order
-from torchhound.errors import TorchhoundError
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 _LOG_SECONDS = 30
 _EXIT_SECONDS = 10

@@ -6,9 +6,9 @@ from typing import Any
 
 from airflow.sdk import BaseOperator
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.secrets import scrub
 from torchhound.cluster.orders import Order
-from torchhound.errors import TorchhoundError
-from torchhound.secrets import scrub
 
 
 class ProcessOperator(BaseOperator):

@@ -6,10 +6,10 @@ from typing import Any
 
 from airflow.sdk import task
 
+from torchhound.base.names import BUILD_POOL
 from torchhound.cluster.orders import Order
 from torchhound.cluster.pools import device_pool
-from torchhound.embedded.names import BUILD_POOL
-from torchhound.settings import Settings
+from torchhound.settings.model import Settings
 from torchhound_airflow.logs import mask_secrets
 from torchhound_airflow.notices import tell_of_failure
 from torchhound_airflow.processes import ProcessOperator

@@ -5,8 +5,8 @@ from typing import Any
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 
+from torchhound.base.names import BISECTION
 from torchhound.embedded.api import LIVE
-from torchhound.embedded.names import BISECTION
 
 Trigger = dict[str, Any]
 

@@ -12,8 +12,9 @@ from fastapi import Depends, FastAPI, Form, HTTPException, Query, Request, Respo
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from torchhound.embedded.names import NIGHTLY
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.names import NIGHTLY
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents import decisions
 from torchhound.pages.incidents import named_incident
 from torchhound.pages.paths import OVERVIEW
@@ -21,7 +22,6 @@ from torchhound.pages.rendering import ASSETS, asset, render
 from torchhound.pages.site import Site, error_page
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.store.verdicts import WINDOW
-from torchhound.workspace import Workspace
 from torchhound_airflow.links import page_url
 
 log = logging.getLogger(__name__)

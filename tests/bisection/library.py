@@ -17,9 +17,9 @@ from tests.pip_sources import configure_pip
 from torchhound.bisection import rounds, state
 from torchhound.bisection.gauges import SuiteGauge, Trial
 from torchhound.builds.resolve import resolve
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, Selection
-from torchhound.workspace import Workspace
+from torchhound.records.jobs import Job, Selection
 
 CORE, C = "toy/core.py", "native/library.c"
 SUITE = "import toy\n\ndef bench_work():\n    return toy.work\n"

@@ -7,7 +7,7 @@ import pytest
 from tests import toy
 from tests.bisection.histories import NEW_FUNCTION, SLOW_C, SLOW_PYTHON
 from tests.bisection.library import CORE, C, Library, ask_in_place_of_timing
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
 
 NEEDS_NEW_LIFT = (CORE, "return 0\n", "return lift.NEW\n")
 

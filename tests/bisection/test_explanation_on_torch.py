@@ -7,8 +7,8 @@ from torchhound.bisection.explanation import most_changed
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.measure.arm import Workload
 from torchhound.measure.pairs import Bench
-from torchhound.measure.results import Case
-from torchhound.settings import Measuring
+from torchhound.records.results import Case
+from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
 
 # The requirement `toy` is installed in the treatment alone, and stands for the faulty commit.

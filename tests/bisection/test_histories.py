@@ -15,9 +15,9 @@ from tests.bisection.library import CORE, SUITE, C, Library, ask_in_place_of_tim
 from torchhound.bisection.gauges import SuiteGauge, Trial
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import read_request
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
 from torchhound.report.bisection import bisection_json, bisection_markdown
-from torchhound.workspace import Workspace
 
 cli = in_process.cli
 

@@ -8,10 +8,10 @@ import pytest
 from tests import in_process, toy
 from torchhound.bisection import rounds, state
 from torchhound.bisection.history import open_repo
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, Selection
-from torchhound.settings import Settings
-from torchhound.workspace import Workspace
+from torchhound.records.jobs import Job, Selection
+from torchhound.settings.model import Settings
 
 cli = in_process.cli
 

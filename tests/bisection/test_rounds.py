@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from tests import projects, toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection import rounds, state
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.builds.resolve import resolve
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
+from torchhound.doctor.repair import mend_store
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, Selection
-from torchhound.mending import mend_store
+from torchhound.records.jobs import Job, Selection
 from torchhound.report.bisection import bisection_markdown
 from torchhound.store.copies import copy_key
-from torchhound.workspace import Workspace
 
 ID = "incident"
 INIT = "toy/__init__.py"

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.commits import HistoryError
-from torchhound.errors import TorchhoundError
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from tests import toy
-from torchhound.builds.build import Overlay
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.pip_settings import pip_settings
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import write_page
-from torchhound.errors import TorchhoundError
-from torchhound.workspace import Workspace
+from torchhound.records.build import Overlay
 
 NIGHT, NEXT = dt.date(2026, 12, 24), dt.date(2026, 12, 25)
 VERSION = "1.0.dev20261224+cpu"

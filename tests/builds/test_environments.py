@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from tests import servers, toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds import cache
 from torchhound.builds.requirements import fingerprint, local_path, portable
 from torchhound.builds.resolve import resolve
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import write_page
-from torchhound.errors import TorchhoundError
-from torchhound.workspace import Workspace
 
 MB = 1_000_000
 OPEN = """

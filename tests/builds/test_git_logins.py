@@ -4,10 +4,10 @@ import pytest
 
 from tests import toy
 from tests.git_server import serve_git
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
-from torchhound.errors import TorchhoundError
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from tests import projects, toy
 from torchhound.bisection import rounds
 from torchhound.bisection.on_demand import open_between, suite_workload
 from torchhound.bisection.state import read_result
-from torchhound.comparison import judge_comparison, plan_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison, plan_comparison
 from torchhound.measure.experiment import run_experiment
-from torchhound.settings import Recipe, Settings
-from torchhound.workspace import Workspace
+from torchhound.settings.model import Recipe, Settings
 
 CODE = "sidekick/__init__.py"
 

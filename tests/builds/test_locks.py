@@ -7,7 +7,7 @@ import pytest
 
 from tests import in_process, projects, toy
 from torchhound.builds.resolve import resolve
-from torchhound.comparison import plan_comparison
+from torchhound.comparisons.comparison import plan_comparison
 from torchhound.measure.experiment import open_bench
 
 cli = in_process.cli

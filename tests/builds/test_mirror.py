@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests import servers, toy
-from torchhound.errors import TorchhoundError
-from torchhound.workspace import Workspace
+from torchhound.base.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 
 NIGHT = dt.date(2026, 12, 24)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests import toy
-from torchhound.builds.build import Build
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.resolve import resolve
-from torchhound.errors import TorchhoundError
+from torchhound.records.build import Build
 
 SOURCES = {
     "toy/old.py": "OLD = 1\n",

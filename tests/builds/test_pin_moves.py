@@ -1,7 +1,7 @@
 import pytest
 
-from torchhound.builds.build import Pin
 from torchhound.builds.pin_moves import pin_moves
+from torchhound.records.build import Pin
 
 MATRIX = ".github/scripts/generate_binary_build_matrix.py"
 

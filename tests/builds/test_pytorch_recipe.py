@@ -11,8 +11,8 @@ import pytest
 from tests import projects, toy
 from torchhound.builds import recipes
 from torchhound.builds.failures import BuildFailedError
-from torchhound.settings import Recipe, Settings
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.settings.model import Recipe, Settings
 
 NVCC = """#!/bin/sh
 case $1 in

@@ -3,10 +3,10 @@ import subprocess
 import pytest
 
 from tests import projects, toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.recipes import BuildFailedError, package_of
-from torchhound.errors import TorchhoundError
-from torchhound.settings import Recipe, Settings
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.settings.model import Recipe, Settings
 
 
 @pytest.fixture

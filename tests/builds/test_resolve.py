@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests import servers, toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.resolve import resolve
-from torchhound.comparison import plan_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import plan_comparison
 from torchhound.demo.index_server import write_page
-from torchhound.errors import TorchhoundError
-from torchhound.workspace import Workspace
 
 COMMIT = "c0ffee" + "0" * 34
 

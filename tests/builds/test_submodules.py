@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests import projects, toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection import rounds
 from torchhound.bisection.on_demand import command_workload, open_between, suite_workload
 from torchhound.bisection.state import read_result
 from torchhound.builds.failures import BuildFailedError
-from torchhound.errors import TorchhoundError
 
 
 @pytest.fixture

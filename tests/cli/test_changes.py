@@ -4,8 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.changes import changes
-from torchhound.errors import TorchhoundError
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from tests.github.made_up import announce, recover, row
 from tests.nights.simulated import date
+from tests.notify.github.made_up import announce, recover, row
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.state import cancel
 from torchhound.cli.incidents import incidents
-from torchhound.errors import TorchhoundError
 from torchhound.incidents.records import read_incidents
 from torchhound.store.verdicts import write_verdicts
 

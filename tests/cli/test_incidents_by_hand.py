@@ -8,9 +8,9 @@ from tests import in_process, toy
 from tests.nights.simulated import Nights, date
 from torchhound.bisection import gauges
 from torchhound.bisection.state import unfinished
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.decisions import accept
 from torchhound.nights import by_hand
-from torchhound.workspace import Workspace
 
 cli = in_process.cli
 

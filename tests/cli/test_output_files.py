@@ -4,7 +4,7 @@ import pytest
 
 from tests import in_process
 from tests.formats.made_up_files import metrics
-from torchhound.formats import files
+from torchhound.base import files
 
 cli = in_process.cli
 

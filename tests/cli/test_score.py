@@ -5,8 +5,8 @@ import pytest
 from tests import in_process, toy
 from tests.nights.simulated import Nights, date
 from torchhound.incidents import decisions
+from torchhound.nights.scores import anchor_score
 from torchhound.report.score import scores_json, scores_markdown
-from torchhound.scores import anchor_score
 
 cli = in_process.cli
 

@@ -30,8 +30,8 @@ from tests.cluster.admin import DOCKER, Cluster
 from tests.conftest import isolate
 from tests.dags.site import Site
 from tests.relay import relay
+from torchhound.builds.workspace import Workspace
 from torchhound.embedded.server import running
-from torchhound.workspace import Workspace
 
 PLACEHOLDERS = {
     "TRUSTED_BUCKET": "nights",

@@ -11,7 +11,7 @@ import pytest
 from tests import programs
 from tests.cluster.admin import DOCKER
 from torchhound.cluster.manifest import GPU, pod_manifest
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 SECRETS = ("POSTGRES_PASSWORD", "S3_KEY", "S3_SECRET", "JWT_SECRET", "FERNET_KEY")
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.pod_recipes import recipe_in_pod
 from torchhound.cluster.causes import cause_of
 from torchhound.cluster.manifest import GPU, pod_manifest
 from torchhound.cluster.pools import pools
-from torchhound.errors import TorchhoundError
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 SETTINGS = """
 runner = "kubernetes"

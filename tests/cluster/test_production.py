@@ -14,10 +14,10 @@ from pyarrow.fs import S3FileSystem
 
 from tests import programs, projects, toy
 from tests.dags.site import states
+from torchhound.base.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.bisection.state import read_result
 from torchhound.cluster.causes import cause_of
 from torchhound.cluster.manifest import GPU, pod_manifest
-from torchhound.embedded.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.store.verdicts import read_verdicts
 
 pytestmark = [pytest.mark.full, pytest.mark.cluster]

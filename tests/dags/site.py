@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests import toy
+from torchhound.builds.workspace import Workspace
 from torchhound.embedded.server import Server
 from torchhound.embedded.watch import Watch
 from torchhound.incidents.records import read_incidents
-from torchhound.workspace import Workspace
 
 
 @dataclass

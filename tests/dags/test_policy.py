@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import isolate
+from torchhound.base import names
 from torchhound.cluster.pools import pools
-from torchhound.embedded import names
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 
 ROOT = Path(__file__).parents[2]
 

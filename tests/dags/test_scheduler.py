@@ -9,13 +9,13 @@ import pytest
 from tests import toy
 from tests.conftest import isolate
 from tests.dags.site import Site, states
+from torchhound.base.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.bisection.state import read_result
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
-from torchhound.embedded.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.pages.runs import read_runs
 from torchhound.pages.snapshot import Snapshot
-from torchhound.workspace import Workspace
 
 pytestmark = pytest.mark.scheduler
 

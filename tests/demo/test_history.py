@@ -10,10 +10,10 @@ import pytest
 
 from tests import toy
 from torchhound.builds.resolve import resolve
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.history import SLOWDOWNS, Fault, TorchHistory
 from torchhound.demo.repack import repack
 from torchhound.demo.torch_wheel import cpu_wheel
-from torchhound.workspace import Workspace
 
 FILES = {
     "torch/version.py": f"__version__ = '2.0+cpu'\ngit_version = '{'a' * 40}'\n",

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.embedded.api import Api
-from torchhound.errors import TorchhoundError
 
 
 def answering(*statuses):

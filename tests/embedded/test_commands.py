@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from tests import toy
+from torchhound.base.names import DEVICE_POOL, NIGHTLY
 from torchhound.embedded.api import Api
-from torchhound.embedded.names import DEVICE_POOL, NIGHTLY
 from torchhound.incidents.records import read_incidents
 from torchhound.store import open_store
 

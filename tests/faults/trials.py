@@ -15,9 +15,9 @@ import psutil
 
 from tests import toy
 from tests.faults.works import WORKS
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.store.parquet import read_table
-from torchhound.workspace import Workspace
 
 _MARK = "STARTED_BY_TRIAL"
 _REWRITTEN = ("verdicts/", "summaries/")

@@ -10,17 +10,17 @@ from pathlib import Path
 from tests import toy
 from tests.formats.made_up_files import metrics
 from tests.nights.simulated import Nights
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_result, scheduled
+from torchhound.builds.workspace import Workspace
 from torchhound.cli.main import app
-from torchhound.errors import TorchhoundError
+from torchhound.formats.imported import imported_history
 from torchhound.incidents.records import read_incidents
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import run_night
 from torchhound.store.copies import copied_keys
-from torchhound.store.imported import imported_history
 from torchhound.store.verdicts import read_verdicts
-from torchhound.workspace import Workspace
 
 RUN = NightRun("cpu", dt.date(2026, 3, 3), "scheduled")
 _FILES = 40

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.formats.made_up_files import benchmark, metrics, pytest_run
-from torchhound.formats.files import MOST_BYTES
+from torchhound.base.files import MOST_BYTES
 
 HOSTILE = "<script>a|b</script> **@all** #123 [bold]`x`"
 

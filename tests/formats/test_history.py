@@ -6,7 +6,7 @@ import random
 import pandas as pd
 import pytest
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.formats.history import read_history
 
 CLEAN = "series,index,value\nNA,1,0.5\n007,2,1234.25\n"

@@ -10,8 +10,8 @@ import yaml
 
 from tests.formats.made_up_files import benchmark, metrics, pytest_run, record, write
 from tests.nights.simulated import Nights, date
+from torchhound.builds.workspace import Workspace
 from torchhound.formats.recognize import read_runs
-from torchhound.workspace import Workspace
 
 STORE = Path("home/store")
 

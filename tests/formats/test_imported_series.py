@@ -12,10 +12,10 @@ import pytest
 
 from tests.formats import first_release
 from tests.formats.made_up_files import benchmark, metrics, record, write
+from torchhound.formats.imported import imported_history
+from torchhound.formats.importing import Importer
 from torchhound.formats.recognize import read_runs
 from torchhound.store import open_store
-from torchhound.store.imported import imported_history
-from torchhound.store.importing import Importer
 
 STORE = Path("home/store")
 START = dt.datetime(2026, 1, 1, tzinfo=dt.UTC)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.github.made_up import announce, incident, recover
+from tests.notify.github.made_up import announce, incident, recover
 from torchhound.incidents.announcements import announced_groups, first_of_its_kind
 from torchhound.incidents.records import record_signals
 

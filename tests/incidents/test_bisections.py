@@ -7,21 +7,21 @@ from functools import partial
 import pytest
 
 from tests import in_process
-from tests.github.made_up import build
 from tests.nights.simulated import date, step
+from tests.notify.github.made_up import build
 from tests.pages.reader import Page
 from torchhound.bisection import state
 from torchhound.bisection.answers import read_answer
-from torchhound.bisection.results import Culprit, Explained, Result
+from torchhound.builds.workspace import Workspace
+from torchhound.doctor.repair import mend_store
 from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.lifecycle import due_bisections
 from torchhound.incidents.records import bisection_record_key
-from torchhound.mending import mend_store
 from torchhound.nights.incident_jobs import incident_job
 from torchhound.notify.pending import pending
 from torchhound.pages.site import Site
+from torchhound.records.bisection import Culprit, Explained, Result
 from torchhound.store.copies import copy_key
-from torchhound.workspace import Workspace
 
 cli = in_process.cli
 

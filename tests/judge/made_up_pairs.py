@@ -4,9 +4,9 @@ from itertools import cycle
 
 import numpy as np
 
-from torchhound.judge.metrics import Policy
 from torchhound.judge.verdicts import in_doubt, judge
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.metrics import Policy
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 CASE = Case("case")
 POLICY = Policy(tests=40)

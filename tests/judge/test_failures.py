@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, measure, rows_of, swapped, timed
-from torchhound.judge.metrics import Watch
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.metrics import Watch
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 OK = arm(host_memory=1e9)
 ERROR = ArmResult("error", "RuntimeError: no kernel")

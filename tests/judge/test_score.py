@@ -9,7 +9,7 @@ from scipy import stats
 from tests.judge.made_up_pairs import POLICY, SOUND, arm, measure, swapped, timed
 from torchhound.judge.score import Entry, mean, parts, sort_out, turnover
 from torchhound.judge.verdicts import judge
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 
 def result(name, ratio, noise=0.0, **options):

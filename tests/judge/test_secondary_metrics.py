@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, measure, rows_of, swapped
-from torchhound.comparison import Comparison
+from torchhound.comparisons.comparison import Comparison
 from torchhound.judge.gate import gate
-from torchhound.judge.metrics import METRICS, Limit, Watch, case_weight
 from torchhound.judge.observations import observation
 from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.verdicts import judge, undecided
-from torchhound.measure.results import Case, CaseResult, Pair
+from torchhound.records.metrics import METRICS, Limit, Watch, case_weight
+from torchhound.records.results import Case, CaseResult, Pair
 
 QUIET = {
     "latency": 0.001,

@@ -3,9 +3,9 @@ from itertools import islice
 import pytest
 
 from tests.judge.made_up_pairs import POLICY, alternating, arm, timed
-from torchhound.judge.metrics import Limit, Policy, matches
 from torchhound.judge.speeds import gate_in_doubt, speed
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.metrics import Limit, Policy, matches
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 
 def result(pairs, count=12, **gates):

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, alternating, arm, measure, rows_of, swapped, timed
-from torchhound.judge.metrics import METRICS, MIB, Limit, Policy
 from torchhound.judge.observations import observation
 from torchhound.judge.verdicts import in_doubt, judge, promise
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.metrics import METRICS, MIB, Limit, Policy
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 JUNK = [0.0, -1.0, math.nan, math.inf, -math.inf]
 MIRROR = {"regressed": "improved", "improved": "regressed"}

@@ -3,9 +3,9 @@ import textwrap
 import pytest
 
 from tests import toy
-from torchhound.comparison import plan_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import plan_comparison
 from torchhound.measure.experiment import open_bench
-from torchhound.workspace import Workspace
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from torchhound.comparison import judge_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure.experiment import run_experiment
-from torchhound.workspace import Workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from torchhound.comparison import judge_comparison
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure.experiment import run_experiment
 from torchhound.measure.side import Side
 from torchhound.report.speed_stats import stats_json, stats_markdown

@@ -8,16 +8,16 @@ import pytest
 
 from torchhound.bisection.gauges import closer_look
 from torchhound.bisection.state import Signal
-from torchhound.judge.metrics import Policy
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.observations import is_sound
 from torchhound.judge.readings import NEED_LONG_PAIRS, SECONDARY, worth_a_closer_look
 from torchhound.measure.background import Background
 from torchhound.measure.experiment import open_bench
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.measure.turns import Turns, is_long_enough
 from torchhound.measure.worker.growth import Growth, Usage
+from torchhound.records.metrics import Policy
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.samples import UNITS
-from torchhound.workspace import Workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from torchhound.comparison import judge_comparison, plan_comparison
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison, plan_comparison
 from torchhound.measure import experiment
 from torchhound.measure.experiment import run_experiment
-from torchhound.store.experiments import judge_experiments
-from torchhound.workspace import Workspace
+from torchhound.measure.judged import judge_experiments
 
 THREE_CASES = "bench_a = bench_b = bench_c = lambda: toy.rest"
 

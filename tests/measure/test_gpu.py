@@ -10,11 +10,11 @@ import psutil
 import pynvml
 import pytest
 
-from torchhound.comparison import judge_comparison
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure import pairs
 from torchhound.measure.experiment import open_bench, run_experiment
-from torchhound.workspace import Workspace
 
 MIB = 1 << 20
 IDLE, POWER_CAP, HOT = 0x1, 0x4, 0x20

@@ -9,10 +9,10 @@ import pytest
 
 from tests.measure.test_arm import THREAD
 from tests.measure.test_pairs import TENSOR
-from torchhound.comparison import judge_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure.experiment import open_bench, run_experiment
-from torchhound.store.experiments import judge_experiments
-from torchhound.workspace import Workspace
+from torchhound.measure.judged import judge_experiments
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from torchhound.builds.workspace import Workspace
 from torchhound.measure.experiment import open_bench
 from torchhound.measure.turns import is_enough
-from torchhound.workspace import Workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
 

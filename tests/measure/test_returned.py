@@ -11,13 +11,13 @@ from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, rows_of
 from torchhound.bisection.gauges import _trial
 from torchhound.bisection.state import Signal
 from torchhound.judge.failures import output_in_doubt, output_outcome
-from torchhound.judge.metrics import Watch
 from torchhound.judge.verdicts import Verdict
 from torchhound.judge.warnings import warnings
 from torchhound.measure.outputs import read_output
-from torchhound.measure.results import CaseResult, Pair
 from torchhound.measure.returned import Referee, Returned
 from torchhound.measure.worker.outputs import write_output
+from torchhound.records.metrics import Watch
+from torchhound.records.results import CaseResult, Pair
 
 SIGNAL = Signal.of(Verdict("case", "output", "broken", None, None, "", None, None, None, 6))
 WATCHING = replace(POLICY, watched=(Watch(CASE.name, "output"),))

@@ -1,5 +1,5 @@
-from torchhound.measure.results import Case
 from torchhound.measure.shards import balance
+from torchhound.records.results import Case
 
 
 def names(durations, known, shards):

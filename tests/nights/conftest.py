@@ -1,7 +1,7 @@
 import pytest
 
 from tests.nights.simulated import Nights
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
 
 
 @pytest.fixture

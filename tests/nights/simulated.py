@@ -6,16 +6,17 @@ import random
 from contextlib import nullcontext
 from unittest import mock
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.verdicts import in_doubt
-from torchhound.measure.jobs import Completion, completion_key
 from torchhound.measure.machine import this_machine
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.nights import sequence
 from torchhound.nights.plan import plan_night
 from torchhound.nights.runs import NightRun
+from torchhound.records.jobs import Completion
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.experiments import complete_experiment
+from torchhound.store.jobs import completion_key
 from torchhound.store.samples import Conditions, write_result
 from torchhound.store.uninstallable import note_uninstallable
 

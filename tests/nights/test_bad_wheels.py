@@ -3,8 +3,8 @@
 import pytest
 
 from tests.nights.simulated import date, number, spans, step
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.resolve import resolve
-from torchhound.errors import TorchhoundError
 
 
 def tear(world, night):

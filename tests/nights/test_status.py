@@ -6,13 +6,13 @@ import pytest
 
 from tests.nights.simulated import date, step
 from tests.pages.reader import Page
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import record_mute
 from torchhound.nights.plan import NoNightError, is_published
 from torchhound.pages import paths
 from torchhound.pages.overview import digest_text
 from torchhound.pages.site import Site
-from torchhound.workspace import Workspace
 
 CRASHING = {f"case {number}": lambda night: None for number in range(9)}
 

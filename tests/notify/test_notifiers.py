@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.nights.simulated import date, step
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.notify.pending import publish
 
 INBOXES = {}

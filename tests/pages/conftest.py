@@ -14,12 +14,12 @@ from tests.nights import simulated
 from tests.nights.simulated import Nights, date
 from tests.pages.reader import HOSTILE
 from torchhound.bisection.rounds import run_to_end
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.incidents.model import Incident, Mute
 from torchhound.incidents.records import record_mute
-from torchhound.measure.results import Pair
 from torchhound.nights.plan import NoNightError, is_published
-from torchhound.workspace import Workspace
+from torchhound.records.results import Pair
 
 LAST = 17
 CASES = {

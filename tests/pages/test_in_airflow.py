@@ -14,13 +14,13 @@ from tests import programs
 from tests.conftest import isolate
 from tests.nights.simulated import date
 from tests.pages.reader import HOSTILE, Page
+from torchhound.base.names import BISECTION, COMPARE, DAGS, NIGHTLY
+from torchhound.builds.workspace import Workspace
 from torchhound.embedded.api import Api
 from torchhound.embedded.installation import Installation
-from torchhound.embedded.names import BISECTION, COMPARE, DAGS, NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.incidents.decisions import find_incident
 from torchhound.pages import paths
-from torchhound.workspace import Workspace
 
 pytestmark = pytest.mark.scheduler
 
@@ -120,7 +120,7 @@ def test_tasks_link_to_their_pages(airflow, stored):
 
 
 def test_loading_the_plugin_does_not_load_the_pages():
-    heavy = "{'torchhound_airflow.web', 'torchhound.workspace', 'altair'}"
+    heavy = "{'torchhound_airflow.web', 'torchhound.builds.workspace', 'altair'}"
     script = f"import sys, torchhound_airflow.plugin; sys.exit(bool({heavy} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
 

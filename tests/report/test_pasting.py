@@ -4,8 +4,8 @@ import subprocess
 import pytest
 from rich.console import Group
 
+from torchhound.base.printable import printable
 from torchhound.formats.spreadsheet import to_csv
-from torchhound.printable import printable
 from torchhound.report import markdown, text
 
 WORDS = [

@@ -1,7 +1,8 @@
 import pytest
 
+from torchhound.base.wording import package_changes
 from torchhound.report import markdown
-from torchhound.report.phrases import change, package_changes, quantity
+from torchhound.report.phrases import change, quantity
 
 
 @pytest.mark.parametrize(

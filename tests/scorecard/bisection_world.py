@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from torchhound.bisection.evidence import Budget, Build, Evidence, Measure, Stop
-from torchhound.bisection.planner import DEFAULT_BUDGET, plan
+from torchhound.planner.evidence import Budget, Build, Evidence, Measure, Stop
+from torchhound.planner.planner import DEFAULT_BUDGET, plan
 
 SIZE = 64
 NOISE = 0.02

@@ -17,8 +17,8 @@ from tests.scorecard.bisection import _markdown, noise_shapes
 from torchhound.bisection.on_demand import command_workload, open_between
 from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_result
-from torchhound.settings import Settings
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.settings.model import Settings
 
 TRIALS = 15
 COLUMNS = {

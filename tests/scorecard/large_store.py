@@ -11,21 +11,21 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.compute import field
 
-from torchhound.bisection.results import Culprit, Result
+from torchhound.base.ids import digest
 from torchhound.bisection.state import save_result
-from torchhound.ids import digest
 from torchhound.incidents import records as incidents
 from torchhound.incidents.model import Acceptance, Incident, Recovery
 from torchhound.judge.score import Anchored
 from torchhound.judge.table import IS_NIGHT, IS_SIGNAL, SCHEMA, is_among, to_rows
-from torchhound.measure.jobs import Completion
 from torchhound.measure.machine import this_machine
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
 from torchhound.nights.plan import plan_night
 from torchhound.nights.runs import NightRun
 from torchhound.nights.summaries import refresh_summaries
 from torchhound.notify.notifiers import claim_notification
 from torchhound.notify.pending import pending
+from torchhound.records.bisection import Culprit, Result
+from torchhound.records.jobs import Completion
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.experiments import complete_experiment
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result

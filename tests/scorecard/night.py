@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 from tests.scorecard.same_build import NIGHTS
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.history import Fault, TorchHistory
 from torchhound.demo.index_server import serve
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.report.markdown import table
-from torchhound.settings import PREFIX, Settings
-from torchhound.workspace import Workspace
+from torchhound.settings.model import PREFIX, Settings
 
 COMMITS_A_FAULT = 8
 FAULTS = (

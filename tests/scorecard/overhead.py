@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from tests.scorecard.same_build import NIGHTS, two_nightlies
+from torchhound.base.names import NIGHTLY
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve, write_page
-from torchhound.embedded.names import NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import Watch
+from torchhound.measure.judged import judge_experiments
 from torchhound.nights.plan import read_plan
 from torchhound.nights.runs import NightRun
 from torchhound.report.markdown import table
-from torchhound.settings import PREFIX
-from torchhound.store.experiments import judge_experiments
-from torchhound.workspace import Workspace
+from torchhound.settings.model import PREFIX
 
 
 def run(data):

@@ -11,11 +11,11 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.repack import repack
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.report.markdown import table
-from torchhound.settings import Settings
-from torchhound.workspace import Workspace
+from torchhound.settings.model import Settings
 
 RUNS = 20
 NIGHTS = (dt.date(2026, 1, 1), dt.date(2026, 1, 2))

@@ -15,10 +15,10 @@ import pytest
 from tests import programs, toy
 from tests.conftest import isolate
 from tests.scorecard.large_store import LargeStore
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.nights.plan import read_plan
 from torchhound.report.markdown import table
-from torchhound.workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
 STORES = (

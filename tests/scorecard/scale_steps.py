@@ -11,6 +11,7 @@ from pathlib import Path
 from botocore.endpoint import Endpoint
 
 from tests.scorecard.large_store import TARGET
+from torchhound.builds.workspace import Workspace
 from torchhound.formats.from_store import stored_series
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.changes import find_changes
@@ -22,7 +23,6 @@ from torchhound.pages import paths
 from torchhound.pages.site import Site
 from torchhound.report.changes import changes_markdown
 from torchhound.report.night import nights_text, read_report
-from torchhound.workspace import Workspace
 
 requests = []
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from torchhound.judge.effects import Effect, findings
-from torchhound.judge.metrics import METRICS, Policy, case_weight
 from torchhound.judge.observations import observation
-from torchhound.measure.results import ArmResult, Pair
+from torchhound.records.metrics import METRICS, Policy, case_weight
+from torchhound.records.results import ArmResult, Pair
 
 RUNS = {20: 2000, 200: 1000}
 """How many runs are replayed, by their number of cases."""

@@ -15,13 +15,13 @@ from tests.faults.works import command
 from tests.formats.made_up_files import metrics
 from tests.nights.simulated import Nights, date
 from torchhound.bisection.rounds import run_to_end
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.incidents.decisions import accept
 from torchhound.measure.machine import NODE_VARIABLE
 from torchhound.notify.notifiers import claim_notification
 from torchhound.notify.pending import pending
 from torchhound.store.objects import FORMAT
-from torchhound.workspace import Workspace
 
 CASES = {
     "work": lambda night: 0.0015 if night >= 2 else 0.0005,

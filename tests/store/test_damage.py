@@ -13,25 +13,25 @@ from tests import in_process
 from tests.conftest import isolate
 from tests.nights.simulated import Nights, date
 from tests.store.released import CASES
+from torchhound.builds.workspace import Workspace
 from torchhound.cli import main
-from torchhound.github.drafts import draft_issue
+from torchhound.doctor.repair import mend_store
 from torchhound.incidents.model import Incident, Retirement
 from torchhound.incidents.records import read_incidents, record_reported, record_retirement, record_signals
-from torchhound.mending import mend_store
 from torchhound.nights.controls import record_anchor
 from torchhound.nights.runs import NightRun
 from torchhound.nights.setbacks import record_setback
+from torchhound.notify.github.drafts import draft_issue
 from torchhound.notify.pending import pending
 from torchhound.pages import charts, paths
 from torchhound.pages.overview import digest_text
 from torchhound.pages.site import Site
 from torchhound.pages.snapshot import NoPageError
 from torchhound.report.night import read_report
-from torchhound.settings import load_settings
+from torchhound.settings.loading import load_settings
 from torchhound.store.folder import FolderStore
 from torchhound.store.objects import collect_damage
 from torchhound.store.pack import write_pack
-from torchhound.workspace import Workspace
 
 cli = in_process.cli
 

@@ -10,14 +10,14 @@ import pytest
 from tests.nights.simulated import Nights, date, spans
 from tests.store.released import CASES
 from torchhound.bisection.state import read_request, read_result
+from torchhound.builds.workspace import Workspace
+from torchhound.formats.imported import imported_history
 from torchhound.incidents.records import read_incidents, read_mutes
 from torchhound.nights.summaries import rebuild_summaries
 from torchhound.notify.pending import pending
 from torchhound.pages.files import write_pages
-from torchhound.store.imported import imported_history
 from torchhound.store.objects import FORMAT
 from torchhound.store.verdicts import read_verdicts
-from torchhound.workspace import Workspace
 
 ALL = dt.date.min, dt.date.max
 

@@ -6,13 +6,15 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from torchhound.builds.build import Build, Wheel
-from torchhound.errors import TorchhoundError
-from torchhound.measure.jobs import Completion, Job, Selection, load_job, save_job
+from torchhound.base.errors import TorchhoundError
+from torchhound.measure.judged import judge_experiments
 from torchhound.measure.machine import this_machine
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
+from torchhound.records.build import Build, Wheel
+from torchhound.records.jobs import Completion, Job, Selection
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store import parquet
-from torchhound.store.experiments import complete_experiment, judge_experiments
+from torchhound.store.experiments import complete_experiment
+from torchhound.store.jobs import load_job, save_job
 from torchhound.store.samples import Conditions, has_result, read_result, result_key, write_result
 
 JOB = Job(

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from torchhound.builds.build import Overlay
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.records.build import Overlay
 from torchhound.store import open_store
 from torchhound.store.objects import MissingObjectError, dated_keys
 from torchhound.store.records import agree_on, create_record, find_record, read_record

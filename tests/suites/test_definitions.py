@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 from torchhound.suites.definitions import definitions, top_level
 
 MIXED = '''

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.measure.worker.compiling import compile_in_pieces
 from torchhound.suites.files import cases_from, find_suite, suite_reference
 

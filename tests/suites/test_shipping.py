@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 from tests import toy
-from torchhound.comparison import plan_comparison
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.comparisons.comparison import plan_comparison
 from torchhound.measure.experiment import open_bench
-from torchhound.measure.jobs import Selection, load_job
+from torchhound.records.jobs import Selection
+from torchhound.store.jobs import load_job
 from torchhound.suites.helpers import MOST_HELPER_BYTES
 from torchhound.suites.shipping import check_shippable, is_outdated, pack_suite, unpack_suite
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 
 from tests import toy
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.companions import matched
 from torchhound.builds.resolve import resolve
-from torchhound.comparison import judge_comparison, plan_comparison
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison, plan_comparison
 from torchhound.demo.index_server import write_page
-from torchhound.errors import TorchhoundError
 from torchhound.measure.experiment import run_experiment
 from torchhound.suites import torchbench
 from torchhound.suites.shipping import pack_suite, suite_requirements
-from torchhound.workspace import Workspace
 
 FILES = {
     "__init__.py": "import numpy, psutil, yaml",

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from torchhound.bisection.results import Culprit, Result
 from torchhound.bisection.state import read_request, read_result
+from torchhound.records.bisection import Culprit, Result
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 

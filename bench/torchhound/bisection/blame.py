@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from torchhound.bisection.contrast import Contrast
-from torchhound.bisection.evidence import Gap
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.results import Culprit, Explained, Outcome, Result
 from torchhound.bisection.state import Signal
 from torchhound.builds.commits import Repo
+from torchhound.planner.contrast import Contrast
+from torchhound.planner.evidence import Gap
+from torchhound.records.bisection import Culprit, Explained, Outcome, Result
 
 _PRECEDENCE: tuple[Outcome, ...] = ("found", "environment", "inconclusive", "not_reproduced")
 _MOST_DESCRIBED = 10

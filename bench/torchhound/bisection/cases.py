@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from torchhound.base.wording import counted
 from torchhound.bisection.blame import culprit_of, explained, result_of
 from torchhound.bisection.checks import check
 from torchhound.bisection.explanation import difference, operators
@@ -11,17 +12,16 @@ from torchhound.bisection.findings import Finding
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
-from torchhound.bisection.models import smallest_step
-from torchhound.bisection.results import Culprit, Explained, Result
 from torchhound.bisection.reverting import newest_wheel, try_revert
-from torchhound.bisection.search import MOST_PAIRS
 from torchhound.bisection.stages import Stages
 from torchhound.bisection.state import Request, Signal
 from torchhound.bisection.survey import survey
-from torchhound.comparison import reproduce_command
-from torchhound.measure.jobs import Job
-from torchhound.report.phrases import counted
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import reproduce_command
+from torchhound.planner.models import smallest_step
+from torchhound.planner.search import MOST_PAIRS
+from torchhound.records.bisection import Culprit, Explained, Result
+from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 

@@ -14,17 +14,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import kill_group, last_words, start_tied, tail_of
+from torchhound.base.secrets import inherited_variables, scrub
 from torchhound.bisection.gauges import TakePair, Trial
 from torchhound.bisection.journal import Journal, Made
 from torchhound.bisection.lines import CommitLine
 from torchhound.bisection.state import Command, Signal
-from torchhound.builds.build import Build
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.recipes import BuildFailedError
-from torchhound.errors import TorchhoundError
-from torchhound.programs import kill_group, last_words, start_tied, tail_of
-from torchhound.secrets import inherited_variables, scrub
+from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,14 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torchhound.bisection.contrast import (
-    CONFIDENCE,
-    LEAST_PAIRS,
-    Contrast,
-    contrast_failures,
-    contrast_values,
-)
-from torchhound.bisection.evidence import Gap
+from torchhound.base.ids import digest
 from torchhound.bisection.findings import Arms, Finding
 from torchhound.bisection.gauges import Gauge, Trial
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.loop import BATCH_SECONDS, batch_of
 from torchhound.bisection.state import Signal
-from torchhound.ids import digest
+from torchhound.planner.contrast import CONFIDENCE, LEAST_PAIRS, Contrast, contrast_failures, contrast_values
+from torchhound.planner.evidence import Gap
 
 log = logging.getLogger(__name__)
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from torchhound.base.models import Model
+from torchhound.base.secrets import scrub
 from torchhound.bisection.blame import culprit_of, result_of
 from torchhound.bisection.checkouts import Checkouts, Run
 from torchhound.bisection.findings import Finding
@@ -12,12 +14,10 @@ from torchhound.bisection.history import open_repo
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.loop import Loop
 from torchhound.bisection.merges import with_inside
-from torchhound.bisection.results import Culprit, Result
 from torchhound.bisection.state import Command, Request, Signal
 from torchhound.bisection.survey import make_ends
-from torchhound.models import Model
-from torchhound.secrets import scrub
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.records.bisection import Culprit, Result
 
 # Runs in which the good end must succeed once.
 _GOOD_RUNS = 5

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+from torchhound.base.ids import digest
 from torchhound.bisection.compiled import CompiledLine
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.inquiry import Inquiry
 from torchhound.bisection.survey import make_ends
-from torchhound.builds.build import Build, InstallError
 from torchhound.builds.layouts import Kind
-from torchhound.ids import digest
+from torchhound.records.build import Build, InstallError
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from torchhound.bisection.evidence import Measure
 from torchhound.bisection.journal import Journal, Made
 from torchhound.bisection.lines import CommitLine
-from torchhound.builds.build import Build, InstallError
 from torchhound.builds.commits import Repo
+from torchhound.planner.evidence import Measure
+from torchhound.records.build import Build, InstallError
 
 _FAILURES_PER_GROUP = 2
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from torchhound.base.ids import digest
 from torchhound.bisection.checks import Check, agree
 from torchhound.bisection.findings import Finding, of_commits
 from torchhound.bisection.inquiry import Inquiry
 from torchhound.bisection.lines import FixedLine
-from torchhound.builds.build import Build
 from torchhound.builds.layouts import Kind
 from torchhound.builds.pin_moves import Move, joined
-from torchhound.ids import digest
+from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
 

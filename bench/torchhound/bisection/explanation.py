@@ -5,16 +5,16 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from torchhound.base.ids import digest
+from torchhound.base.wording import counted, package_changes
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
-from torchhound.bisection.results import Cost, Difference, Operator
 from torchhound.bisection.state import Signal, key
-from torchhound.builds.build import Build
-from torchhound.ids import digest
+from torchhound.builds.workspace import Workspace
 from torchhound.measure.experiment import open_bench
-from torchhound.measure.jobs import Job
-from torchhound.report.phrases import counted, package_changes
-from torchhound.workspace import Workspace
+from torchhound.records.bisection import Cost, Difference, Operator
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import partial
 
 from torchhound.bisection.checks import MOST_MISSES, Check, agree
-from torchhound.bisection.contrast import Contrast
 from torchhound.bisection.findings import Arms, Finding, of_commits
 from torchhound.bisection.inquiry import Inquiry
 from torchhound.bisection.lines import OverlayLine
-from torchhound.builds.build import Build
 from torchhound.builds.layouts import Kind
 from torchhound.builds.overlays import Overlays
 from torchhound.builds.passing_names import uses_passing_name
+from torchhound.planner.contrast import Contrast
+from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torchhound.bisection.evidence import Gap
 from torchhound.bisection.journal import Batch
-from torchhound.bisection.results import Outcome
-from torchhound.builds.build import Build
+from torchhound.planner.evidence import Gap
+from torchhound.records.bisection import Outcome
+from torchhound.records.build import Build
 
 Arms = tuple[Build, Build]
 

@@ -6,21 +6,21 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import Build, Pin
-from torchhound.ids import digest
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.failures import manner_of
 from torchhound.judge.observations import observation
 from torchhound.judge.readings import SECONDARY, bearable
 from torchhound.measure.experiment import open_bench
-from torchhound.measure.jobs import Job
 from torchhound.measure.locking import requirements_of, stored_lock
 from torchhound.measure.pairs import Bench
-from torchhound.measure.results import ArmResult, Case, CaseResult, Pair
-from torchhound.models import Model
+from torchhound.records.build import Build, Pin
+from torchhound.records.jobs import Job
+from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.samples import write_result
-from torchhound.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ import logging
 import os
 from contextlib import suppress
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
 from torchhound.bisection.state import Request
 from torchhound.builds.commits import HistoryError, Repo, is_remote
 from torchhound.builds.packs import PackedRepo, write_pack
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.measure.jobs import Job
+from torchhound.builds.workspace import Workspace
+from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

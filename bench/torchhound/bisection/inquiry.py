@@ -12,15 +12,15 @@ from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.lines import Line
 from torchhound.bisection.loop import Loop, search_floor
-from torchhound.bisection.models import SMALLEST_SHARE
-from torchhound.bisection.search import MOST_PAIRS
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import Build
 from torchhound.builds.commits import Repo
 from torchhound.builds.layouts import Kind
 from torchhound.builds.overlays import Overlays
 from torchhound.builds.pin_moves import Move, joined, pin_moves
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.planner.models import SMALLEST_SHARE
+from torchhound.planner.search import MOST_PAIRS
+from torchhound.records.build import Build
 
 # A part of the wheel is searched if it carries this share of the change, and so is what the culprits leave.
 WORTH_A_SEARCH = 0.25

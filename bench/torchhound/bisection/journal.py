@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import Field
 
+from torchhound.base.models import Model
 from torchhound.bisection.state import Request, is_finished, key
-from torchhound.builds.build import Build
-from torchhound.models import Model
+from torchhound.records.build import Build
 from torchhound.store import Store
 from torchhound.store.objects import MissingObjectError, if_intact, name_damage
 from torchhound.store.records import agree_on, create_record, find_record, read_record

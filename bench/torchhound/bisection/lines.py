@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from torchhound.bisection.evidence import Measure
+from torchhound.base.ids import digest
 from torchhound.bisection.journal import Journal, Made
-from torchhound.builds.build import Build, InstallError
 from torchhound.builds.commits import Repo
 from torchhound.builds.overlays import Overlays
-from torchhound.ids import digest
+from torchhound.planner.evidence import Measure
+from torchhound.records.build import Build, InstallError
 
 
 class Line:

@@ -6,20 +6,20 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from torchhound.bisection.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
+from torchhound.base.wording import counted
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.gauges import Gauge, TakePair, Trial
 from torchhound.bisection.journal import Batch, Journal, observations
 from torchhound.bisection.lines import Line
-from torchhound.bisection.planner import plan, suspects
 from torchhound.bisection.ranges import record_range
-from torchhound.bisection.search import contrast
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import InstallError
-from torchhound.ids import digest
-from torchhound.judge.metrics import METRICS
-from torchhound.models import Model
-from torchhound.report.phrases import counted
+from torchhound.planner.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
+from torchhound.planner.planner import plan, suspects
+from torchhound.planner.search import contrast
+from torchhound.records.build import InstallError
+from torchhound.records.metrics import METRICS
 
 log = logging.getLogger(__name__)
 

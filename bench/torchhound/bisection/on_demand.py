@@ -5,22 +5,22 @@ import logging
 from collections.abc import Sequence
 from itertools import count
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.secrets import remember
 from torchhound.bisection.state import Command, Request, is_finished, key, save_request
-from torchhound.builds.build import Build
 from torchhound.builds.cache import Cache
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.judge.metrics import METRICS
+from torchhound.builds.workspace import Workspace
 from torchhound.measure.experiment import check_device
-from torchhound.measure.jobs import Job
-from torchhound.measure.results import Case
-from torchhound.secrets import remember
-from torchhound.settings import Settings
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.metrics import METRICS
+from torchhound.records.results import Case
+from torchhound.settings.model import Settings
 from torchhound.suites.files import find_suite
 from torchhound.suites.shipping import pack_suite
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

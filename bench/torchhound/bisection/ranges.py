@@ -1,9 +1,9 @@
 """What a search's positions stand for, so that a reader with no repository can name them."""
 
+from torchhound.base.models import Model
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.lines import Line
 from torchhound.bisection.state import Signal, key
-from torchhound.models import Model
 from torchhound.store.objects import if_intact
 from torchhound.store.records import create_record, read_record
 

@@ -3,10 +3,10 @@
 from torchhound.bisection.cases import CaseWork
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.journal import FinishedError, Journal
-from torchhound.bisection.results import Result
 from torchhound.bisection.state import read_request
-from torchhound.measure.jobs import Job
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.records.bisection import Result
+from torchhound.records.jobs import Job
 
 
 class _ClosedJournal(Journal):

@@ -8,11 +8,11 @@ from torchhound.bisection.findings import Finding
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
-from torchhound.bisection.models import smallest_step
-from torchhound.bisection.results import Revert
 from torchhound.bisection.state import Signal
-from torchhound.builds.build import Build, InstallError
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.planner.models import smallest_step
+from torchhound.records.bisection import Revert
+from torchhound.records.build import Build, InstallError
 
 log = logging.getLogger(__name__)
 

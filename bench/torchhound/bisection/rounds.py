@@ -4,21 +4,20 @@ import logging
 import time
 from contextlib import suppress
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.models import Model
+from torchhound.base.secrets import MASK
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.history import discard_history, lacks_history, open_whole_repo, store_history
 from torchhound.bisection.journal import FinishedError, Journal, Made
-from torchhound.bisection.results import Result
 from torchhound.bisection.state import Command, Request, is_finished, key, read_request, save_result
 from torchhound.builds.commits import HistoryError, Repo
 from torchhound.builds.failures import BuildFailedError
-from torchhound.cluster.orders import Order
-from torchhound.errors import TorchhoundError
-from torchhound.measure.jobs import Job
-from torchhound.models import Model
-from torchhound.secrets import MASK
+from torchhound.builds.workspace import Workspace
+from torchhound.records.bisection import Result
+from torchhound.records.jobs import Job
 from torchhound.store.records import agree_on, create_record, find_record
 from torchhound.suites.shipping import suite_requirements
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +41,6 @@ def pack_history(workspace: Workspace, bisection_id: str) -> None:
     request = read_request(workspace.store, bisection_id)
     if not is_finished(workspace.store, bisection_id):
         store_history(request, workspace)
-
-
-def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
-    """The job that measures a round: on its incident's target, and off the nodes that the night avoided."""
-    workload = read_request(workspace.store, bisection_id).workload
-    target, avoid = (workload.target, workload.avoid) if isinstance(workload, Job) else ("on-demand", ())
-    workspace.settings.target(target)
-    return Order(job=f"bisection/{bisection_id}", label=f"on {target}", target=target, avoid=list(avoid))
 
 
 def wanted_commits(workspace: Workspace, bisection_id: str) -> list[str]:

@@ -23,10 +23,10 @@ from torchhound.bisection.loop import Loop
 from torchhound.bisection.merges import with_inside
 from torchhound.bisection.state import Signal
 from torchhound.bisection.survey import make_ends
-from torchhound.builds.build import Build
 from torchhound.builds.commits import HistoryError, Repo
 from torchhound.builds.layouts import Kind
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.records.build import Build
 
 
 class Stages:

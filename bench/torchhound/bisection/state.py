@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
-from torchhound.bisection.results import Result as Result
-from torchhound.builds.build import Build
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.models import Model
 from torchhound.builds.commits import public_location
-from torchhound.errors import TorchhoundError
-from torchhound.judge.metrics import METRICS
-from torchhound.measure.jobs import Job
-from torchhound.models import Model
-from torchhound.settings import Bisecting
+from torchhound.records.bisection import Result
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.metrics import METRICS
+from torchhound.settings.model import Bisecting
 from torchhound.store import Store
 from torchhound.store.copies import create_copied, has_copied, read_copied
 from torchhound.store.records import read_record
 from torchhound.store.view import View
 
 if TYPE_CHECKING:
+    from torchhound.builds.workspace import Workspace
     from torchhound.judge.verdicts import Verdict
-    from torchhound.workspace import Workspace
 
 # Kept apart from the evidence, so that listing the open bisections does not list all of that.
 _SCHEDULED = "bisections/_scheduled/"

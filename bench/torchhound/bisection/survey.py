@@ -2,18 +2,19 @@
 
 import time
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.findings import Arms, Finding
 from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.lines import Line
 from torchhound.bisection.state import Signal
-from torchhound.comparison import judge_comparison
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import judge_comparison
 from torchhound.judge.verdicts import undecided
 from torchhound.measure.experiment import run_experiment
-from torchhound.measure.jobs import Job, save_job
-from torchhound.store.experiments import judge_experiments
-from torchhound.workspace import Workspace
+from torchhound.measure.judged import judge_experiments
+from torchhound.records.jobs import Job
+from torchhound.store.jobs import save_job
 
 
 def make_ends(line: Line) -> Finding | None:

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from torchhound.addresses import public_address, split_login
+from torchhound.base.addresses import public_address, split_login
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.programs import last_words, run
 from torchhound.builds.cache import Cache
 from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_fault
 from torchhound.builds.git_logins import git_variables, remove_saved_logins
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.models import Model
-from torchhound.programs import last_words, run
+from torchhound.records.commit import Commit
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +34,6 @@ _SERVER = re.compile(r"://(?:[^/@\s]*@)?([\w.:-]+)")
 
 class HistoryError(TorchhoundError):
     """The repository can be read, but lacks the commit or the range."""
-
-
-class Commit(Model):
-    hash: str
-    subject: str
-    author: str
-    date: dt.datetime
-    pull_request: int | None
-    files: tuple[str, ...]
 
 
 def is_remote(location: str) -> bool:

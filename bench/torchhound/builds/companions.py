@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchhound.builds.build import Build
 from torchhound.builds.recipes import package_of
+from torchhound.records.build import Build
 
 
 def matched(build: Build, requirements: Sequence[str], needed: Sequence[str] = ()) -> list[str]:

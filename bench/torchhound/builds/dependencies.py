@@ -9,16 +9,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchhound.builds.build import Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
 from torchhound.builds.cache import Cache
 from torchhound.builds.index import best_wheel, read_index, variant_url
 from torchhound.builds.requirements import declared, local_path
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.models import Model
-from torchhound.settings import Settings
+from torchhound.records.build import Wheel
+from torchhound.settings.model import Settings
 from torchhound.store import Store
 from torchhound.store.objects import DamagedObjectError, MissingObjectError, if_intact
 from torchhound.store.records import create_record, find_record

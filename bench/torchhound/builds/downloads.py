@@ -11,9 +11,9 @@ from urllib.parse import unquote, urlsplit
 import httpx
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
-from torchhound.addresses import encode_login, public_address
+from torchhound.base.addresses import encode_login, public_address
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.pip_settings import pip_settings
-from torchhound.errors import TorchhoundError
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, password and all
 

@@ -14,7 +14,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from torchhound.builds.build import Build, InstallError, Pin, Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.programs import run
 from torchhound.builds.cache import Cache
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import variant_url
@@ -22,10 +24,8 @@ from torchhound.builds.locks import Locks
 from torchhound.builds.overlays import apply_overlay
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.programs import run
-from torchhound.settings import Settings
+from torchhound.records.build import Build, InstallError, Pin, Wheel
+from torchhound.settings.model import Settings
 from torchhound.store import Store
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import re
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 
 # What git prints when a server's name is unknown or nothing answers there.
 UNREACHABLE = re.compile(

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from torchhound.addresses import split_login
-from torchhound.programs import run
-from torchhound.secrets import remember, remembered_login
+from torchhound.base.addresses import split_login
+from torchhound.base.programs import run
+from torchhound.base.secrets import remember, remembered_login
 
 _HELPER = (
     '!f() { test "$1" != get || printf "username=%s\\npassword=%s\\n" "$LOGIN_USER" "$LOGIN_PASSWORD"; }; f'

@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from torchhound.builds.build import Wheel
 from torchhound.builds.build_files import BuildFiles, matches
 from torchhound.builds.commits import Repo
 from torchhound.builds.trees import File, Tree, changes, content, tree
+from torchhound.records.build import Wheel
 
 _DOCUMENTS = ("*.md", "*.rst", "README*", "CHANGE*", "NEWS*", "NOTES*", "AUTHORS*", "CONTRIBUT*", "LICENSE*")
 _SCRIPT_FOLDERS = ("scripts", ".ci")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchhound.builds.build import Build, InstallError, Pin, Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
 from torchhound.builds.cache import Cache
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.downloads import url_filename
@@ -17,9 +18,8 @@ from torchhound.builds.recipes import package_of
 from torchhound.builds.requirements import declared, fingerprint, local_path
 from torchhound.builds.uv import Resolved, Uv
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.settings import Settings
+from torchhound.records.build import Build, InstallError, Pin, Wheel
+from torchhound.settings.model import Settings
 
 log = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ import datetime as dt
 from collections.abc import Sequence
 from functools import cached_property
 
-from torchhound.builds.build import Build, Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.secrets import scrub
 from torchhound.builds.companions import matched
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import Link, fitting_wheels, read_index, variant_url
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
-from torchhound.secrets import scrub
-from torchhound.settings import Settings
+from torchhound.records.build import Build, Wheel
+from torchhound.settings.model import Settings
 from torchhound.store import Store
 from torchhound.store.records import agree_on, read_record
 

@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from torchhound.builds.build import Build, Overlay, Pin
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.layouts import Kind, Layout
 from torchhound.builds.trees import File, changes, content
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
+from torchhound.records.build import Build, Overlay, Pin
 from torchhound.store import Store
 
 

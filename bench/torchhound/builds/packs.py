@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import last_words, run
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.git_logins import git_variables
-from torchhound.errors import TorchhoundError
-from torchhound.programs import last_words, run
 
 
 def write_pack(repo: Repo, ends: Sequence[str], others: Sequence[str], path: Path) -> None:

@@ -12,8 +12,8 @@ from pathlib import PurePosixPath
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from torchhound.builds.build import Pin
 from torchhound.builds.commits import Repo
+from torchhound.records.build import Pin
 
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 # Files with such a word in their path pin packages for some other purpose than the wheel.

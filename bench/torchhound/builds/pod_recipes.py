@@ -3,11 +3,11 @@
 import logging
 import re
 
-from torchhound.addresses import public_address
-from torchhound.errors import TorchhoundError
-from torchhound.secret_names import is_secret_name
-from torchhound.secrets import holds_secret, inherited_variables, scrub
-from torchhound.settings import PREFIX, Recipe
+from torchhound.base.addresses import public_address
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.secret_names import is_secret_name
+from torchhound.base.secrets import holds_secret, inherited_variables, scrub
+from torchhound.settings.model import PREFIX, Recipe
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import run
 from torchhound.builds.commits import Repo
 from torchhound.builds.failures import BuildFailedError
-from torchhound.errors import TorchhoundError
-from torchhound.programs import run
-from torchhound.settings import Recipe
+from torchhound.settings.model import Recipe
 
 LIBRARIES = {
     "torchvision": "https://github.com/pytorch/vision",

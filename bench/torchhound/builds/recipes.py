@@ -14,7 +14,10 @@ from pathlib import Path
 from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name
 
-from torchhound.builds.build import Build, Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.programs import kill_group, last_words, start_tied
+from torchhound.base.secrets import inherited_variables, remember, scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import HistoryError, Repo
 from torchhound.builds.failures import BuildFailedError as BuildFailedError
@@ -24,11 +27,8 @@ from torchhound.builds.pod_recipes import recipe_in_pod
 from torchhound.builds.pytorch_recipe import LIBRARIES, is_pytorch, pytorch_recipe
 from torchhound.builds.uv import Uv
 from torchhound.builds.wheels import Wheels
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.programs import kill_group, last_words, start_tied
-from torchhound.secrets import inherited_variables, remember, scrub
-from torchhound.settings import Recipe
+from torchhound.records.build import Build, Wheel
+from torchhound.settings.model import Recipe
 from torchhound.store import Store
 from torchhound.store.records import agree_on, find_record
 

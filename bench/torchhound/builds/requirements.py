@@ -10,12 +10,12 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from torchhound.addresses import public_address
+from torchhound.base.addresses import public_address
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.secrets import scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.downloads import download, url_filename
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.secrets import scrub
 
 _FILE_URL = re.compile(r"(?<!\+)file://(?:localhost)?(/[^\s#;\[]*)(?:#\S*subdirectory=([^\s&;]+))?")
 _PATH = re.compile(r"(?P<name>[\w.-]+(?:\[.*\])?\s*@\s*)?(?P<path>[^:\[]+)(?P<extras>\[.*\])?")

@@ -12,16 +12,16 @@ from urllib.request import url2pathname
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from torchhound.addresses import public_address, split_revision
-from torchhound.builds.build import Build, Wheel
+from torchhound.base.addresses import public_address, split_revision
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.programs import run
+from torchhound.base.secrets import scrub
 from torchhound.builds.commits import Repo
 from torchhound.builds.layouts import Kind
 from torchhound.builds.pip_settings import pip_settings, pip_variables
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.programs import run
-from torchhound.secrets import scrub
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.records.build import Build, Wheel
 
 log = logging.getLogger(__name__)
 

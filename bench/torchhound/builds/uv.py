@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 from packaging.version import Version
 from uv import find_uv_bin
 
+from torchhound.base.programs import run
 from torchhound.builds.cache import Cache
 from torchhound.builds.pip_settings import pip_settings, uv_flags, uv_variables
-from torchhound.programs import run
 
 # With one-line annotations: the requirement, what needs it, and on the next line its index.
 _RESOLVED = re.compile(r"^([\w.-]+)(==\S+| @ \S+)(?:.*# via (.*))?.*(?:\n +# from (\S+))?", re.MULTILINE)

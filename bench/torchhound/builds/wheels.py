@@ -12,11 +12,11 @@ from pathlib import Path
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from torchhound.builds.build import Wheel
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.secrets import scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.downloads import download, url_filename
-from torchhound.errors import TorchhoundError
-from torchhound.secrets import scrub
+from torchhound.records.build import Wheel
 from torchhound.store import Store
 from torchhound.store.objects import DamagedObjectError
 from torchhound.store.records import create_record, find_record

@@ -54,12 +54,12 @@ def ab(
     A build is nightly:YYYY-MM-DD, nightly:latest, a pinned requirement (torch==2.13.0), a wheel's path or
     URL, git:REPO@REV, or python:INTERPRETER.
     """
-    from torchhound.comparison import judge_comparison, plan_comparison
+    from torchhound.builds.workspace import Workspace
+    from torchhound.comparisons.comparison import judge_comparison, plan_comparison
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
     from torchhound.report.speed_stats import stats_json, stats_markdown, stats_report, stats_text
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     workspace = Workspace(load_settings(store))
     if waive and not strict:

@@ -25,7 +25,7 @@ def backfill(
     from torchhound.builds.resolve import parse_night
     from torchhound.embedded import backfill as airflow
     from torchhound.report.phrases import headline
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
     from torchhound.store import open_store
     from torchhound.store.verdicts import read_verdicts
 

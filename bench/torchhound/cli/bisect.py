@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import (
     Format,
     FormatOption,
@@ -17,10 +18,9 @@ from torchhound.cli.options import (
 )
 from torchhound.cli.output import SIGNAL, progress, show
 from torchhound.cli.output_files import prepare_outputs, write_text
-from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
-    from torchhound.bisection.results import Result
+    from torchhound.records.bisection import Result
 
 
 def bisect(
@@ -79,15 +79,15 @@ def bisect(
 
     Run the same command again to resume one that was stopped.
     """
-    from torchhound.bisection.from_config import case_names, checkout_in, device_of
     from torchhound.bisection.on_demand import command_workload, open_between, suite_workload
     from torchhound.bisection.rounds import run_to_end
     from torchhound.bisection.state import read_result
+    from torchhound.builds.workspace import Workspace
     from torchhound.formats.from_bisection import exported_bisection
+    from torchhound.formats.from_config import case_names, checkout_in, device_of
     from torchhound.formats.regression import Config, read_config
     from torchhound.report.bisection import bisection_markdown
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     if command is None:
         _refuse(

@@ -24,13 +24,13 @@ def cases(
     from torchhound.builds.companions import matched
     from torchhound.builds.requirements import portable
     from torchhound.builds.resolve import resolve
-    from torchhound.measure.jobs import Selection
+    from torchhound.builds.workspace import Workspace
     from torchhound.measure.listing import list_cases
+    from torchhound.records.jobs import Selection
     from torchhound.report import markdown, text
     from torchhound.suites.files import suite_reference
     from torchhound.suites.selecting import select
     from torchhound.suites.shipping import unpack_suite
-    from torchhound.workspace import Workspace
 
     workspace = Workspace()
     settings = workspace.settings

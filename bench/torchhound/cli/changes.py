@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import Format, FormatOption, StoreOption
 from torchhound.cli.output import progress, show
-from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ def changes(
 
 def _stored(store: str | None) -> "pd.DataFrame":
     from torchhound.formats.from_store import stored_series
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
     from torchhound.store import open_store
 
     opened = open_store(load_settings(store).store_location)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import IssuePathOption, ReportFormat, ReportFormatOption
 from torchhound.cli.output import SIGNAL, show_report
 from torchhound.cli.output_files import prepare_outputs, write_text
-from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
-    from torchhound.formats.runs import Run
+    from torchhound.records.runs import Run
 
 
 class Rule(StrEnum):
@@ -78,7 +78,7 @@ def compare(
     from torchhound.judge.single_runs import Criteria, check_related, judge_runs
     from torchhound.report.comparison import report_markdown
     from torchhound.report.single_runs import runs_report
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
 
     policy = load_settings().judging.policy(1)
     criteria = Criteria(

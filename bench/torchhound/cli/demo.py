@@ -4,15 +4,15 @@ import shlex
 import sys
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.output import progress, show_text
-from torchhound.errors import TorchhoundError
 
 
 def demo() -> None:
     """Plant a slowdown in real torch, and watch Airflow name the commit. Takes some minutes."""
     from torchhound.demo.pipeline import run_demo
     from torchhound.report.incidents import incident_text
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
 
     with progress():
         done = run_demo(load_settings())

@@ -15,12 +15,12 @@ def doctor(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a problem.")] = False,
 ) -> None:
     """Check the settings, index, store, cluster, pools, disk and sources of noise."""
+    from torchhound.base.wording import counted
     from torchhound.doctor.cluster import check_cluster
     from torchhound.doctor.machine import check_machine
     from torchhound.doctor.services import check_services
-    from torchhound.report.phrases import counted
     from torchhound.report.text import plain
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
 
     settings, levels = load_settings(store), []
     for check in (check_services, check_cluster, check_machine):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress, show_plain
 from torchhound.cli.output_files import prepare_outputs, write_text
-from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
+    from torchhound.builds.workspace import Workspace
     from torchhound.formats.from_store import Source
-    from torchhound.workspace import Workspace
 
 
 class Kind(StrEnum):
@@ -46,8 +46,8 @@ def export(
 
     With no SOURCE, CSV holds every series, and the other formats hold the last night.
     """
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.builds.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     if control and format not in (Kind.metrics, Kind.v3):
         raise TorchhoundError("--control needs --format metrics or --format v3.")

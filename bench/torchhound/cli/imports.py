@@ -36,10 +36,10 @@ def import_files(
 
     runs = [(file, run) for file in files for run in read_runs(file, pool_repeats=False) if run.measurements]
 
-    from torchhound.report.phrases import counted
-    from torchhound.settings import load_settings
+    from torchhound.base.wording import counted
+    from torchhound.formats.importing import Importer
+    from torchhound.settings.loading import load_settings
     from torchhound.store import open_store
-    from torchhound.store.importing import Importer
 
     opened = open_store(load_settings(store).store_location)
     importer, added = Importer(opened), 0

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.bisect import show_result
 from torchhound.cli.options import Format, FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, show, show_text
-from torchhound.errors import TorchhoundError
 from torchhound.report.text import plain
 
 if TYPE_CHECKING:
+    from torchhound.builds.workspace import Workspace
     from torchhound.store import Store
-    from torchhound.workspace import Workspace
 
 incidents = typer.Typer(rich_markup_mode=None)
 
@@ -32,15 +32,15 @@ IncidentArgument = Annotated[
 
 
 def _open(context: typer.Context, location: str | None) -> "Store":
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
     from torchhound.store import open_store
 
     return open_store(load_settings(location or context.obj["store"]).store_location)
 
 
 def _workspace(context: typer.Context, location: str | None) -> "Workspace":
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.builds.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     return Workspace(load_settings(location or context.obj["store"]))
 
@@ -119,10 +119,11 @@ def bisect_incident(
     """
     from torchhound.incidents.decisions import find_incident
     from torchhound.nights.by_hand import bisect_here
+    from torchhound.notify.pending import LocalPublisher
 
     workspace = _workspace(context, store)
     with progress():
-        result = bisect_here(workspace, find_incident(workspace.store, incident))
+        result = bisect_here(workspace, LocalPublisher(workspace), find_incident(workspace.store, incident))
     show_result(_format(context, format), result)
     if result.culprits:
         raise typer.Exit(SIGNAL)
@@ -146,12 +147,13 @@ def check(
     """
     from torchhound.incidents.decisions import find_incident
     from torchhound.nights.by_hand import check_here
+    from torchhound.notify.pending import LocalPublisher
     from torchhound.report.checks import check_json, check_markdown, check_text
 
     workspace = _workspace(context, store)
     with progress():
         found = find_incident(workspace.store, incident)
-        done = check_here(workspace, found, build, base)
+        done = check_here(workspace, LocalPublisher(workspace), found, build, base)
     document = {"incident": found.id, **check_json(done)}
     show(_format(context, format), check_text(done), check_markdown(done), document)
     if done.outcome == "inconclusive":
@@ -192,7 +194,7 @@ def mute(
     from torchhound.builds.resolve import parse_night
     from torchhound.incidents.model import Mute
     from torchhound.incidents.records import read_mutes, record_mute
-    from torchhound.judge.metrics import matches
+    from torchhound.records.metrics import matches
 
     if not case.strip():
         raise TorchhoundError("A mute needs a case's name.")

@@ -10,6 +10,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.printable import printable
+from torchhound.base.secrets import scrub
 from torchhound.cli.ab import ab
 from torchhound.cli.backfill import backfill
 from torchhound.cli.bisect import bisect
@@ -29,9 +32,6 @@ from torchhound.cli.report import report
 from torchhound.cli.run_job import run_job
 from torchhound.cli.score import score
 from torchhound.cli.up import up
-from torchhound.errors import TorchhoundError
-from torchhound.printable import printable
-from torchhound.secrets import scrub
 from torchhound.store.objects import collect_damage
 
 

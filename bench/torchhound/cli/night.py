@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import Format, FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, show
-from torchhound.errors import TorchhoundError
 
 
 def night(
@@ -30,11 +30,12 @@ def night(
     It does what the DAGs do for that date, and needs no Airflow. It does not wait for the wheel.
     """
     from torchhound.builds.resolve import parse_night
+    from torchhound.builds.workspace import Workspace
     from torchhound.nights.local import night_here
     from torchhound.nights.sequence import mark_reported
+    from torchhound.notify.pending import LocalPublisher
     from torchhound.report.night import nights_json, nights_markdown, nights_text, read_report
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     workspace = Workspace(load_settings(store))
     day = dt.datetime.now(dt.UTC).date() if date is None else parse_night(date.strip())
@@ -42,7 +43,7 @@ def night(
         workspace.settings.target(target)
     names = list(workspace.settings.targets) if target is None else [target]
     with progress():
-        nights = [night_here(workspace, name, day, backfill) for name in names]
+        nights = [night_here(workspace, LocalPublisher(workspace), name, day, backfill) for name in names]
         conclusions = [each.conclusion for each in nights if each.conclusion]
         reports = [read_report(workspace.store, each) for each in conclusions]
     if reports:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console, RenderableType
 from rich.status import Status
 
+from torchhound.base.secrets import scrub, scrub_data
 from torchhound.cli.options import Format, ReportFormat
 from torchhound.report.text import plain
-from torchhound.secrets import scrub, scrub_data
 
 if TYPE_CHECKING:
     from torchhound.report.model import Report

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 
 
 def prepare_outputs(

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress, show_text
-from torchhound.errors import TorchhoundError
 
 
 def rebuild(
@@ -21,15 +21,15 @@ def rebuild(
     store: StoreOption = None,
 ) -> None:
     """Mend what is damaged or missing in the store, and write the summaries again. It tells nobody."""
+    from torchhound.base.wording import counted
     from torchhound.builds.resolve import parse_night
-    from torchhound.mending import mend_store
+    from torchhound.builds.workspace import Workspace
+    from torchhound.doctor.repair import mend_store
     from torchhound.nights.plan import planned_targets
-    from torchhound.report.phrases import counted
     from torchhound.report.text import plain
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
     from torchhound.store.objects import collect_damage
     from torchhound.store.verdicts import judged_targets
-    from torchhound.workspace import Workspace
 
     start, end = (parse_night(first), parse_night(last or first)) if first else (dt.date.min, dt.date.max)
     if end < start:

@@ -24,9 +24,9 @@ def report(
     ] = False,
 ) -> None:
     """Write the pages of the Airflow UI as static files."""
+    from torchhound.builds.workspace import Workspace
     from torchhound.pages.files import write_pages
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     today = dt.datetime.now(dt.UTC).date()
     with progress():

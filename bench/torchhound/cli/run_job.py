@@ -21,12 +21,12 @@ def run_job(
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
     from torchhound.bisection.rounds import compile_commit, measure, pack_history
+    from torchhound.builds.workspace import Workspace
     from torchhound.cluster.memory import guarding, own_cgroup
-    from torchhound.compare_requests import prepare, requested_job
+    from torchhound.comparisons.requests import prepare, requested_job
     from torchhound.measure.experiment import run_experiment
-    from torchhound.measure.jobs import load_job
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
+    from torchhound.store.jobs import load_job
 
     workspace = Workspace(load_settings(store, json.loads(settings) if settings else None))
     with progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):

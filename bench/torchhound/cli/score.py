@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.cli.options import (
     DeviceOption,
     Format,
@@ -17,10 +18,9 @@ from torchhound.cli.options import (
     WithOption,
 )
 from torchhound.cli.output import progress, show
-from torchhound.errors import TorchhoundError
 
 if TYPE_CHECKING:
-    from torchhound.scores import Score
+    from torchhound.nights.scores import Score
     from torchhound.store import Store
 
 log = logging.getLogger(__name__)
@@ -42,12 +42,12 @@ def score(
     With two builds, written as for `ab`, it measures them. With none, it shows each target's latest
     comparison with its anchor.
     """
-    from torchhound.comparison import judge_comparison, plan_comparison
+    from torchhound.builds.workspace import Workspace
+    from torchhound.comparisons.comparison import judge_comparison, plan_comparison
     from torchhound.measure.experiment import run_experiment
+    from torchhound.nights.scores import comparison_score
     from torchhound.report.score import scores_json, scores_markdown, scores_text
-    from torchhound.scores import comparison_score
-    from torchhound.settings import load_settings
-    from torchhound.workspace import Workspace
+    from torchhound.settings.loading import load_settings
 
     workspace = Workspace(load_settings(store))
     with progress():
@@ -80,7 +80,7 @@ def score(
 
 
 def _anchor_scores(store: "Store") -> list["Score"]:
-    from torchhound.scores import anchor_score
+    from torchhound.nights.scores import anchor_score
     from torchhound.store.verdicts import summaries
 
     scores = {

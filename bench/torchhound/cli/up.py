@@ -15,7 +15,7 @@ def up(
 ) -> None:
     """Run Airflow with torchhound's DAGs on this machine, until Ctrl-C."""
     from torchhound.embedded.server import running
-    from torchhound.settings import load_settings
+    from torchhound.settings.loading import load_settings
 
     settings = load_settings(store)
     with suppress(KeyboardInterrupt), ExitStack() as stack:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torchhound.programs import last_words
+from torchhound.base.programs import last_words
 
 _HINTS = {
     "OOMKilled": "Give the pod more memory.",

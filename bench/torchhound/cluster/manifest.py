@@ -9,16 +9,16 @@ from typing import Any
 
 import yaml
 
-from torchhound.addresses import public_address
+from torchhound.base.addresses import public_address
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import MOST_TYPED_BYTES, read_bytes, reading
+from torchhound.base.secrets import holds_secret
 from torchhound.builds.commits import public_location
 from torchhound.builds.pod_recipes import recipe_for_pod
 from torchhound.cluster.orders import Order, is_trusted, store_of
-from torchhound.cluster.settings import Access, BenchmarkPod, Placement
-from torchhound.errors import TorchhoundError
-from torchhound.formats.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.measure.machine import NODE_VARIABLE
-from torchhound.secrets import holds_secret
-from torchhound.settings import PREFIX, Settings
+from torchhound.settings.cluster import Access, BenchmarkPod, Placement
+from torchhound.settings.model import PREFIX, Settings
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 if TYPE_CHECKING:
-    from torchhound.measure.jobs import Job
-    from torchhound.settings import Settings
+    from torchhound.records.jobs import Job
+    from torchhound.settings.model import Settings
 
 
 class Order(TypedDict):

@@ -1,7 +1,7 @@
 """The Airflow pools that the DAGs need. A missing one leaves runs waiting, with no warning."""
 
-from torchhound.embedded.names import BUILD_POOL, DEVICE_POOL
-from torchhound.settings import Settings
+from torchhound.base.names import BUILD_POOL, DEVICE_POOL
+from torchhound.settings.model import Settings
 
 
 def device_pool(settings: Settings, target: str) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import run
 from torchhound.demo.index_server import write_page
 from torchhound.demo.repack import repack
-from torchhound.errors import TorchhoundError
-from torchhound.programs import run
 
 _IDENTITY = ("-c", "user.name=torchhound demo", "-c", "user.email=demo@example.invalid")
 # The user's hooks, signing and line ends have no place in this history.

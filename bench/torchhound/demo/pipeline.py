@@ -8,20 +8,21 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.names import NIGHTLY
 from torchhound.bisection.state import Result, read_result
+from torchhound.builds.workspace import Workspace
 from torchhound.demo.history import SLOWDOWNS, TorchHistory
 from torchhound.demo.index_server import serve
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.embedded.installation import Installation
-from torchhound.embedded.names import NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import Watch
-from torchhound.errors import TorchhoundError
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import read_incidents
-from torchhound.settings import FILE_NAME, FILE_VARIABLE, PREFIX, Settings, load_settings
+from torchhound.settings.loading import FILE_NAME, FILE_VARIABLE, load_settings
+from torchhound.settings.model import PREFIX, Settings
 from torchhound.store import open_store
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

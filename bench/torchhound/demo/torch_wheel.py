@@ -3,12 +3,12 @@
 import logging
 import sys
 
-from torchhound.builds.build import Build
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import run
 from torchhound.builds.pip_settings import pip_settings
 from torchhound.builds.resolve import resolve
-from torchhound.errors import TorchhoundError
-from torchhound.programs import run
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
+from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from torchhound.base.programs import run
 from torchhound.cluster.manifest import pod_manifest
 from torchhound.cluster.orders import Order
 from torchhound.cluster.pools import pools
 from torchhound.doctor.findings import Finding, attempt
-from torchhound.programs import run
-from torchhound.settings import Settings
+from torchhound.settings.model import Settings
 
 # What the pod runner does, as docker/kubernetes/rbac.yaml allows it.
 _RIGHTS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from torchhound.programs import last_words
+from torchhound.base.programs import last_words
 
 Level = Literal["ok", "skipped", "warning", "problem"]
 

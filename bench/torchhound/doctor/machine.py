@@ -11,7 +11,7 @@ import psutil
 
 from torchhound.doctor.findings import Finding, attempt
 from torchhound.measure.machine import this_machine
-from torchhound.settings import Settings
+from torchhound.settings.model import Settings
 
 _CPU = "sys/devices/system/cpu"
 _LEAST_FREE_GB = 15  # two CUDA environments, with their wheels

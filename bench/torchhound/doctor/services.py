@@ -7,12 +7,13 @@ import uuid
 from collections.abc import Iterator
 from functools import partial
 
+from torchhound.base.programs import run
 from torchhound.builds.commits import public_location
 from torchhound.builds.git_logins import git_variables
 from torchhound.builds.index import fitting_wheels, read_index
 from torchhound.doctor.findings import Finding, attempt
-from torchhound.programs import run
-from torchhound.settings import Settings, settings_file
+from torchhound.settings.loading import settings_file
+from torchhound.settings.model import Settings
 from torchhound.store import open_store
 from torchhound.suites.shipping import check_shippable, pack_suite
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 
 LIVE = ("queued", "running")
 _PAGE = 100

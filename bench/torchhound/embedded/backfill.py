@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.names import BISECTION, NIGHTLY
 from torchhound.embedded.api import Api, DagRun
 from torchhound.embedded.installation import USER, AlreadyRunningError, Installation
-from torchhound.embedded.names import BISECTION, NIGHTLY
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import Watch
-from torchhound.errors import TorchhoundError
-from torchhound.settings import Settings
+from torchhound.settings.model import Settings
 
 _POLL_SECONDS = 2
 

@@ -14,9 +14,10 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TextIO
 
-from torchhound.errors import TorchhoundError
-from torchhound.programs import last_words
-from torchhound.settings import FILE_VARIABLE, PREFIX, Settings, settings_file
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import last_words
+from torchhound.settings.loading import FILE_VARIABLE, settings_file
+from torchhound.settings.model import PREFIX, Settings
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.names import DAGS
+from torchhound.base.programs import kill_group, last_words, start_tied
 from torchhound.cluster.pools import pools
 from torchhound.embedded.api import Api
 from torchhound.embedded.installation import USER, Installation
-from torchhound.embedded.names import DAGS
-from torchhound.errors import TorchhoundError
-from torchhound.programs import kill_group, last_words, start_tied
-from torchhound.settings import Settings
+from torchhound.settings.model import Settings
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from torchhound.formats.runs import Run, moment
+from torchhound.base.models import Model
 from torchhound.formats.torchbench import is_metrics, metrics_document, read_metrics
-from torchhound.models import Model
+from torchhound.records.runs import Run, moment
 
 
 class _Step(Model):

@@ -6,7 +6,7 @@ from itertools import product
 import pandas as pd
 from packaging.version import InvalidVersion, Version
 
-from torchhound.formats.files import UnreadableError, quote
+from torchhound.base.files import UnreadableError, quote
 from torchhound.formats.orders import DECIMAL, RELEASE, TWO_PARTS, is_in_order, two_part_reading
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "#div/0!", "#num!", "#value!"}

@@ -6,22 +6,22 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.answers import read_answer
 from torchhound.bisection.history import open_repo
-from torchhound.bisection.results import Explained
 from torchhound.bisection.state import Request, is_finished, number_of, read_request, scheduled
-from torchhound.builds.build import Build
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.formats.bisector import bisection_document
 from torchhound.formats.from_store import own_measurement, run_of
-from torchhound.formats.runs import Measurement, Run
-from torchhound.measure.jobs import Job
+from torchhound.records.bisection import Explained
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.runs import Measurement, Run
 from torchhound.store import Store
 from torchhound.store.copies import copied_keys
 from torchhound.store.objects import if_intact
 from torchhound.store.parquet import read_table
 from torchhound.store.samples import UNITS
-from torchhound.workspace import Workspace
 
 # By the control's build, the treatment's, the case and the metric: each arm's values.
 _Samples = dict[tuple[str, str, str, str], dict[str, list[float]]]

@@ -8,21 +8,22 @@ from functools import partial
 
 import pandas as pd
 
-from torchhound.builds.build import Build
-from torchhound.comparison import judge_comparison
-from torchhound.errors import TorchhoundError
-from torchhound.formats.matching import told_apart
-from torchhound.formats.quantities import Quantity
-from torchhound.formats.runs import Measurement, Run
+from torchhound.base.errors import TorchhoundError
+from torchhound.comparisons.comparison import judge_comparison
+from torchhound.formats.imported import imported_history, imported_runs, intact_runs, read_run
 from torchhound.judge.table import IS_NIGHT
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Job, load_job
 from torchhound.nights.history import stored_history
 from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
 from torchhound.nights.runs import NightRun
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.matching import told_apart
+from torchhound.records.quantities import Quantity
+from torchhound.records.runs import Measurement, Run
 from torchhound.store import Store
 from torchhound.store.experiments import is_complete
-from torchhound.store.imported import imported_history, imported_runs, intact_runs, read_run
+from torchhound.store.jobs import load_job
 from torchhound.store.objects import if_intact
 from torchhound.store.verdicts import intact_summaries, read_verdicts, summaries
 

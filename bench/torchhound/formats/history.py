@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import MOST_BYTES, UnreadableError, quote, read_bytes, reading
 from torchhound.formats.columns import indexes, numbers, refuse
-from torchhound.formats.files import MOST_BYTES, UnreadableError, quote, read_bytes, reading
 
 COLUMNS = ["series", "index", "value"]
 

@@ -2,9 +2,9 @@
 
 import re
 
-from torchhound.formats.files import UnreadableError, quote
-from torchhound.formats.quantities import quantity_of
-from torchhound.formats.runs import Measurement, Run, measurement
+from torchhound.base.files import UnreadableError, quote
+from torchhound.records.quantities import quantity_of
+from torchhound.records.runs import Measurement, Run, measurement
 
 # The time of a step is printed with few digits, so it is worked out again from the total.
 _TIME = re.compile(

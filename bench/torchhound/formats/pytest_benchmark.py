@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from torchhound.formats.files import UnreadableError, quote
-from torchhound.formats.options import minor_version
-from torchhound.formats.runs import (
+from torchhound.base.files import UnreadableError, quote
+from torchhound.base.models import Model
+from torchhound.records.options import minor_version
+from torchhound.records.runs import (
     SECONDS,
     Measurement,
     Run,
@@ -22,7 +23,6 @@ from torchhound.formats.runs import (
     subject_with,
     text,
 )
-from torchhound.models import Model
 
 _MACHINE = (
     *("node", "processor", "machine", "system", "release", "gpu"),

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from torchhound.base.files import UnreadableError, json_documents, quote, read_text, reading, yaml_document
 from torchhound.formats.bisector import is_bisection, read_bisection
-from torchhound.formats.files import UnreadableError, json_documents, quote, read_text, reading, yaml_document
 from torchhound.formats.oneflow import is_speed_stats, read_speed_stats
 from torchhound.formats.pytest_benchmark import is_pytest_benchmark, read_pytest_benchmark
 from torchhound.formats.regression import is_regression, read_regression
-from torchhound.formats.runs import Run, masked
 from torchhound.formats.torchbench import is_metrics, read_metrics
 from torchhound.formats.v3 import read_v3, v3_records
+from torchhound.records.runs import Run, masked
 
 _FOREIGN = (
     "it holds no result of a known kind: TorchBench's metrics, regression YAML or bisection JSON, "

@@ -9,13 +9,13 @@ from typing import Any
 import yaml
 from pydantic import AliasChoices, Field
 
-from torchhound.errors import TorchhoundError
-from torchhound.formats.files import UnreadableError, check_yaml, read_text, reading, yaml_document
-from torchhound.formats.matching import match
-from torchhound.formats.runs import Run
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import UnreadableError, check_yaml, read_text, reading, yaml_document
+from torchhound.base.models import Model
 from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics
 from torchhound.formats.torchbench_names import split_name
-from torchhound.models import Model
+from torchhound.records.matching import match
+from torchhound.records.runs import Run
 
 
 class _Change(Model):

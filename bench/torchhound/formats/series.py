@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from torchhound.formats.quantities import usual_unit, without_unit
-from torchhound.formats.runs import Measurement, Run
+from torchhound.records.quantities import usual_unit, without_unit
+from torchhound.records.runs import Measurement, Run
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from torchhound.printable import spelled_out
+from torchhound.base.printable import spelled_out
 
 
 def series_csv(series: pd.DataFrame) -> str:

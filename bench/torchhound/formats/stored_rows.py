@@ -8,9 +8,9 @@ from typing import Any
 
 from torchhound.formats import v3
 from torchhound.formats.pytest_benchmark import case_of
-from torchhound.formats.quantities import Quantity
-from torchhound.formats.runs import Measurement, Tool, marks_failure, masked, number
 from torchhound.formats.torchbench_names import split_name, variant_of
+from torchhound.records.quantities import Quantity
+from torchhound.records.runs import Measurement, Tool, marks_failure, masked, number
 
 Row = Mapping[str, Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from torchhound.formats.options import workload_options
-from torchhound.formats.runs import Measurement, Run, facts, measurement, number, subject_with, text
+from torchhound.base.models import Model
 from torchhound.formats.torchbench_names import spell_name, split_name, variant_of
-from torchhound.models import Model
+from torchhound.records.options import workload_options
+from torchhound.records.runs import Measurement, Run, facts, measurement, number, subject_with, text
 
 # Of the userbenchmarks, this one's detector copes with a failure in place of a number.
 NAME = "test_bench"

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from torchhound.formats.quantities import KNOWN, Quantity, quantity_of, without_unit
-from torchhound.formats.units import parse_unit
+from torchhound.records.quantities import KNOWN, Quantity, quantity_of, without_unit
+from torchhound.records.units import parse_unit
 
 _SUFFIXES = (*KNOWN, "accuracy", "speedup", "compression_ratio", "compile_time", "maxdelta")
 _CASE_AND_METRIC = (

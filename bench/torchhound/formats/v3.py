@@ -8,8 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torchhound.formats.files import quote
-from torchhound.formats.options import (
+from torchhound.base.files import quote
+from torchhound.base.models import Model
+from torchhound.base.secret_names import is_secret
+from torchhound.base.secrets import scrub
+from torchhound.records.options import (
     flat,
     is_run_id,
     platform_of,
@@ -17,11 +20,8 @@ from torchhound.formats.options import (
     without_secrets,
     workload_options,
 )
-from torchhound.formats.quantities import KNOWN, bare_name, quantity_of
-from torchhound.formats.runs import Measurement, Run, as_text, facts, measurement, moment, number, text
-from torchhound.models import Model
-from torchhound.secret_names import is_secret
-from torchhound.secrets import scrub
+from torchhound.records.quantities import KNOWN, bare_name, quantity_of
+from torchhound.records.runs import Measurement, Run, as_text, facts, measurement, moment, number, text
 
 log = logging.getLogger(__name__)
 

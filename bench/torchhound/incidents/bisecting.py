@@ -9,14 +9,14 @@ from functools import partial
 from torchhound.bisection import state
 from torchhound.bisection.answers import is_answer, read_results, searched_series
 from torchhound.builds.resolve import resolve
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.model import Incident, IncidentError
 from torchhound.incidents.records import record_bisection
 from torchhound.judge.rows import Row
-from torchhound.measure.jobs import Job
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.suites.shipping import is_outdated
-from torchhound.workspace import Workspace
 
 JobFor = Callable[[Sequence[Row]], Job]
 """Gives the job that measures these signals on the incident's good and bad builds."""

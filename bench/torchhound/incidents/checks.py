@@ -4,20 +4,21 @@ import datetime as dt
 import logging
 import uuid
 
-from torchhound.builds.build import Build
 from torchhound.builds.resolve import pinned_requirement, resolve
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.fixes import Compared, judge_signal, other_signals, overall_outcome
 from torchhound.incidents.model import Check, Incident
 from torchhound.incidents.records import record_check
 from torchhound.incidents.recovery import watch_of
 from torchhound.judge.failures import manner_of
-from torchhound.judge.metrics import Watch
 from torchhound.measure.experiment import run_experiment
-from torchhound.measure.jobs import Job, save_job
+from torchhound.measure.judged import judge_experiments
 from torchhound.measure.machine import this_machine
-from torchhound.store.experiments import judge_experiments
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.metrics import Watch
+from torchhound.store.jobs import save_job
 from torchhound.suites.shipping import suite_requirements
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

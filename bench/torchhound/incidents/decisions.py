@@ -1,6 +1,6 @@
 """What people decide about incidents."""
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.incidents.lifecycle import end_bisections
 from torchhound.incidents.lost import name_lost_records, read_checked_incidents
 from torchhound.incidents.model import Acceptance, Incident, IncidentError

@@ -9,7 +9,7 @@ from torchhound.incidents.recovery import FEWEST_FAILURES, clean_pairs_needed
 from torchhound.incidents.steps import harm_bounds, log_floor
 from torchhound.judge.failures import count_mismatches, output_pairs
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.results import CaseResult, Pair
+from torchhound.records.results import CaseResult, Pair
 
 # What is left of a small slowdown may be under the floor. If it is measurable, this much must be gone.
 _LEAST_SHARE = 0.75

@@ -15,11 +15,11 @@ from torchhound.incidents.model import Incident, by_case
 from torchhound.incidents.recovery import good_builds, watch_of
 from torchhound.incidents.steps import Steps
 from torchhound.judge.changes import change_points
-from torchhound.judge.metrics import METRICS, Watch
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, is_among, to_rows, tuples
 from torchhound.judge.verdicts import undecided
-from torchhound.measure.jobs import Role
+from torchhound.records.jobs import Role
+from torchhound.records.metrics import METRICS, Watch
 
 _COMPARISON = "case", "night", "control_date"
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from pyarrow.compute import field
 
 from torchhound.bisection.state import cancel, incident_of, unfinished
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import bisect_new_signals, job_between
 from torchhound.incidents.model import Incident, Recovery, by_case, is_muted
 from torchhound.incidents.records import (
@@ -25,10 +26,9 @@ from torchhound.incidents.steps import Steps
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, is_among, to_rows
-from torchhound.measure.jobs import Job
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.verdicts import WINDOW, verdict_table
-from torchhound.workspace import Workspace
 
 
 def close_incidents(

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from torchhound.builds.build import Build
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.judge.metrics import matches
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Kind, Verdict
+from torchhound.records.build import Build
+from torchhound.records.metrics import matches
 
 FixOutcome = Literal["fixed", "partial", "not_fixed", "broken", "inconclusive"]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import TypeVar
 
+from torchhound.base.ids import digest
 from torchhound.bisection.state import number_of
-from torchhound.ids import digest
 from torchhound.incidents.model import Acceptance, Check, Incident, Mute, Recovery, Retirement
 from torchhound.store.copies import copied_keys, create_copied, has_copied, mend_copied, read_copied
 from torchhound.store.objects import MissingObjectError, Store, name_damage, note_mended

@@ -18,9 +18,9 @@ from torchhound.incidents.steps import (
     harm_bounds,
     log_floor,
 )
-from torchhound.judge.metrics import Watch
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict, undecided
+from torchhound.records.metrics import Watch
 
 _GAINS = ("improved", "fixed")
 _CONCLUSIVE = ("unchanged", "improved", "regressed")

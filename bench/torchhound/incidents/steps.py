@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from torchhound.incidents.model import Incident
 from torchhound.judge.failures import manner_of
-from torchhound.judge.metrics import METRICS
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Kind, Verdict
+from torchhound.records.metrics import METRICS
 
 SIZE_TOLERANCE = 0.1
 """One slowdown measures a little differently from night to night: by this share of its size."""

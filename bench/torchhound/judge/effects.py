@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from torchhound.judge.metrics import Policy
 from torchhound.judge.sequential import critical_t, discovery_threshold, t_evidence
+from torchhound.records.metrics import Policy
 
 Finding = Literal["regressed", "improved", "unchanged", "inconclusive"]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from torchhound.judge.metrics import Policy
 from torchhound.judge.observations import is_sound
 from torchhound.judge.sequential import sign_evidence
-from torchhound.measure.results import ArmResult, Pair
+from torchhound.records.metrics import Policy
+from torchhound.records.results import ArmResult, Pair
 
 SKIPPED = "unsupported in both arms"
 """How the detail of a `failing` row starts when the case chose not to run, and nothing went wrong."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from torchhound.judge.metrics import matches
+from torchhound.records.metrics import matches
 
 if TYPE_CHECKING:  # the settings import this module, and need no scipy
     from torchhound.judge.verdicts import Verdict

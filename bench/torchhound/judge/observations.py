@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from torchhound.judge.metrics import METRICS
-from torchhound.measure.results import ArmResult, Pair
+from torchhound.records.metrics import METRICS
+from torchhound.records.results import ArmResult, Pair
 
 TRIM = 0.2
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from statistics import fmean, median_low
 
 from torchhound.judge.effects import Effect
-from torchhound.judge.metrics import METRICS, Metric, Policy, main_metric, time_metric
 from torchhound.judge.observations import (
     is_negligible,
     is_sound,
@@ -15,7 +14,8 @@ from torchhound.judge.observations import (
     observation,
     samples,
 )
-from torchhound.measure.results import Case, CaseResult, Pair
+from torchhound.records.metrics import METRICS, Metric, Policy, main_metric, time_metric
+from torchhound.records.results import Case, CaseResult, Pair
 
 SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.backs)
 NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})

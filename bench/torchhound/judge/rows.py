@@ -4,7 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Role
+from torchhound.records.jobs import Role
 
 
 @dataclass(frozen=True)

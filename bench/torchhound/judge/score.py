@@ -9,10 +9,10 @@ from statistics import fmean, median_low
 
 from scipy.special import stdtrit
 
-from torchhound.judge.metrics import time_metric
 from torchhound.judge.observations import observation
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.results import CaseResult
+from torchhound.records.metrics import time_metric
+from torchhound.records.results import CaseResult
 
 EQUAL = 1000
 AXES = {

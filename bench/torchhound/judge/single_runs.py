@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from torchhound.errors import TorchhoundError
-from torchhound.formats.files import quote
-from torchhound.formats.matching import match
-from torchhound.formats.runs import Measurement, Run
-from torchhound.judge.metrics import METRICS, Policy, matches
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import quote
 from torchhound.judge.verdicts import Verdict, Word
-from torchhound.measure.results import Case
+from torchhound.records.matching import match
+from torchhound.records.metrics import METRICS, Policy, matches
+from torchhound.records.results import Case
+from torchhound.records.runs import Measurement, Run
 
 TORCHBENCH_THRESHOLD = 0.07
 # The Performance Bot refuses runs that differ in these.

@@ -8,9 +8,9 @@ from typing import Literal
 
 from torchhound.judge.effects import Effect
 from torchhound.judge.failures import failure_outcome
-from torchhound.judge.metrics import Policy, time_metric
 from torchhound.judge.observations import log_level, observation
-from torchhound.measure.results import CaseResult
+from torchhound.records.metrics import Policy, time_metric
+from torchhound.records.results import CaseResult
 
 _LARGEST_LOG = 700.0
 

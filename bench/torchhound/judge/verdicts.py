@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.judge.effects import Finding, findings, with_room_for
 from torchhound.judge.failures import (
     Outcome,
@@ -16,10 +16,10 @@ from torchhound.judge.failures import (
     output_outcome,
     output_pairs,
 )
-from torchhound.judge.metrics import METRICS, Policy, main_metric, time_metric
 from torchhound.judge.readings import Reading, readings
 from torchhound.judge.warnings import warnings
-from torchhound.measure.results import CaseResult
+from torchhound.records.metrics import METRICS, Policy, main_metric, time_metric
+from torchhound.records.results import CaseResult
 
 Word = Literal[
     "regressed", "improved", "unchanged", "inconclusive", "broken", "fixed", "failing", "added", "removed"

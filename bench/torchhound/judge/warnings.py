@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from torchhound.judge.observations import is_sound, samples
-from torchhound.measure.results import ArmResult, CaseResult, Pair
+from torchhound.records.results import ArmResult, CaseResult, Pair
 
 _FLAGS = ("tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic")
 _LEAST_FIRST_SECONDS, _LEAST_SPEED_UP = 5e-4, 200

@@ -15,15 +15,15 @@ from typing import Any
 
 import psutil
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import kill_group, last_words
+from torchhound.base.secrets import scrub
 from torchhound.builds.environments import Environment
-from torchhound.errors import TorchhoundError
-from torchhound.measure.results import Status
 from torchhound.measure.scratch import Scratch
 from torchhound.measure.variables import folder_variables, worker_variables
 from torchhound.measure.worker.system import descendants
-from torchhound.programs import kill_group, last_words
-from torchhound.secrets import scrub
-from torchhound.settings import Measuring
+from torchhound.records.results import Status
+from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
 
 Message = dict[str, Any]

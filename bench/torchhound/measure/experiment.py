@@ -7,29 +7,30 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from torchhound.builds.build import Build, InstallError
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
 from torchhound.builds.environments import Environment
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.judge.metrics import Policy, case_weight
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.speeds import gate_in_doubt
 from torchhound.judge.verdicts import in_doubt, promise
 from torchhound.judge.warnings import warnings
 from torchhound.measure.arm import Workload
-from torchhound.measure.jobs import Completion, Job, completion_key
 from torchhound.measure.locking import locked_arms
 from torchhound.measure.machine import this_machine
 from torchhound.measure.pairs import Bench
-from torchhound.measure.results import Case, CaseResult, Frameworks, are_different
 from torchhound.measure.shards import balance
+from torchhound.records.build import Build, InstallError
+from torchhound.records.jobs import Completion, Job
+from torchhound.records.metrics import Policy, case_weight
+from torchhound.records.results import Case, CaseResult, Frameworks, are_different
 from torchhound.store import Store
 from torchhound.store.experiments import complete_experiment
+from torchhound.store.jobs import completion_key
 from torchhound.store.samples import Conditions, has_result, write_result
 from torchhound.store.uninstallable import note_uninstallable
 from torchhound.suites.selecting import select
 from torchhound.suites.shipping import unpack_suite
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

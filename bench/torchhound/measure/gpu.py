@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 import pynvml
 
-from torchhound.measure.results import Pair
+from torchhound.records.results import Pair
 
 _MEGAHERTZ = 1e6
 # The power cap is left out: a busy GPU meets it all the time, and both arms alike.

@@ -4,11 +4,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.environments import Environment
-from torchhound.errors import TorchhoundError
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Workload
-from torchhound.measure.results import Case
-from torchhound.settings import Measuring
+from torchhound.records.results import Case
+from torchhound.records.settings import Measuring
 from torchhound.suites.files import case_from
 from torchhound.suites.shipping import SuiteFiles
 

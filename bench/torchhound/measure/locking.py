@@ -3,16 +3,16 @@
 import sysconfig
 from functools import partial
 
-from torchhound.builds.build import Build, Pin
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
 from torchhound.builds.companions import matched
-from torchhound.ids import digest
-from torchhound.measure.jobs import Job
-from torchhound.models import Model
+from torchhound.builds.workspace import Workspace
+from torchhound.records.build import Build, Pin
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.records import agree_on, find_record
 from torchhound.suites.shipping import suite_requirements
-from torchhound.workspace import Workspace
 
 
 class Lock(Model):

@@ -9,28 +9,10 @@ from pathlib import Path
 import psutil
 
 from torchhound.measure.gpu import find_gpu
-from torchhound.models import Model
+from torchhound.records.machine import Machine
 
 # A pod's own host name says nothing of the machine.
 NODE_VARIABLE = "KUBERNETES_NODE_NAME"
-
-
-class Machine(Model):
-    host: str
-    system: str
-    python: str
-    processor: str
-    cores: int
-    memory: int
-    governor: str | None
-    load: float
-    gpu: str | None
-    gpu_driver: str | None
-
-    @property
-    def machine_class(self) -> str:
-        """What two machines must share for their results to lie on one series."""
-        return " + ".join(filter(None, (self.processor, self.gpu)))
 
 
 def this_machine(device: str) -> Machine:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from torchhound.measure.results import Agreement
+from torchhound.base.secrets import scrub
 from torchhound.measure.rounding import Tolerance
 from torchhound.measure.worker.output_values import BLOCK
-from torchhound.secrets import scrub
+from torchhound.records.results import Agreement
 
 _SHOWN_STEPS = 12
 _FEW = 8  # the items of a list of up to this many numbers are separate quantities

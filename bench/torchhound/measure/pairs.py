@@ -14,16 +14,16 @@ from pathlib import Path
 
 import psutil
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.environments import Environment
-from torchhound.errors import TorchhoundError
 from torchhound.judge.observations import is_sound
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
 from torchhound.measure.gpu import find_gpu, was_throttled
-from torchhound.measure.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.measure.returned import Referee
 from torchhound.measure.side import Side
 from torchhound.measure.turns import Turns
+from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
 
 log = logging.getLogger(__name__)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from torchhound.base.secrets import scrub
 from torchhound.measure.outputs import Findings, Output, compare
-from torchhound.measure.results import Agreement
-from torchhound.secrets import scrub
+from torchhound.records.results import Agreement
 
 _CALLS = ("", "on the second call, ", "on the last call, ")
 _LAST = 2

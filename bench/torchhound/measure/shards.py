@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from torchhound.measure.results import Case
+from torchhound.records.results import Case
 
 
 def balance(cases: Sequence[Case], durations: Mapping[str, float], shards: int) -> list[list[Case]]:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torchhound.base.secrets import scrub
 from torchhound.measure.arm import Arm, CaseFailedError, Message
 from torchhound.measure.background import Background
 from torchhound.measure.gpu import Gpu
 from torchhound.measure.memory import Peak
 from torchhound.measure.outputs import read_output
-from torchhound.measure.results import ArmResult, Case
 from torchhound.measure.returned import Returned
-from torchhound.secrets import scrub
+from torchhound.records.results import ArmResult, Case
 
 # An arm has hung once it takes this long, and this many times as long as the other did.
 _HUNG_SECONDS, _HUNG_FACTOR = 20, 50

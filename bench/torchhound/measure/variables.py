@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from torchhound.base.secrets import inherited_variables
 from torchhound.builds.environments import Environment
-from torchhound.measure.settings import Measuring
-from torchhound.secrets import inherited_variables
+from torchhound.records.settings import Measuring
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These would put other code in the build's place, or make every process compile it again.

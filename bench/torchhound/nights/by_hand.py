@@ -2,28 +2,27 @@
 
 import datetime as dt
 import logging
-import os
 from collections.abc import Sequence
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.answers import read_answer
-from torchhound.bisection.results import Result
 from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_request, read_result, scheduled
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.checks import check_fix
 from torchhound.incidents.model import Check, Incident
 from torchhound.judge.rows import Row
 from torchhound.measure.gpu import find_gpu
-from torchhound.measure.jobs import Job
 from torchhound.nights.incident_jobs import incident_job
-from torchhound.notify.pending import publish
-from torchhound.workspace import Workspace
+from torchhound.nights.local import Publisher
+from torchhound.records.bisection import Result
+from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
 
-def bisect_here(workspace: Workspace, incident: Incident) -> Result:
+def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) -> Result:
     """Returns the incident's answer. If a bisection could not test its ends, it returns that one's result."""
     store = workspace.store
     in_a_pod = (
@@ -45,7 +44,7 @@ def bisect_here(workspace: Workspace, incident: Incident) -> Result:
             log.warning("This bisection was opened with no `repo` setting, so it ends between two wheels.")
         log.info("Running the bisection %s", name, extra={"keep": True})
         run_to_end(workspace, name)
-        _publish(workspace, incident)
+        _publish(publisher, incident)
     blocked = [result for name in due if (result := read_result(store, name)) and result.blocked]
     answer = blocked[0] if blocked else read_answer(store, scheduled(store, incident.id))
     if answer is None:
@@ -53,11 +52,13 @@ def bisect_here(workspace: Workspace, incident: Incident) -> Result:
     return answer
 
 
-def check_here(workspace: Workspace, incident: Incident, build: str, base: str | None = None) -> Check:
+def check_here(
+    workspace: Workspace, publisher: Publisher, incident: Incident, build: str, base: str | None = None
+) -> Check:
     in_a_pod = f"compare the fix with nightly:{incident.control} in the form of the DAG `compare`"
     job = _for_this_machine(workspace, incident_job(workspace, incident, incident.signals), in_a_pod)
     check = check_fix(workspace, incident, job, build, base)
-    _publish(workspace, incident)
+    _publish(publisher, incident)
     return check
 
 
@@ -72,9 +73,9 @@ def _for_this_machine(workspace: Workspace, job: Job, in_a_pod: str) -> Job:
     return job
 
 
-def _publish(workspace: Workspace, incident: Incident) -> None:
+def _publish(publisher: Publisher, incident: Incident) -> None:
     """This announces nothing: only an incident that a night has announced gets a message."""
     try:
-        publish(workspace, incident.target, dt.datetime.now(dt.UTC).date(), os.environ.get("GITHUB_TOKEN"))
+        publisher.publish(incident.target, dt.datetime.now(dt.UTC).date())
     except (TorchhoundError, OSError) as error:
         log.warning("The result is stored, and the next night will send it. %s", error)

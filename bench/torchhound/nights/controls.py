@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow.compute import field
 
-from torchhound.builds.build import Build
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.resolve import on_main
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.judge.failures import manner_of
 from torchhound.judge.table import IS_NIGHT, to_rows
 from torchhound.nights.runs import NightRun
-from torchhound.settings import Settings
+from torchhound.records.build import Build
+from torchhound.settings.model import Settings
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.records import agree_on, find_record
 from torchhound.store.uninstallable import read_uninstallable
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

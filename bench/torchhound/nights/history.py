@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.compute import Expression
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.judge.table import IS_NIGHT, tuples
 from torchhound.store import Store
 from torchhound.store.verdicts import WINDOW, intact_summaries, summaries, verdict_table

@@ -6,18 +6,18 @@ from functools import partial
 from torchhound.bisection.state import has_request, read_request
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import on_main
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import job_between
 from torchhound.incidents.model import Incident
 from torchhound.judge.rows import Row
 from torchhound.judge.table import distinct
-from torchhound.measure.jobs import Job
 from torchhound.nights.plan import read_plan
 from torchhound.nights.runs import NightRun
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.verdicts import intact_summaries, summaries
 from torchhound.suites.shipping import is_outdated, pack_suite, suite_requirements
-from torchhound.workspace import Workspace
 
 
 def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row]) -> Job:

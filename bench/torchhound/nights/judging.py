@@ -10,7 +10,7 @@ from torchhound.judge.rows import Row
 from torchhound.judge.score import Anchored, mean, sort_out
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK, to_rows, to_table
-from torchhound.measure.jobs import Job, completion_key
+from torchhound.measure.judged import judge_experiments
 from torchhound.nights.history import recent
 from torchhound.nights.plan import Plan, read_plan
 from torchhound.nights.runs import NightRun
@@ -23,8 +23,9 @@ from torchhound.nights.status import (
     stopped_cases,
     stored_status,
 )
+from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.store.experiments import judge_experiments
+from torchhound.store.jobs import completion_key
 from torchhound.store.verdicts import WINDOW, intact_summaries, summaries, write_summary
 
 AGAINST = {

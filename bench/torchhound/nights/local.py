@@ -2,25 +2,33 @@
 
 import datetime as dt
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from typing import Protocol
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.rounds import run_to_end
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.lifecycle import due_bisections
 from torchhound.nights.plan import is_published
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import Conclusion, run_night
 from torchhound.nights.setbacks import read_setback, record_setback
-from torchhound.notify.notifiers import Notification, send
-from torchhound.notify.pending import publish
 from torchhound.store import Store
 from torchhound.store.verdicts import summary_key
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+
+class Publisher(Protocol):
+    """Tells people what a night found. `notify.pending.LocalPublisher` is the real one."""
+
+    def publish(self, target: str, night: dt.date) -> None:
+        """Send the notifications that are due, and update the GitHub issues."""
+
+    def alert(self, title: str, body: str) -> None:
+        """Send one message to every notifier."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,9 @@ class LocalNight:
     """Of the notifications and bisections after it."""
 
 
-def night_here(workspace: Workspace, target: str, night: dt.date, backfill: bool = False) -> LocalNight:
+def night_here(
+    workspace: Workspace, publisher: Publisher, target: str, night: dt.date, backfill: bool = False
+) -> LocalNight:
     store = workspace.store
     run = _next_run(store, target, night, backfill)
     conclusion, faults = None, []
@@ -56,13 +66,12 @@ def night_here(workspace: Workspace, target: str, night: dt.date, backfill: bool
             faults.append(str(error))
 
     def publish_news() -> None:
-        publish(workspace, target, night, os.environ.get("GITHUB_TOKEN"))
+        publisher.publish(target, night)
 
     if run.may_alert:
         setback = read_setback(store, run)
         if failure and (conclusion or (setback and setback.kind in ("failed", "outage"))):
-            notification = Notification(f"The night of {night} failed on {target}", failure)
-            attempt(lambda: send(workspace.settings.notices.notifiers, notification))
+            attempt(lambda: publisher.alert(f"The night of {night} failed on {target}", failure))
         attempt(publish_news)
         for bisection in due_bisections(store, target):
             log.info("Running the bisection %s", bisection, extra={"keep": True})

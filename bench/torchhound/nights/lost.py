@@ -5,10 +5,11 @@ from collections import defaultdict
 from functools import partial
 from pathlib import PurePosixPath
 
-from torchhound.measure.jobs import Job, completion_key, load_job
 from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, planned_targets, read_plan
 from torchhound.nights.runs import NightRun
+from torchhound.records.jobs import Job
 from torchhound.store import Store
+from torchhound.store.jobs import completion_key, load_job
 from torchhound.store.months import is_summed_up
 from torchhound.store.objects import MissingObjectError, if_intact, name_damage
 from torchhound.store.records import read_record

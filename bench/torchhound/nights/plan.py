@@ -10,15 +10,14 @@ from functools import partial
 import pyarrow as pa
 from pyarrow.compute import field
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.models import Model
 from torchhound.builds.requirements import portable
-from torchhound.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.follow_ups import FollowUp, follow_ups
 from torchhound.incidents.records import read_incidents
-from torchhound.judge.metrics import Watch
 from torchhound.judge.self_check import unfit_nodes
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows, to_table, tuples
-from torchhound.measure.jobs import Job, Role, save_job
-from torchhound.models import Model
 from torchhound.nights.controls import Nightlies, failed_on_import, record_anchor, recorded_anchor
 from torchhound.nights.history import recent
 from torchhound.nights.runs import NightRun
@@ -30,12 +29,14 @@ from torchhound.nights.setbacks import (
     setback_keys,
     standing_setback,
 )
+from torchhound.records.jobs import Job, Role
+from torchhound.records.metrics import Watch
 from torchhound.store import Store
+from torchhound.store.jobs import save_job
 from torchhound.store.objects import dated_keys, if_intact
 from torchhound.store.records import agree_on, find_record, read_record
 from torchhound.store.verdicts import WINDOW, read_verdicts
 from torchhound.suites.shipping import pack_suite, suite_requirements
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import datetime as dt
 import logging
 from collections.abc import Iterable, Iterator
 
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.follow_ups import last_good
 from torchhound.incidents.records import read_incidents
 from torchhound.incidents.recovery import good_builds
 from torchhound.incidents.steps import Steps
 from torchhound.nights.controls import recorded_anchor
 from torchhound.nights.history import recent
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 
 MOST_RETAKES = 2
 

@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from torchhound.base.models import Model
 from torchhound.incidents.model import Incident
 from torchhound.incidents.steps import Steps
 from torchhound.judge.rows import Row
-from torchhound.measure.jobs import Job, completion_key, save_job
-from torchhound.models import Model
+from torchhound.measure.judged import judge_experiments
 from torchhound.nights.plan import Plan, PlannedComparison
 from torchhound.nights.runs import NightRun
+from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.store.experiments import judge_experiments
+from torchhound.store.jobs import completion_key, save_job
 from torchhound.store.records import agree_on, find_record
 
 

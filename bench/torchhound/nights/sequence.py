@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents import lifecycle
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import read_incidents, record_reported, unreported
 from torchhound.judge.table import IS_NIGHT, distinct
 from torchhound.measure.experiment import run_experiment
-from torchhound.measure.jobs import Job
 from torchhound.nights.history import recent
 from torchhound.nights.judging import Night, as_measured, judge_night
 from torchhound.nights.plan import NoNightError, plan_night
@@ -18,10 +18,10 @@ from torchhound.nights.runs import MOST_RETAKES, NightRun
 from torchhound.nights.second_look import plan_second_look
 from torchhound.nights.setbacks import clear_setback, read_setback, record_setback
 from torchhound.nights.summaries import refresh_summaries
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.uninstallable import read_uninstallable
 from torchhound.store.verdicts import intact_summaries, summaries
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 from torchhound.nights.runs import NightRun
 from torchhound.store import Store
 from torchhound.store.objects import dated_keys, if_intact

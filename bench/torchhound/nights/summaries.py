@@ -7,7 +7,6 @@ from functools import partial
 
 from torchhound.bisection.state import result_key, scheduled
 from torchhound.judge.table import SCHEMA, distinct
-from torchhound.measure.jobs import load_job
 from torchhound.nights.judging import judge_night
 from torchhound.nights.lost import has_finished, plan_from_jobs
 from torchhound.nights.plan import Plan, plan_keys, planned_targets, read_plan
@@ -15,6 +14,7 @@ from torchhound.nights.runs import NightRun
 from torchhound.store import Store
 from torchhound.store.copies import add_copies
 from torchhound.store.experiments import mend_experiment
+from torchhound.store.jobs import load_job
 from torchhound.store.months import write_month
 from torchhound.store.objects import (
     MissingObjectError,

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.secrets import scrub
-from torchhound.settings import Notifier
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.secrets import scrub
+from torchhound.settings.model import Notifier
 from torchhound.store import Store
 
 _SENT = "told/"

@@ -1,23 +1,25 @@
 """Notifications that have not been sent yet, worked out from what is stored."""
 
 import datetime as dt
+import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from torchhound.base.ids import digest
 from torchhound.bisection.answers import read_answer
-from torchhound.github.issues import sync_issues
-from torchhound.ids import digest
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.announcements import announced_groups
 from torchhound.incidents.model import Incident
 from torchhound.judge.self_check import NODE_MEMORY, unfit_nodes
 from torchhound.judge.table import IS_CHECK, to_rows
 from torchhound.nights.status import stored_status
-from torchhound.notify.notifiers import Deliveries, Notification
+from torchhound.notify.github.issues import sync_issues
+from torchhound.notify.notifiers import Deliveries, Notification, send
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 from torchhound.report.incidents import incident_text
 from torchhound.report.text import as_text, plain
 from torchhound.store import Store
 from torchhound.store.verdicts import intact_summaries, summaries
-from torchhound.workspace import Workspace
 
 
 def publish(
@@ -88,3 +90,16 @@ def _of_last_week(store: Store, target: str, today: dt.date, airflow_url: str) -
             framed_url(airflow_url, OVERVIEW),
             f"node-{digest(target, node)}-{today:%G-%V}",
         )
+
+
+@dataclass(frozen=True)
+class LocalPublisher:
+    """Notifies from a command, where no Airflow connection holds GitHub's token."""
+
+    workspace: Workspace
+
+    def publish(self, target: str, night: dt.date) -> None:
+        publish(self.workspace, target, night, os.environ.get("GITHUB_TOKEN"))
+
+    def alert(self, title: str, body: str) -> None:
+        send(self.workspace.settings.notices.notifiers, Notification(title, body))

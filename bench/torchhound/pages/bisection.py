@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from torchhound.bisection.evidence import Evidence
 from torchhound.bisection.journal import Batch, Journal, observations
-from torchhound.bisection.planner import suspects
 from torchhound.bisection.ranges import Range, read_range
 from torchhound.bisection.state import key, read_request
 from torchhound.pages.snapshot import Snapshot
+from torchhound.planner.evidence import Evidence
+from torchhound.planner.planner import suspects
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from typing import Any
 import altair as alt
 from markupsafe import Markup
 
+from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.bisection import Searched
 from torchhound.pages.pairs import RawPair
 from torchhound.pages.series import History
 from torchhound.pages.svg import draw
-from torchhound.report.phrases import change, counted, factor, quantity
+from torchhound.report.phrases import change, factor, quantity
 from torchhound.report.text import plain
 
 MOST_RATIOS = 40

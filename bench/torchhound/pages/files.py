@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from pyarrow.compute import field
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
+from torchhound.builds.workspace import Workspace
 from torchhound.pages import paths
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.rendering import ASSETS, asset
@@ -17,7 +18,6 @@ from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
 from torchhound.pages.snapshot import Snapshot
 from torchhound.store.objects import collect_damage
-from torchhound.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from torchhound.base.wording import counted
 from torchhound.bisection.answers import is_answer, read_answer
-from torchhound.bisection.results import Result
 from torchhound.bisection.state import has_request, is_finished, result_key
 from torchhound.incidents.lost import IS_FINDING, find_lost_incidents, name_lost_records
 from torchhound.incidents.model import Incident
@@ -14,8 +14,9 @@ from torchhound.judge.table import to_rows
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.runs import last_summaries, summary_of
 from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.records.bisection import Result
 from torchhound.report.bisection import HEADLINES
-from torchhound.report.phrases import change, counted
+from torchhound.report.phrases import change
 from torchhound.store.verdicts import judged_targets
 
 _CHECKED_DAYS = 28

@@ -9,22 +9,23 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.compute import field
 
-from torchhound.comparison import reproduce_command
+from torchhound.base.wording import package_changes
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import reproduce_command
 from torchhound.incidents.lifecycle import still_shown
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.jobs import Completion, Job, completion_key
-from torchhound.measure.results import CaseResult
 from torchhound.pages.days import Day, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.runs import Run, night_after, night_before, plan_of, stored_targets
 from torchhound.pages.search import MOST_ROWS
 from torchhound.pages.snapshot import NoPageError, Snapshot
-from torchhound.report.phrases import package_changes
+from torchhound.records.jobs import Completion, Job
+from torchhound.records.results import CaseResult
+from torchhound.store.jobs import completion_key
 from torchhound.store.records import find_record
 from torchhound.store.samples import Conditions, has_result, read_result
-from torchhound.workspace import Workspace
 
 _TITLES = {
     "night": "Against its control",

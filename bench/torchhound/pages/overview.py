@@ -4,6 +4,8 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from torchhound.base.wording import counted
+from torchhound.builds.workspace import Workspace
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
@@ -14,11 +16,9 @@ from torchhound.pages.days import DAY, Day, read_days
 from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
 from torchhound.pages.runs import night_before, stored_nights, stored_targets
 from torchhound.pages.snapshot import Snapshot
-from torchhound.report.phrases import counted
 from torchhound.report.text import plain
 from torchhound.store.objects import collect_damage
 from torchhound.store.verdicts import score_in
-from torchhound.workspace import Workspace
 
 _NIGHTS = 28
 _CLOSED = 5

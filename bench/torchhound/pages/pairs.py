@@ -4,14 +4,14 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchhound.judge.metrics import METRICS
 from torchhound.judge.observations import observation, samples
 from torchhound.judge.verdicts import Verdict
-from torchhound.measure.results import ArmResult, CaseResult
 from torchhound.pages.night import Compared, named_run, read_comparisons, read_samples
 from torchhound.pages.paths import unslug
 from torchhound.pages.runs import Run, read_runs
 from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.records.metrics import METRICS
+from torchhound.records.results import ArmResult, CaseResult
 from torchhound.store.samples import Conditions
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 
 NAME = "torchhound"
 OVERVIEW = f"/{NAME}/"

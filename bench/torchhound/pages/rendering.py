@@ -6,14 +6,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from torchhound.base.printable import printable, printable_command
+from torchhound.base.secrets import scrub
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
 from torchhound.pages import charts, paths
 from torchhound.pages.search import MOST_ROWS
-from torchhound.printable import printable, printable_command
 from torchhound.report import checks, phrases
 from torchhound.report.bisection import cause_facts, culprit_title
-from torchhound.secrets import scrub
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 

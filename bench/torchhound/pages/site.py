@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
+from torchhound.builds.workspace import Workspace
 from torchhound.pages import paths
 from torchhound.pages.incident import read_incident
 from torchhound.pages.incidents import check_incidents, follow, stored_incidents
@@ -18,7 +19,6 @@ from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.store.objects import collect_damage
 from torchhound.store.verdicts import WINDOW
-from torchhound.workspace import Workspace
 
 
 @dataclass(frozen=True)

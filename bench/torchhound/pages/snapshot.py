@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.store import Store
 from torchhound.store.objects import Damage, collect_damage, if_intact, name_damage
 from torchhound.store.view import View

@@ -5,11 +5,12 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from torchhound.bisection.results import Culprit, Difference, Explained, Operator, Result, Revert
-from torchhound.builds.commits import Commit
+from torchhound.base.wording import counted
+from torchhound.records.bisection import Culprit, Difference, Explained, Operator, Result, Revert
+from torchhound.records.commit import Commit
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code
-from torchhound.report.phrases import build_label, change, counted, factor, quantity
+from torchhound.report.phrases import build_label, change, factor, quantity
 
 _CASES = ("case", "metric", "change", "share of the change", "pairs")
 _OPERATORS = ("operator", "time", "count", "allocated")

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 from rich.console import Group, RenderableType
 
+from torchhound.base.wording import counted
 from torchhound.judge.changes import FEWEST_POINTS, Change
 from torchhound.report import markdown, text
-from torchhound.report.phrases import counted, factor
+from torchhound.report.phrases import factor
 
 _HEADER = ("Series", "From", "Change")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from torchhound.comparison import Comparison
+from torchhound.comparisons.comparison import Comparison
 from torchhound.judge.gate import Gate
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code

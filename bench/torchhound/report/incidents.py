@@ -7,12 +7,13 @@ from typing import Any
 from pydantic import TypeAdapter
 from rich.console import Group, RenderableType
 
+from torchhound.base.wording import counted
 from torchhound.bisection.state import Result
 from torchhound.incidents.model import Incident, Mute
 from torchhound.report import markdown, text
 from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
 from torchhound.report.checks import check_markdown, check_text
-from torchhound.report.phrases import change, counted
+from torchhound.report.phrases import change
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 
 Followed = tuple[Incident, Result | None]

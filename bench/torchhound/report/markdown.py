@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from torchhound.printable import printable, printable_command
-from torchhound.secrets import scrub
+from torchhound.base.printable import printable, printable_command
+from torchhound.base.secrets import scrub
 
 
 def code(value: object) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchhound.comparison import Comparison, reproduce_command
+from torchhound.base.wording import counted, package_changes
+from torchhound.comparisons.comparison import Comparison, reproduce_command
 from torchhound.judge.gate import Gate
 from torchhound.judge.verdicts import Verdict
-from torchhound.report.phrases import counted, headline, label, package_changes
+from torchhound.report.phrases import headline, label
 
 _MOST_FAILING = 20
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
+from torchhound.base.wording import counted
 from torchhound.bisection.answers import read_answer
 from torchhound.bisection.state import result_key
 from torchhound.incidents.records import read_incidents
@@ -15,7 +16,7 @@ from torchhound.nights.judging import AGAINST, Night, machine_record
 from torchhound.nights.sequence import Conclusion
 from torchhound.report.incidents import Followed, incident_json, incident_markdown, incident_text
 from torchhound.report.markdown import code
-from torchhound.report.phrases import build_label, counted, headline
+from torchhound.report.phrases import build_label, headline
 from torchhound.report.text import plain
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 from torchhound.store import Store

@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from torchhound.builds.build import Build
+from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
+from torchhound.records.build import Build
 
 _SCALES = {
     "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
@@ -68,10 +69,6 @@ def headline(verdicts: Sequence[Verdict], more_unchanged: int = 0) -> str:
     return f"{counted(signals, 'signal').capitalize()}: {tally}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number in {0, 1} else 's'}"
-
-
 def build_label(build: Build) -> str:
     return label(build.name, build.version, build.commit)
 
@@ -79,11 +76,3 @@ def build_label(build: Build) -> str:
 def label(name: str, version: str | None, commit: str | None) -> str:
     extra = ", ".join(fact for fact in (version, commit and commit[:12]) if fact and fact not in name)
     return f"{name} ({extra})" if extra else name
-
-
-def package_changes(control: dict[str, str], treatment: dict[str, str]) -> list[str]:
-    return [
-        f"{name} {control.get(name, 'absent')} → {treatment.get(name, 'absent')}"
-        for name in sorted(control.keys() | treatment.keys())
-        if control.get(name) != treatment.get(name)
-    ]

@@ -6,11 +6,12 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
+from torchhound.base.wording import counted
 from torchhound.judge.score import EQUAL, Mean, Part, mean, parts
 from torchhound.judge.verdicts import Verdict
+from torchhound.nights.scores import Score
 from torchhound.report import markdown, text
-from torchhound.report.phrases import build_label, change, counted, quantity
-from torchhound.scores import Score
+from torchhound.report.phrases import build_label, change, quantity
 
 _MOVERS = 10
 _PARTS = ("by", "part", "score", "interval", "cases")

@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from torchhound.formats.matching import match
-from torchhound.formats.runs import Run
+from torchhound.base.wording import counted, package_changes
 from torchhound.judge.single_runs import TORCHBENCH_THRESHOLD, Criteria
 from torchhound.judge.verdicts import Verdict
+from torchhound.records.matching import match
+from torchhound.records.runs import Run
 from torchhound.report.model import Fact, Report, Side
-from torchhound.report.phrases import counted, headline, package_changes
+from torchhound.report.phrases import headline
 
 _MOST_NAMED = 3
 

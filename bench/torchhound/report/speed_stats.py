@@ -8,13 +8,14 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from torchhound.comparison import Comparison
+from torchhound.base.wording import counted
+from torchhound.comparisons.comparison import Comparison
 from torchhound.judge.gate import Gate
 from torchhound.judge.speeds import Check, Estimate, Speed
 from torchhound.report import markdown, text
 from torchhound.report.comparison import report_json, report_markdown, report_text
 from torchhound.report.model import Report, comparison_report
-from torchhound.report.phrases import counted, factor, quantity
+from torchhound.report.phrases import factor, quantity
 
 _MARKS = {"passed": "✔", "failed": "✘", "undecided": "?"}
 _WIDEST = 1000  # an interval whose ends differ by more than this factor says nothing

@@ -10,8 +10,8 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from torchhound.printable import printable, printable_command
-from torchhound.secrets import scrub
+from torchhound.base.printable import printable, printable_command
+from torchhound.base.secrets import scrub
 
 
 def as_text(report: RenderableType) -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
+from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
 from torchhound.report import markdown, text
-from torchhound.report.phrases import change, counted, note, quantity
+from torchhound.report.phrases import change, note, quantity
 
 _HEADER = ("verdict", "case", "metric", "change", "control", "treatment", "pairs")
 _STYLES = {"broken": "bold red", "regressed": "red", "improved": "green", "fixed": "green"}

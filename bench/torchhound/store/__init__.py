@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.store.folder import FolderStore
 from torchhound.store.objects import Store
 

@@ -1,17 +1,16 @@
-"""Finished experiments: marked as such, read back and judged."""
+"""Finished experiments: marked as such, and read back."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 
 import pyarrow as pa
 from pydantic import TypeAdapter
 
 from torchhound.judge.table import tuples
-from torchhound.judge.verdicts import Verdict, judge
-from torchhound.measure.jobs import Completion, Job, completion_key
-from torchhound.measure.results import Case, CaseResult
+from torchhound.records.jobs import Completion, Job
+from torchhound.records.results import CaseResult
+from torchhound.store.jobs import completion_key
 from torchhound.store.objects import (
     DamagedObjectError,
     MissingObjectError,
@@ -30,16 +29,6 @@ _RESULT = TypeAdapter(CaseResult)
 _COPY = pa.schema({"result": pa.string(), "conditions": pa.string()})
 
 
-@dataclass(frozen=True)
-class Judged:
-    """One comparison, over all its shards."""
-
-    results: Sequence[CaseResult]
-    verdicts: list[Verdict]
-    conditions: dict[str, Conditions]
-    """By case, but for those whose samples are damaged."""
-
-
 def complete_experiment(store: Store, job: Job, completion: Completion) -> None:
     """Copy its cases into one object, which spares the judge a request for each, and mark it as finished."""
     stored = _read_cases(store, job, completion.cases)
@@ -48,19 +37,11 @@ def complete_experiment(store: Store, job: Job, completion: Completion) -> None:
     create_record(store, completion_key(job), completion)
 
 
-def judge_experiments(store: Store, shards: Sequence[Job]) -> Judged:
-    """A case whose samples are damaged or missing counts as not measured."""
-    results: list[CaseResult] = []
-    conditions: dict[str, Conditions] = {}
-    for job in shards:
-        completion = read_record(store, completion_key(job), Completion)
-        stored = if_intact(partial(_read_copy, store, job, completion.cases)) or _read_cases(
-            store, job, completion.cases
-        )
-        found = {result.case.name: result for result, _ in stored}
-        results += [found.get(case) or CaseResult(Case(case)) for case in completion.cases]
-        conditions |= {result.case.name: each for result, each in stored}
-    return Judged(results, judge(results, shards[0].policy(completion.tests)), conditions)
+def read_experiment(store: Store, job: Job) -> tuple[Completion, _Stored]:
+    """The results of a finished experiment, without the cases whose samples are damaged or missing."""
+    completion = read_record(store, completion_key(job), Completion)
+    copy = if_intact(partial(_read_copy, store, job, completion.cases))
+    return completion, copy or _read_cases(store, job, completion.cases)
 
 
 def is_complete(store: Store, job: Job) -> bool:

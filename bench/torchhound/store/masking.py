@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from torchhound.secrets import scrub, scrub_data
+from torchhound.base.secrets import scrub, scrub_data
 
 # Fields that identify something, or that a job needs in order to run. Masking would change their meaning.
 # Builds' names, repositories, requirements and suites' sources are checked for secrets when they are made.

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 from torchhound.judge.table import IS_NIGHT, SCHEMA, with_failures
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table

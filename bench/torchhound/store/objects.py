@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeVar
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 
 log = logging.getLogger(__name__)
 

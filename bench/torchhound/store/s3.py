@@ -26,7 +26,7 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
 
 # The classic client sends through ours, and so through the hook that makes the upload conditional.

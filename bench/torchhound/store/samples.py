@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
 from torchhound.judge.table import tuples
-from torchhound.measure.jobs import Job
-from torchhound.measure.machine import Machine
-from torchhound.measure.results import Agreement, ArmResult, Case, CaseResult, Frameworks, Pair
-from torchhound.models import Model
+from torchhound.records.jobs import Job
+from torchhound.records.machine import Machine
+from torchhound.records.results import Agreement, ArmResult, Case, CaseResult, Frameworks, Pair
 from torchhound.store.objects import DamagedObjectError, Store
 from torchhound.store.parquet import encode_table, read_table
 

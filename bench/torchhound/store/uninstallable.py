@@ -4,8 +4,8 @@ import datetime as dt
 from dataclasses import dataclass
 from functools import partial
 
-from torchhound.builds.build import Build
-from torchhound.measure.jobs import Job
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
 from torchhound.store.objects import Store, dated_keys, if_intact
 from torchhound.store.records import create_record, read_record
 

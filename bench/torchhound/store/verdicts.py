@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow.compute import Expression
 from pydantic import TypeAdapter
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
 from torchhound.judge.score import Anchored
 from torchhound.judge.table import SCHEMA, to_rows, to_table, with_failures

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from torchhound.errors import TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.store.objects import LAST_KEY, MissingObjectError, Store
 from torchhound.store.pack import may_be_packed, read_pack
 

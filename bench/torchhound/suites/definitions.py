@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from graphlib import TopologicalSorter
 
-from torchhound.ids import digest
+from torchhound.base.ids import digest
 
 # These change how a case is judged or started, and not what it measures.
 _INERT_OPTIONS = {

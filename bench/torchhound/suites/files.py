@@ -11,11 +11,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from torchhound.errors import TorchhoundError
-from torchhound.formats.files import read_bytes, reading
-from torchhound.judge.metrics import Limit
-from torchhound.measure.results import Case
-from torchhound.measure.worker.compiling import compile_in_pieces
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import read_bytes, reading
+from torchhound.records.metrics import Limit
+from torchhound.records.results import Case
 from torchhound.suites.definitions import definitions, top_level
 from torchhound.suites.torchbench import ADAPTER, is_checkout
 
@@ -81,7 +80,10 @@ def _read(path: Path) -> bytes:
 @lru_cache(maxsize=1)  # one command asks for the same suite several times
 @_without_collections()
 def _check_syntax(source: bytes, path: Path) -> None:
-    compile_in_pieces(ast.parse(source, path), path)  # some errors are found only by compiling
+    """Some errors are found only by compiling. Python 3.11 takes quadratic time over a whole large file."""
+    statements = ast.parse(source, path).body
+    for start in range(0, len(statements), 100):
+        compile(ast.Module(statements[start : start + 100], []), path, "exec", dont_inherit=True)
 
 
 def case_from(described: Mapping[str, Any]) -> Case:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from torchhound.errors import TorchhoundError
-from torchhound.measure.jobs import Selection
-from torchhound.measure.results import Case
+from torchhound.base.errors import TorchhoundError
+from torchhound.records.jobs import Selection
+from torchhound.records.results import Case
 
 _MOST_NAMED = 12
 

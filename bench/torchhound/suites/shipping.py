@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
 from torchhound.builds.cache import Cache
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.measure.jobs import Selection
+from torchhound.records.jobs import Selection
 from torchhound.suites import torchbench
 from torchhound.suites.files import find_suite, suite_reference
 from torchhound.suites.helpers import MOST_HELPER_BYTES, read_helpers

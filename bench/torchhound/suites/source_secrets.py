@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from torchhound.ids import digest
-from torchhound.secret_names import is_secret_argument
-from torchhound.secrets import scrub
+from torchhound.base.ids import digest
+from torchhound.base.secret_names import is_secret_argument
+from torchhound.base.secrets import scrub
 
 _TAKE_NAME_AND_VALUE = {"setdefault", "get", "getenv", "putenv", "setenv"}
 # Python's own tokenizer and syntax tree differ between its versions, and a digest must not.

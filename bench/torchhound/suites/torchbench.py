@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from torchhound.errors import TorchhoundError
-from torchhound.ids import digest
-from torchhound.measure.results import Case
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.records.results import Case
 from torchhound.suites.imports import packages_imported
 
 ADAPTER = Path(__file__).with_name("torchbench_cases.py")

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, ids, secrets, reading a file and running a program."""

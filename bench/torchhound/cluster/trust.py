@@ -1,0 +1,89 @@
+"""Whether the code that the `compare` form names may run in a pod that can write the trusted store.
+
+It may only if the installation's own settings would run that code anyway. Other code runs isolated.
+"""
+
+import logging
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.builds.commits import public_location
+from torchhound.builds.recipes import package_of
+from torchhound.builds.requirements import portable
+from torchhound.builds.resolve import pinned_requirement, split_git_build
+from torchhound.builds.workspace import Workspace
+from torchhound.cluster.orders import Order, store_of
+from torchhound.comparisons.requests import Request, save_request, storable
+from torchhound.store import open_store
+from torchhound.suites.files import suite_reference
+from torchhound.suites.shipping import check_shippable
+
+log = logging.getLogger(__name__)
+
+
+class _UntrustedError(TorchhoundError):
+    """The request names code that the settings do not vouch for."""
+
+
+def submit(workspace: Workspace, request: Request, pull_request: int | None) -> Order:
+    """Store the request where its code may run, and return the order that prepares its builds."""
+    settings = workspace.settings
+    request = storable(request)
+    order = Order(job="", label="both builds", target=None, pull_request=pull_request)
+    if settings.runner == "kubernetes" and not pull_request:
+        try:
+            request = _trusted_request(request, workspace)
+        except _UntrustedError as reason:
+            if not settings.kubernetes.pull_requests.store:
+                advice = (
+                    "It can only run isolated, as a pull request does. Set kubernetes.pull_requests.store."
+                )
+                raise TorchhoundError(f"{reason} {advice}") from None
+            log.info("%s This comparison runs isolated, as a pull request does.", reason)
+            order["isolated"] = f"compare-{digest(request.run)}"
+    if settings.runner == "kubernetes":
+        check_shippable(request.selection)
+    order["job"] = f"prepare/{save_request(open_store(store_of(order, settings)), request)}"
+    return order
+
+
+def _trusted_request(request: Request, workspace: Workspace) -> Request:
+    """The request with its commits as hashes, so that the pod builds the very commits that were checked."""
+    settings, suite = workspace.settings, request.selection.suite
+    is_built_in = "/" not in suite  # the reference to any other is an absolute path
+    if not is_built_in and suite != suite_reference(settings.suite):
+        raise _UntrustedError(f"The suite {suite} is neither built in nor the one in the settings.")
+    configured = {portable(each) for target in settings.targets.values() for each in target.requirements}
+    for requirement in request.requirements:
+        if requirement not in configured:
+            raise _UntrustedError(f"{requirement} is not among the requirements of a target.")
+    builds = {
+        arm: _trusted_build(getattr(request, arm).strip(), workspace) for arm in ("control", "treatment")
+    }
+    return request.model_copy(update=builds)
+
+
+def _trusted_build(written: str, workspace: Workspace) -> str:
+    package = workspace.settings.package
+    kind, _, rest = written.partition(":")
+    if kind == "git":
+        return _trusted_commit(*split_git_build(rest), workspace)
+    # `===` takes any text, so a requirement can double as a path: `torch===a/../other.zip`.
+    release = None if "/" in written or written.endswith(".whl") else pinned_requirement(written)
+    if kind == "nightly" or (release and package_of(release.name) == package_of(package)):
+        return written
+    raise _UntrustedError(f"{written} is not a nightly, a release of {package} or a commit of `repo`.")
+
+
+def _trusted_commit(location: str, revision: str, workspace: Workspace) -> str:
+    setting = workspace.settings.repo
+    if setting is None or _repository(location) != _repository(setting):
+        raise _UntrustedError(f"{location} is not the repository in the setting `repo`.")
+    repo = workspace.repo(setting)
+    if (commit := repo.resolve_published(revision)) is None:
+        raise _UntrustedError(f"{revision} is on no branch or tag of {repo.location}.")
+    return f"git:{repo.location}@{commit}"
+
+
+def _repository(location: str) -> str:
+    return public_location(location).rstrip("/").removesuffix(".git")

@@ -1,0 +1,150 @@
+"""A comparison of any two builds, on demand: what `torchhound ab` and the `compare` DAG share."""
+
+import datetime as dt
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.builds.requirements import portable
+from torchhound.builds.resolve import resolve, shared_library_commits
+from torchhound.builds.workspace import Workspace
+from torchhound.judge.speeds import Speed, speed
+from torchhound.judge.verdicts import Verdict, check_any_ran, undecided
+from torchhound.judge.warnings import warnings
+from torchhound.measure.experiment import check_device
+from torchhound.measure.judged import judge_experiments
+from torchhound.records.build import Build
+from torchhound.records.jobs import Job
+from torchhound.records.results import Frameworks, are_different
+from torchhound.store import Store
+from torchhound.store.jobs import save_job
+from torchhound.store.samples import Conditions
+from torchhound.suites.shipping import pack_suite, suite_requirements
+
+
+@dataclass(frozen=True)
+class Comparison:
+    job: Job
+    verdicts: list[Verdict]
+    conditions: Conditions
+    speeds: tuple[Speed, ...] = ()
+    """Of the cases that have a gate, and across frameworks of all."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def is_across_frameworks(self) -> bool:
+        return are_different(self.conditions.frameworks)
+
+    @property
+    def binding(self) -> list[Verdict]:
+        """Another framework is expected to differ in time and memory, so only cases with no time count."""
+        if not self.is_across_frameworks:
+            return self.verdicts
+        return [row for row in self.verdicts if row.kind in ("failure", "time") and row.ratio is None]
+
+    @property
+    def signals(self) -> list[Verdict]:
+        return [verdict for verdict in self.binding if verdict.is_signal]
+
+    @property
+    def evidence(self) -> list[Verdict]:
+        """The rows for the release gate, in which a case with an undecided gate is inconclusive."""
+        open_gates = {each.case for each in self.speeds if each.is_undecided}
+        doubts = [
+            row
+            for row in self.verdicts
+            if row.case in open_gates and row.metric in ("latency", "throughput") and row.kind == "time"
+            if row not in self.signals
+        ]
+        in_doubt = undecided(self.verdicts)
+        sure = [
+            row
+            for row in self.binding
+            if row not in doubts and (row.verdict != "inconclusive" or row in in_doubt)
+        ]
+        return [*sure, *(replace(row, verdict="inconclusive") for row in doubts)]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.signals) or any(
+            check.result == "failed" for each in self.speeds for check in each.checks
+        )
+
+
+def plan_comparison(
+    workspace: Workspace,
+    run: str,
+    control: str,
+    treatment: str,
+    *,
+    suite: str | None = None,
+    keyword: str = "",
+    tags: Sequence[str] = (),
+    device: str = "cpu",
+    requirements: Sequence[str] = (),
+    base: str | None = None,
+    frameworks: Frameworks = (None, None),
+) -> Job:
+    """Resolve two builds as they are written, and store the job that compares them."""
+    settings = workspace.settings
+    check_device(device)
+    for name in frameworks:
+        if name is not None and not name.isidentifier():
+            raise TorchhoundError(f"A framework is a top-level module, such as oneflow, not {name!r}.")
+    selection = pack_suite(suite or settings.suite, settings.package).model_copy(
+        update={"keyword": keyword, "tags": tuple(tags)}
+    )
+    beside = tuple(portable(each, workspace.cache) for each in requirements)
+    requirements = [*requirements, *suite_requirements(selection)]  # a commit's libraries are built with it
+    variant = settings.target_for(device).variant
+    under = resolve(base, workspace, variant, None, requirements) if base else None
+    libraries = {} if base else shared_library_commits((control, treatment), workspace, requirements)
+    job = Job(
+        run=run,
+        role="compare",
+        target="on-demand",
+        date=dt.datetime.now(dt.UTC).date(),
+        control=resolve(control, workspace, variant, under, requirements, libraries),
+        treatment=resolve(treatment, workspace, variant, under, requirements, libraries),
+        selection=selection,
+        base=under.name if under else None,
+        device=device,
+        requirements=beside,
+        frameworks=frameworks,
+        measuring=settings.measuring,
+        judging=settings.judging,
+    )
+    return save_job(workspace.store, job)
+
+
+def judge_comparison(store: Store, job: Job) -> Comparison:
+    judged = judge_experiments(store, [job])
+    verdicts = judged.verdicts
+    check_any_ran(verdicts)
+    conditions = judged.conditions.get(verdicts[0].case) or next(iter(judged.conditions.values()), None)
+    if conditions is None:
+        raise TorchhoundError(f"No samples of the experiment {job.id} can be read.")
+    policy = job.judging.policy(tests=1)
+    speeds = (speed(result, policy) for result in judged.results)
+    shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
+    warned = (f"{result.case.name}: {warning}." for result in judged.results for warning in warnings(result))
+    return Comparison(job, verdicts, conditions, shown, tuple(warned))
+
+
+def reproduce_command(
+    job: Job, control: Build, treatment: Build, keyword: str, base: Build | None = None
+) -> str:
+    """The command that compares two builds the way `job` did."""
+    options = {
+        "--suite": job.selection.suite,
+        "-k": keyword,
+        "--device": job.device,
+        "--base": base.name if base else job.base,
+        "--control-framework": job.frameworks[0],
+        "--framework": job.frameworks[1],
+    }
+    words = [word for flag, value in options.items() if value for word in (flag, value)]
+    repeated = {"--tag": job.selection.tags, "--with": job.requirements}
+    extras = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
+    return shlex.join(["torchhound", "ab", control.name, treatment.name, *words, *extras])

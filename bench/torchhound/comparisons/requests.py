@@ -1,0 +1,84 @@
+"""A comparison that one machine asks for, another builds, and a third measures: the `compare` DAG's."""
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.base.models import Model
+from torchhound.base.secrets import scrub
+from torchhound.builds.commits import public_location
+from torchhound.builds.requirements import portable
+from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import Comparison, judge_comparison, plan_comparison
+from torchhound.measure.experiment import mirror_builds
+from torchhound.records.jobs import Job, Selection
+from torchhound.settings.model import Settings
+from torchhound.store import Store
+from torchhound.store.records import create_record, read_record
+from torchhound.suites.shipping import unpack_suite
+
+
+class Request(Model):
+    run: str
+    control: str
+    treatment: str
+    """Both as they are written."""
+    selection: Selection
+    device: str = "cpu"
+    requirements: tuple[str, ...] = ()
+
+
+def pull_request_build(settings: Settings, number: int) -> str:
+    if settings.repo is None:
+        raise TorchhoundError("Measuring a pull request needs the setting `repo`.")
+    return f"git:{public_location(settings.repo)}@refs/pull/{number}/head"
+
+
+def storable(request: Request) -> Request:
+    """The request as another machine can read it. One that holds a secret is refused."""
+    for build in (request.control, request.treatment):
+        if scrub(build) != build:
+            raise TorchhoundError(
+                f"{build} would be stored with its password or token. Leave that out. "
+                "The login in the setting `repo` is used for that repository, and ~/.netrc for any other."
+            )
+    return request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
+
+
+def save_request(store: Store, request: Request) -> str:
+    """Returns its id."""
+    request_id = digest(request.model_dump_json())
+    create_record(store, _key(request_id, "request"), request)
+    return request_id
+
+
+def prepare(workspace: Workspace, request_id: str) -> None:
+    """Fetch or compile the two builds, and store them with the job that compares them."""
+    store = workspace.store
+    if store.exists(_key(request_id, "job")):
+        return
+    request = read_record(store, _key(request_id, "request"), Request)
+    selection = request.selection
+    job = plan_comparison(
+        workspace,
+        request.run,
+        request.control,
+        request.treatment,
+        suite=str(unpack_suite(selection, workspace.cache).source) if selection.source else selection.suite,
+        keyword=selection.keyword,
+        device=request.device,
+        requirements=request.requirements,
+    )
+    mirror_builds(workspace, job.control, job.treatment)
+    create_record(store, _key(request_id, "job"), job.model_copy(update={"selection": selection}))
+
+
+def requested_job(store: Store, request_id: str) -> Job:
+    return read_record(store, _key(request_id, "job"), Job)
+
+
+def requested_comparison(store: Store, request_id: str) -> Comparison:
+    """Reads JSON and Parquet, and installs nothing, so it is safe on a pull request's store."""
+    return judge_comparison(store, requested_job(store, request_id))
+
+
+def _key(request_id: str, name: str) -> str:
+    return f"requests/{request_id}/{name}.json"

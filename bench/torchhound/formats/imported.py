@@ -1,0 +1,118 @@
+"""The table `imported`: one immutable object for each run that another tool measured.
+
+A correction is a further object with all the run's rows, under `imported_corrections/`. The last one counts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from torchhound.formats.series import ImportedRun, history_of, series_of
+from torchhound.formats.stored_rows import restored
+from torchhound.records.runs import Run
+from torchhound.store.objects import Store, if_intact
+from torchhound.store.parquet import read_table
+
+_TEXT, _NUMBER = pa.string(), pa.float64()
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("run", "file", "suite", "subject", "version", "commit", "device"), _TEXT),
+        "time": pa.timestamp("us", "UTC"),
+        **dict.fromkeys(("name", "case", "metric", "unit", "failure"), _TEXT),
+        **dict.fromkeys(("value", "deviation", "scale"), _NUMBER),
+        "higher_is_better": pa.bool_(),
+    }
+)
+DIGEST_DIGITS = 12
+"""Of a run's id. The first release's ids have 16, which tells its runs from later ones."""
+
+_RUNS, _CORRECTIONS = "imported/tool=", "imported_corrections/tool="
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a run is stored. Its id is a digest of its rows, and the time that its file gave, if any."""
+
+    tool: Any
+    id: str
+    corrections: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{_RUNS}{self.tool}/{self.id}.parquet"
+
+    @property
+    def last_key(self) -> str:
+        corrected = f"{_CORRECTIONS}{self.tool}/{self.id}.{self.corrections:04}.parquet"
+        return corrected if self.corrections else self.key
+
+    @property
+    def digest(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def stamp(self) -> str:
+        return self.id.partition("-")[2]
+
+    @property
+    def is_of_first_release(self) -> bool:
+        return len(self.digest) != DIGEST_DIGITS
+
+
+def imported_runs(store: Store) -> dict[str, Entry]:
+    """By id."""
+    found = {name[0]: Entry(tool, name[0]) for tool, name in _objects(store, _RUNS)}
+    for tool, name in _objects(store, _CORRECTIONS):
+        if len(name) == 2 and name[1].isdigit():
+            found[name[0]] = Entry(tool, name[0], int(name[1]))
+    return found
+
+
+def read_run(store: Store, entry: Entry) -> Run:
+    table = read_table(store, entry.last_key)
+    # Only v3 records have times of their own, and converting a column of times is slow.
+    rows = (table if entry.tool == "v3" else table.drop_columns(["run", "file", "time"])).to_pylist()
+    first = rows[0]
+    return Run(
+        entry.tool,
+        ", ".join(sorted({row["suite"] for row in rows} - {""})),
+        restored(entry.tool, rows, is_partial=entry.is_of_first_release and not entry.corrections),
+        first["version"],
+        first["commit"],
+        first["device"],
+        min(table["time"].unique().to_pylist()),
+        first["subject"],
+    )
+
+
+def intact_runs(store: Store) -> Iterator[ImportedRun]:
+    """Every run. A damaged one is named in the log, and passed over."""
+    for entry in imported_runs(store).values():
+        if run := if_intact(lambda: read_run(store, entry)):  # noqa: B023
+            yield ImportedRun(run, entry.stamp, entry.is_of_first_release and not entry.corrections)
+
+
+def imported_history(store: Store) -> pd.DataFrame:
+    """The columns series, index and value."""
+    return history_of(intact_runs(store))
+
+
+def rows_of(run: Run) -> list[dict[str, Any]]:
+    """The columns that say what was measured, without `run`, `file` and `time`."""
+    return [
+        {name: getattr(each, name) for name in ("name", "case", "failure", "value", "deviation")}
+        | {name: getattr(each.quantity, name) for name in ("metric", "unit", "scale", "higher_is_better")}
+        | {name: getattr(series_of(run, each), name) for name in ("suite", "subject", "device")}
+        | {"version": run.version, "commit": run.commit}
+        for each in run.measurements
+    ]
+
+
+def _objects(store: Store, prefix: str) -> Iterator[tuple[str, list[str]]]:
+    for key in store.keys(prefix):
+        if key.endswith(".parquet"):
+            tool, _, name = key.removeprefix(prefix).removesuffix(".parquet").partition("/")
+            yield tool, name.split(".")

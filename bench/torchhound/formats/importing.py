@@ -1,0 +1,174 @@
+"""Adds runs to the table `imported`, and corrects or mends those that it already holds."""
+
+import datetime as dt
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from torchhound.base.ids import digest
+from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, Entry, imported_runs, read_run, rows_of
+from torchhound.formats.series import continues, series_of
+from torchhound.records.matching import told_apart
+from torchhound.records.runs import Measurement, Run, number, text
+from torchhound.store.objects import Store, if_intact
+from torchhound.store.parquet import encode_table, read_table
+
+Outcome = Literal["new", "known", "mended", "moved", "completed"]
+
+
+@dataclass(frozen=True)
+class Imported:
+    id: str
+    outcome: Outcome
+    """`moved` is to another date. `completed` is with what the first release did not keep."""
+    time: dt.datetime
+
+
+class Importer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._entries = imported_runs(store)
+        self._tables: dict[str, pa.Table | None] = {}
+        self._runs: dict[str, Run] = {}
+
+    def add(self, run: Run, file: str, date: dt.datetime | None, otherwise: dt.datetime) -> Imported:
+        """A run with no time of its own gets `date`, or keeps the time that it has, or gets `otherwise`."""
+        own = run.time or run.commit_time
+        content = _digest(rows_of(run))[:DIGEST_DIGITS]
+        stamp = f"{own:%Y%m%d%H%M%S}" if own else ""
+        entry = self._find(run, file, content, stamp)
+        if entry is None:
+            entry = Entry(run.tool, f"{content}-{stamp}" if stamp else content)
+            time = run.commit_time or run.time or date or otherwise
+            is_new = self._store.create(entry.key, _encoded(run, entry, file, time))
+            self._entries[entry.id] = entry
+            return Imported(entry.id, "new" if is_new else "known", time)
+        original, last = self._table(entry.key), self._table(entry.last_key)
+        held = last or original
+        stored = min(held["time"].to_pylist()) if held else None
+        if entry.stamp and not own:  # a copy of a file whose name held its time
+            own = dt.datetime.strptime(f"{entry.stamp}Z", "%Y%m%d%H%M%S%z")
+        time = run.commit_time or own or date or stored or otherwise
+        encoded = _encoded(run, entry, file, time)
+        if original is None:  # a cut object would stop pandas from reading the table, so it cannot stay
+            self._store.replace(entry.key, encoded)
+            del self._tables[entry.key]
+        # Even a mended run of the first release gets a correction, which marks it as complete.
+        is_stale = _facts(last) != _facts(_decoded(encoded)) if last else entry.corrections > 0
+        is_partial = entry.is_of_first_release and not entry.corrections
+        if is_stale or (is_partial and (original is None or run.tool == "v3")):
+            self._correct(entry, encoded)
+        if original is None or last is None:
+            return Imported(entry.id, "mended", time)
+        is_moved = not own and stored and abs(time - stored) > dt.timedelta(seconds=1)
+        outcome: Outcome = "moved" if is_moved else "completed" if is_stale else "known"
+        return Imported(entry.id, outcome, time)
+
+    def _correct(self, entry: Entry, encoded: bytes) -> None:
+        entry = replace(entry, corrections=entry.corrections + 1)
+        while not self._store.create(entry.last_key, encoded):  # another import came first
+            entry = replace(entry, corrections=entry.corrections + 1)
+        self._entries[entry.id] = entry
+
+    def _find(self, run: Run, file: str, content: str, stamp: str) -> Entry | None:
+        entries = [
+            each for each in self._entries.values() if each.tool == run.tool and stamp in ("", each.stamp)
+        ]
+        if known := [each for each in entries if each.digest == content]:
+            return min(known, key=lambda each: each.stamp)
+        earlier = [each for each in entries if each.is_of_first_release]
+        if not earlier:
+            return None
+        # The first release read files differently, so its ids do not follow from today's rows.
+        facts = _facts(_decoded(_encoded(run, earlier[0], file, dt.datetime.now(dt.UTC))), "time")
+        for entry in earlier:
+            if entry.corrections and (last := self._table(entry.last_key)):
+                if _facts(last, "time") == facts:
+                    return entry
+            elif (original := self._table(entry.key)) and _is_same_run(
+                self._run(entry), run, is_same_file=bool(stamp) and original["file"][0].as_py() == text(file)
+            ):
+                return entry
+        damaged = [each for each in earlier if not self._table(each.key) and not each.corrections]
+        first_digest = _first_releases_digest(run) if damaged else ""
+        same = [each for each in damaged if each.digest == first_digest]
+        return next(iter(same or (damaged if stamp else ())), None)
+
+    def _table(self, key: str) -> pa.Table | None:
+        if key not in self._tables:
+            exists = self._store.exists(key)
+            self._tables[key] = if_intact(lambda: read_table(self._store, key)) if exists else None
+        return self._tables[key]
+
+    def _run(self, entry: Entry) -> Run:
+        if entry.id not in self._runs:
+            self._runs[entry.id] = read_run(self._store, replace(entry, corrections=0))
+        return self._runs[entry.id]
+
+
+def _encoded(run: Run, entry: Entry, file: str, time: dt.datetime) -> bytes:
+    rows = [
+        row | {"run": entry.id, "file": text(file), "time": each.time or time}
+        for row, each in zip(rows_of(run), run.measurements, strict=True)
+    ]
+    return encode_table(pa.Table.from_pylist(sorted(rows, key=_order), SCHEMA))
+
+
+def _decoded(encoded: bytes) -> pa.Table:
+    """As it would come back from the store, with any secret masked."""
+    return pq.ParquetFile(pa.BufferReader(encoded)).read(use_threads=False)
+
+
+def _facts(table: pa.Table, *ignored: str) -> list[dict[str, Any]]:
+    return list(table.drop_columns(["run", "file", *ignored]).to_pylist())
+
+
+def _digest(rows: list[dict[str, Any]]) -> str:
+    return digest(sorted(rows, key=_order))
+
+
+def _order(row: dict[str, Any]) -> tuple[str, str]:
+    return row["name"], row["device"]
+
+
+def _is_same_run(partial: Run, run: Run, is_same_file: bool) -> bool:
+    """Whether the first release made `partial` from the records that today give `run`."""
+    if partial.commit != run.commit or (run.tool != "v3" and partial.version != run.version):
+        return False
+    known: dict[object, list[Measurement]] = {}
+    for each in partial.measurements:
+        known.setdefault(series_of(partial, each)[:5], []).append(each)
+    # It pooled a file's v3 records of different times, so their values cannot be found again.
+    any_value = is_same_file and run.tool == "v3"
+    return (any_value or len(known) == len({series_of(run, each)[:5] for each in run.measurements})) and all(
+        any(
+            continues(series_of(run, new), series_of(partial, old))
+            and (any_value or _is_same_value(old, new))
+            for old in known.get(series_of(run, new)[:5], ())
+        )
+        for new in run.measurements
+    )
+
+
+def _is_same_value(old: Measurement, new: Measurement) -> bool:
+    if old.value is not None and new.value is not None:
+        return math.isclose(old.value / old.quantity.scale, new.value / new.quantity.scale)
+    # A 0 among the rounds now fails them all.
+    return bool(old.failure) == bool(new.failure) or number(new.failure) == 0
+
+
+def _first_releases_digest(run: Run) -> str:
+    """Of the rows as it named them. A damaged object has nothing else left to be known by."""
+    uses = Counter((each.short_case, each.metric) for each in run.measurements)
+    measurements = (
+        replace(each, suite=None, device=None, case=each.short_case)
+        if each.short_case and uses[each.short_case, each.metric] == 1
+        else each
+        for each in run.measurements
+    )
+    subject = run.subject.partition("[")[0].strip()
+    return _digest(rows_of(told_apart(replace(run, measurements=tuple(measurements), subject=subject))))

@@ -1,0 +1,184 @@
+"""One issue for each announcement, kept in line with the store."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import httpx
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.ids import digest
+from torchhound.builds.workspace import Workspace
+from torchhound.incidents.announcements import announced_groups
+from torchhound.incidents.model import Incident
+from torchhound.notify.github.bodies import LIMIT, fit, inert
+from torchhound.notify.github.client import (
+    TIMEOUT_SECONDS,
+    Client,
+    Item,
+    RefusedError,
+    checked_token,
+    connect,
+)
+from torchhound.notify.github.comments import put_comment
+from torchhound.notify.github.drafts import Draft, draft_issue
+from torchhound.notify.github.leases import lease
+from torchhound.settings.github import GitHub
+from torchhound.store import Store
+from torchhound.store.objects import if_intact
+from torchhound.store.records import create_record, read_record
+from torchhound.store.view import prefetched
+
+log = logging.getLogger(__name__)
+
+_END = "<!-- torchhound end -->"
+
+
+@dataclass(frozen=True)
+class _Filing:
+    """What was last done about an issue. `closed` is our own doing, and `left` is someone else's."""
+
+    state: Literal["creating", "open", "closed", "left"]
+    number: int | None = None
+    content: str = ""
+    """A digest of what was written."""
+
+
+@dataclass(frozen=True)
+class _Update:
+    first: Incident
+    draft: Draft
+    content: str
+    last: _Filing | None
+
+    @property
+    def marker(self) -> str:
+        return f"<!-- torchhound incident {self.first.id} -->"
+
+
+def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") -> None:
+    """Open, update and close issues. With no news in the store, GitHub is not asked at all.
+
+    Given Airflow's address, each issue links to the pages of its incidents.
+    """
+    store, settings = workspace.store, workspace.settings.github
+    if settings.repo is None:
+        return
+    checked_token(settings, token)
+    if not any(_updates(store, settings, airflow_url)):
+        return
+    refusals = []
+    # The lease outlasts the client's deadline by more than its last request can take.
+    with lease(store, 60 * settings.max_minutes + 4 * TIMEOUT_SECONDS), connect(settings, token) as client:
+        issues_url = f"{client.repo_url}/issues"
+        # Read again: the holder before us may have done them.
+        for update in _updates(store, settings, airflow_url):
+            try:
+                _record(store, settings, update, _carry_out(client, store, issues_url, update))
+            except RefusedError as error:
+                log.warning("Incident %s: %s", update.first.id, error)
+                refusals.append(error)
+    if refusals:
+        raise TorchhoundError(str(refusals[0]))
+
+
+def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Update]:
+    groups = announced_groups(store)
+    newest = {key.split("/")[-2]: key for key in store.keys(_folder(settings))}
+    view = prefetched(store, newest.values())
+    for group in groups:
+        first = group[0]
+        last = _read_filing(view, newest[first.id]) if first.id in newest else None
+        is_over = all(incident.state != "open" for incident in group)
+        if is_over and (last is None or last.state in ("closed", "left")):
+            continue
+        draft = draft_issue(store, group, airflow_url)
+        content = digest(draft.markdown, draft.links, settings.mention)
+        if last is None or last.content != content:
+            yield _Update(first, draft, content, last)
+
+
+def _read_filing(store: Store, key: str) -> _Filing:
+    """If the record is damaged, the issue is looked for on GitHub, as one whose number we never heard."""
+    return if_intact(lambda: read_record(store, key, _Filing)) or _Filing("creating")
+
+
+def _carry_out(client: Client, store: Store, url: str, update: _Update) -> _Filing:
+    last, draft = update.last, update.draft
+    if last is None:  # so that an issue whose number we never hear is still looked for, and closed
+        _record(store, client.settings, update, _Filing("creating"))
+    number = last and last.number
+    issue = _read(client, f"{url}/{number}") if number else _find_or_open(client, url, update)
+    number = number or (issue["number"] if issue else None)
+    # Only a target that joins while its issue is being closed leads here from `closed`.
+    reopening = last is not None and last.state == "closed"
+    if issue is None or (issue["state"] == "closed" and not reopening):
+        return _Filing("left", number)
+    body = _body(update, client.settings, issue["body"] or "")
+    changes: Item = {"body": body} if body != issue["body"] else {}
+    if reopening:
+        changes["state"] = "open"
+    if changes:
+        client.call("PATCH", issue["url"], changes)
+    for name, markdown in draft.comments.items():
+        put_comment(client, issue["comments_url"], name, markdown)
+    if draft.closing:
+        client.call("PATCH", issue["url"], {"state": "closed", "state_reason": draft.closing})
+    log.info("Incident %s is at %s", update.first.id, issue["html_url"])
+    return _Filing("closed" if draft.closing else "open", number, update.content)
+
+
+def _read(client: Client, url: str) -> Item | None:
+    """None for an issue that was deleted, or moved out of our sight."""
+    try:
+        return dict(client.call("GET", url))
+    except RefusedError as error:
+        if error.status not in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
+            raise
+        return None
+
+
+def _find_or_open(client: Client, url: str, update: _Update) -> Item | None:
+    """By listing, since GitHub's search lags behind its writes."""
+
+    def find() -> list[Item]:
+        since = f"{update.first.control}T00:00:00Z"
+        found = client.ours(url, update.marker, creator=client.account, state="all", since=since)
+        return [issue for issue in found if "pull_request" not in issue]
+
+    if update.draft.closing:
+        found = sorted(find(), key=lambda issue: issue["id"])
+    else:
+        settings = client.settings
+        new = {"title": update.draft.title, "body": _body(update, settings), "labels": settings.labels}
+        found = client.find_or_create(url, new, find)
+    for double in found[1:]:
+        if double["state"] == "open":
+            body = f"Duplicate of #{found[0]['number']}"
+            client.call(
+                "PATCH", double["url"], {"body": body, "state": "closed", "state_reason": "not_planned"}
+            )
+    return found[0] if found else None
+
+
+def _body(update: _Update, settings: GitHub, old: str = "") -> str:
+    """What people have written before and after our part stays."""
+    ours = re.search(rf"^{update.marker}\s*$.*?^{_END}", old, re.M | re.S)
+    before, after = (old[: ours.start()], old[ours.end() :]) if ours else (old and f"{old}\n\n", "")
+    mentions = " ".join(f"@{name}" for name in settings.mention)
+    head = f"{before}{update.marker}\n\n"
+    tail = "\n\n".join(["", *filter(None, (update.draft.links, mentions and f"cc {mentions}")), _END + after])
+    return head + fit(inert(update.draft.markdown), LIMIT - len(head) - len(tail)) + tail
+
+
+def _record(store: Store, settings: GitHub, update: _Update, filing: _Filing) -> None:
+    if filing != update.last:
+        folder = f"{_folder(settings)}{update.first.id}/"
+        taken = (int(key.removeprefix(folder).partition(".")[0]) for key in store.keys(folder))
+        create_record(store, f"{folder}{max(taken, default=-1) + 1:06}.json", filing)
+
+
+def _folder(settings: GitHub) -> str:
+    return f"github/issues/{digest(settings.api_url, str(settings.repo).lower())}/"

@@ -1,0 +1,1 @@
+"""The data that the layers share: builds, jobs, results and machines. Nothing here reads or writes."""

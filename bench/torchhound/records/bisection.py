@@ -1,0 +1,103 @@
+"""A bisection's answer, as it is stored and reported."""
+
+from typing import Literal
+
+from torchhound.base.models import Model
+from torchhound.records.build import Build
+from torchhound.records.commit import Commit
+
+Outcome = Literal["found", "not_reproduced", "environment", "inconclusive"]
+
+
+class Explained(Model):
+    """What a culprit does to one case, from fresh pairs against its parent."""
+
+    case: str
+    metric: str
+    pairs: int
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    failure_rate: float | None = None
+    """The share of runs that fail with the culprit, less that with its parent."""
+    values: tuple[float, float] | None = None
+    """For a command: the median that it prints with the parent, and with the culprit."""
+    share: float | None = None
+    """Of the incident's change in this case. Noise can take it over 1."""
+
+
+class Cost(Model):
+    """An operator's part in one call of a case."""
+
+    seconds: float = 0
+    count: float = 0
+    bytes: float = 0
+
+
+class Operator(Model):
+    name: str
+    control: Cost
+    treatment: Cost
+
+
+class Revert(Model):
+    """What reverting a culprit does on the newest wheel."""
+
+    on: str
+    outcome: Literal["removes", "removes_part", "no_effect", "unclear", "not_tried"]
+    reason: str = ""
+    """Why it was not tried."""
+    effect: Explained | None = None
+    """The newest wheel against itself with the revert."""
+
+
+class Culprit(Model):
+    commits: tuple[str, ...]
+    """Oldest first. Empty for a range between two wheels whose history is not at hand."""
+    probability: float
+    ratio: float | None
+    control: Build
+    treatment: Build
+    cases: tuple[Explained, ...]
+    """The first is the case that it was found on, which `ratio`, `operators` and `error` are about."""
+    details: tuple[Commit, ...] = ()
+    """Of the last few commits, where the range is long."""
+    operators: tuple[Operator, ...] = ()
+    traces: tuple[str, ...] = ()
+    """Where the control's and the treatment's are stored."""
+    error: str = ""
+    reproduce: str = ""
+    dependency: str = ""
+    """The dependency that carries the change, with both versions, if one does."""
+    inside: tuple[str, ...] | None = None
+    """For a merge: the merged commits that are to blame. Empty if the change needs the merge itself."""
+    inside_details: tuple[Commit, ...] = ()
+    revert: Revert | None = None
+
+
+class Difference(Model):
+    """Two wheels that perform differently for a reason outside the source."""
+
+    control: Build
+    treatment: Build
+    dependencies: tuple[str, ...]
+    packaging: tuple[str, ...]
+
+
+class Result(Model):
+    outcome: Outcome
+    reason: str = ""
+    culprits: tuple[Culprit, ...] = ()
+    """Only with the outcome `found`."""
+    suspects: tuple[tuple[str, ...], ...] = ()
+    """Ranges of commits that probably hold a change, but are not blamed."""
+    differences: tuple[Difference, ...] = ()
+    unexplained: tuple[str, ...] = ()
+    """Cases that got no search, or that none of the causes found accounts for. False alarms are left out."""
+    blocked: bool = False
+    """An end could not be tested, so nothing was learnt."""
+    builds: int = 0
+    """Commits that were compiled, laid over a wheel or checked out. Published wheels do not count."""
+    compilations: int = 0
+    measurements: int = 0
+    """Runs of one case with one build: two for a pair."""

@@ -1,0 +1,21 @@
+"""The machine that an experiment ran on."""
+
+from torchhound.base.models import Model
+
+
+class Machine(Model):
+    host: str
+    system: str
+    python: str
+    processor: str
+    cores: int
+    memory: int
+    governor: str | None
+    load: float
+    gpu: str | None
+    gpu_driver: str | None
+
+    @property
+    def machine_class(self) -> str:
+        """What two machines must share for their results to lie on one series."""
+        return " + ".join(filter(None, (self.processor, self.gpu)))

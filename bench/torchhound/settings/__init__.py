@@ -1,0 +1,1 @@
+"""The settings: one `torchhound.toml`, with `TORCHHOUND_*` variables over it."""

@@ -1,0 +1,46 @@
+"""The settings under `[github]`."""
+
+import re
+
+from pydantic import Field, field_validator
+
+from torchhound.base.models import Model
+
+_ADDRESS = r"(https://[^/@?#\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/[^@?#\s]*)?"
+
+
+class GitHub(Model):
+    repo: str | None = Field(None, description="`owner/name`. Nothing is sent to GitHub without it.")
+    api_url: str = Field(
+        "https://api.github.com", description="For GitHub Enterprise Server, `https://HOST/api/v3`."
+    )
+    account: str | None = Field(
+        None, description="The token's login. Only an app's token needs it: `NAME[bot]`."
+    )
+    mention: tuple[str, ...] = Field((), description="The people and `org/team`s that each issue mentions.")
+    labels: tuple[str, ...] = Field((), description="The labels of a new issue.")
+    max_minutes: float = Field(
+        10, gt=0, le=120, description="How long an update may take, with its waits for rate limits."
+    )
+
+    @field_validator("repo")
+    @classmethod
+    def _owner_and_name(cls, repo: str | None) -> str | None:
+        if repo is not None and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
+            raise ValueError("write it as owner/name, such as pytorch/pytorch")
+        return repo
+
+    @field_validator("api_url")
+    @classmethod
+    def _fit_for_a_token(cls, address: str) -> str:
+        if not re.fullmatch(_ADDRESS, address):
+            raise ValueError("it must start with https://, and hold no password or query")
+        return address.rstrip("/")
+
+    @field_validator("mention")
+    @classmethod
+    def _logins(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not re.fullmatch(r"@?[\w-]+(/[\w.-]+)?", name, re.ASCII):
+                raise ValueError(f"{name!r} is neither a login nor org/team")
+        return tuple(name.removeprefix("@") for name in names)

@@ -1,0 +1,66 @@
+"""Finds the settings file, reads it, and explains what is wrong in it."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import SettingsError
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.base.files import MOST_TYPED_BYTES, read_bytes, reading
+from torchhound.base.secrets import PASS_PREFIX
+from torchhound.settings.model import PREFIX, Settings
+from torchhound.settings.spelling import misspelt_variables, unknown_keys
+
+FILE_NAME = "torchhound.toml"
+
+
+FILE_VARIABLE = f"{PREFIX}SETTINGS"
+
+
+def settings_file() -> Path | None:
+    """The file that `TORCHHOUND_SETTINGS` names, or the one in this folder, or the one in `home`."""
+    if named := os.environ.get(FILE_VARIABLE):
+        return Path(named).expanduser().absolute()
+    home = Path(os.environ.get(f"{PREFIX}HOME") or Settings.model_fields["home"].default).expanduser()
+    return next((path.absolute() for path in (Path(FILE_NAME), home / FILE_NAME) if path.is_file()), None)
+
+
+def load_settings(store: str | None = None, values: dict[str, Any] | None = None) -> Settings:
+    """The settings in force. `store` is the command line's, which wins. `values` stand in for the file."""
+    path = settings_file()
+    if values is None:
+        values = _read(path) if path else {}
+    names = (name for name in os.environ if name != FILE_VARIABLE and not name.startswith(PASS_PREFIX))
+    misspelt = misspelt_variables(Settings, PREFIX, names)
+    for problem in (*unknown_keys(Settings, values, f"in {path}"), *misspelt):
+        raise TorchhoundError(problem)
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = f"setting {'.'.join(map(str, first['loc']))}" if first["loc"] else "settings"
+        raise TorchhoundError(f"Bad {where}: {first['msg'].removeprefix('Value error, ')}") from error
+    except SettingsError as error:
+        raise TorchhoundError(f"Bad {PREFIX} variable, where JSON is expected: {error}") from error
+    return settings.model_copy(update={"store": store}) if store else settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with reading(path):
+            values = tomllib.loads(read_bytes(path, MOST_TYPED_BYTES).decode("utf-8-sig"))
+    except ValueError as error:
+        raise TorchhoundError(f"Cannot read the settings in {path}: {error}") from error
+    for key in ("home", "store", "repo", "suite"):
+        value = values.get(key)
+        if isinstance(value, str) and ":" not in value and (key != "suite" or value.endswith(".py")):
+            values[key] = str(path.parent / Path(value).expanduser())
+    table = values
+    for key in ("kubernetes", "pull_requests"):  # one inside the other
+        table = inner if isinstance(inner := table.get(key), dict) else {}
+        if isinstance(template := table.get("template"), str):
+            table["template"] = str(path.parent / Path(template).expanduser())
+    return values

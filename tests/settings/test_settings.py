@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+from torchhound.base.errors import TorchhoundError
+from torchhound.settings.loading import load_settings
+
+
+def test_the_command_line_beats_variables_which_beat_the_file(monkeypatch):
+    Path("torchhound.toml").write_text('store = "file"\ncache_gb = 5\n[measuring]\nthreads = 2\nseconds = 9')
+    monkeypatch.setenv("TORCHHOUND_STORE", "variable")
+    monkeypatch.setenv("TORCHHOUND_CACHE_GB", "")
+    monkeypatch.setenv("TORCHHOUND_PORT", "tcp://set-by-kubernetes")
+    settings = load_settings()
+    assert (settings.store, settings.cache_gb) == ("variable", 5)
+    assert (settings.measuring.threads, settings.measuring.seconds) == (2, 0.02)
+    assert load_settings("flag").store == "flag"
+
+
+def test_paths_are_relative_to_the_file(tmp_path, monkeypatch):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/mine.toml").write_text('store = "data"\nsuite = "cases.py"\nrepo = "git@host:repo"')
+    monkeypatch.setenv("TORCHHOUND_SETTINGS", "etc/mine.toml")
+    settings = load_settings()
+    assert (settings.store, settings.suite) == (f"{tmp_path}/etc/data", f"{tmp_path}/etc/cases.py")
+    assert settings.repo == "git@host:repo"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stor = 'a'", r"Unknown setting stor in .* Did you mean store\?"),
+        ("[measuring]\nthread = 1", r"Did you mean measuring\.threads\?"),
+        ("[targets.a100]\ndevise = 'cuda'", r"Did you mean targets\.a100\.device\?"),
+        ("[[judging.limits]]\nflor = 1", r"Did you mean judging\.limits\.0\.floor\?"),
+        ("cache_gb = -1", "Bad setting cache_gb"),
+        ("targets = [1]", "Bad setting targets"),
+        ("[judging]\nmax_pairs = 2", "min_pairs is over max_pairs"),
+        ("[[waivers]]\ncase = 'a'", r"Bad setting waivers\.0\.reason"),
+        ("store = ", "Cannot read the settings in"),
+    ],
+)
+def test_a_bad_file_is_explained(text, message):
+    Path("torchhound.toml").write_text(text)
+    with pytest.raises(TorchhoundError, match=message):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("STOR", "Did you mean store"), ("MEASURING__THREAD", "mean measuring.threads"), ("TARGETS", "JSON")],
+)
+def test_a_bad_variable_is_explained(monkeypatch, name, message):
+    monkeypatch.setenv(f"TORCHHOUND_{name}", "x")
+    with pytest.raises(TorchhoundError, match=message):
+        load_settings()
