@@ -21,6 +21,7 @@ test-full: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 # make scorecard DATA=folder [PARTS="verdicts changes"]

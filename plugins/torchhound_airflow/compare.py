@@ -22,12 +22,12 @@ def _request_id(orders: list[Order]) -> str:
 def plan() -> list[Order]:
     from torchhound.builds.workspace import Workspace
     from torchhound.cluster.trust import submit
-    from torchhound.comparisons.requests import Request, pull_request_build
+    from torchhound.comparisons.requests import ComparisonRequest, pull_request_build
     from torchhound.suites.shipping import pack_suite
 
     context, settings, number = get_current_context(), load_settings(), _pull_request()
     form = context["params"]
-    request = Request(
+    request = ComparisonRequest(
         run=context["run_id"],
         control=form["control"],
         treatment=pull_request_build(settings, number) if number else form["treatment"],

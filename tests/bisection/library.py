@@ -15,7 +15,7 @@ from pathlib import Path
 from tests import toy
 from tests.pip_sources import configure_pip
 from torchhound.bisection import rounds, state
-from torchhound.bisection.gauges import SuiteGauge, Trial
+from torchhound.bisection.samplers import SuiteSampler, Trial
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
@@ -203,8 +203,8 @@ def ask_in_place_of_timing(patch, noise=0.005):
         return costs[build.id]
 
     @contextmanager
-    def open_pairs(gauge, control, treatment):
-        old, new = (cost(build, gauge._workspace) for build in gauge.locked_arms(control, treatment))
+    def open_pairs(sampler, control, treatment):
+        old, new = (cost(build, sampler._workspace) for build in sampler.locked_arms(control, treatment))
         errors = tuple("" if each else "it fails" for each in (old, new))
 
         def trial(signal):
@@ -214,6 +214,6 @@ def ask_in_place_of_timing(patch, noise=0.005):
 
         yield lambda signals: list(map(trial, signals))
 
-    patch.setattr(SuiteGauge, "open", open_pairs)
-    patch.setattr(SuiteGauge, "executed_files", lambda *_: {str(Path(CORE))})
+    patch.setattr(SuiteSampler, "open", open_pairs)
+    patch.setattr(SuiteSampler, "executed_files", lambda *_: {str(Path(CORE))})
     patch.setattr("torchhound.bisection.cases.operators", lambda *_: ((), ()))

@@ -12,8 +12,8 @@ from tests import in_process, toy
 from tests.bisection import histories
 from tests.bisection.histories import NEW_FUNCTION, SLOW_C, SLOW_PYTHON
 from tests.bisection.library import CORE, SUITE, C, Library, ask_in_place_of_timing
-from torchhound.bisection.gauges import SuiteGauge, Trial
 from torchhound.bisection.journal import Journal
+from torchhound.bisection.samplers import SuiteSampler, Trial
 from torchhound.bisection.state import read_request
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
@@ -210,17 +210,17 @@ def test_a_case_whose_share_came_out_low_gets_no_search_of_its_own(library, capl
 def test_a_faint_second_metric_of_a_case_with_a_culprit_takes_few_pairs(library, monkeypatch):
     good = library.wheel(1)
     guilty = library.change(SLOW_PYTHON)
-    open_pairs, noise = SuiteGauge.open, itertools.cycle([0.07, -0.03])
+    open_pairs, noise = SuiteSampler.open, itertools.cycle([0.07, -0.03])
 
     @contextmanager
-    def faint(gauge, control, treatment):
-        with open_pairs(gauge, control, treatment) as take_pair:
+    def faint(sampler, control, treatment):
+        with open_pairs(sampler, control, treatment) as take_pair:
             yield lambda signals: [
                 Trial(next(noise)) if each.metric == "first_call" else take_pair([each])[0]
                 for each in signals
             ]
 
-    monkeypatch.setattr(SuiteGauge, "open", faint)
+    monkeypatch.setattr(SuiteSampler, "open", faint)
     second = Verdict(
         "work", "first_call", "regressed", None, None, "s", 1.09, None, None, pairs=6, floor=0.02
     )

@@ -9,11 +9,11 @@ import pytest
 from tests import projects, toy
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection import rounds, state
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
-from torchhound.doctor.repair import mend_store
+from torchhound.doctor.repair import repair_store
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.jobs import Job, Selection
 from torchhound.report.bisection import bisection_markdown
@@ -93,7 +93,7 @@ def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident
     store, measured = workspace.store, workspace.store.keys("samples/")
     store.replace(state.result_key(ID), b"{")
     store.delete(copy_key(state.result_key(ID)))
-    mend_store(workspace, FIRST, FIRST, everything=False)
+    repair_store(workspace, FIRST, FIRST, everything=False)
     (again,) = state.read_result(store, ID).culprits
     assert (again.commits, again.cases, store.keys("samples/")) == (culprit.commits, culprit.cases, measured)
 
@@ -209,7 +209,7 @@ def test_a_fault_of_ours_is_no_evidence(history, incident, monkeypatch):
         raise TorchhoundError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(SuiteGauge, "case", fail)
+        patch.setattr(SuiteSampler, "case", fail)
         with pytest.raises(TorchhoundError, match="disk"):
             rounds.measure(workspace, ID)
     assert blamed(finish(workspace)) == [(history.commits[2],)]

@@ -4,7 +4,8 @@ import pytest
 
 from tests import projects, toy
 from torchhound.base.errors import TorchhoundError
-from torchhound.builds.recipes import BuildFailedError, package_of
+from torchhound.builds.failures import BuildFailedError
+from torchhound.builds.recipes import package_of
 from torchhound.builds.workspace import Workspace
 from torchhound.settings.model import Recipe, Settings
 

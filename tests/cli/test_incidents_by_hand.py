@@ -6,11 +6,11 @@ import pytest
 
 from tests import in_process, toy
 from tests.nights.simulated import Nights, date
-from torchhound.bisection import gauges
+from torchhound.bisection import samplers
 from torchhound.bisection.state import unfinished
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.decisions import accept
-from torchhound.nights import by_hand
+from torchhound.nights import incident_commands
 
 cli = in_process.cli
 
@@ -56,7 +56,7 @@ def test_a_backfilled_incident_is_bisected_and_still_announced(backfilled, histo
 
     monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
     with monkeypatch.context() as patch:
-        patch.setattr(gauges, "open_bench", interrupt)
+        patch.setattr(samplers, "open_bench", interrupt)
         assert cli(*command).returncode not in (0, 1)
     assert unfinished(store) == [f"{backfilled.id}-2"]
     assert blamed(answer := cli(*command)) == (1, [[history.commits[2]]])
@@ -85,9 +85,9 @@ def test_an_incident_that_cannot_be_bisected_says_why(backfilled, cli):
 )
 def test_a_machine_without_the_device_is_told_what_to_do(backfilled, cli, monkeypatch, command, advice):
     monkeypatch.setenv("TORCHHOUND_RUNNER", "kubernetes")
-    real = by_hand.incident_job
+    real = incident_commands.incident_job
     monkeypatch.setattr(
-        by_hand, "incident_job", lambda *how: real(*how).model_copy(update={"device": "cuda:99"})
+        incident_commands, "incident_job", lambda *how: real(*how).model_copy(update={"device": "cuda:99"})
     )
 
     done = cli("incidents", command[0], backfilled.id, *command[1:])

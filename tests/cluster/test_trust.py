@@ -8,7 +8,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.cluster import trust
 from torchhound.cluster.manifest import pod_manifest
 from torchhound.cluster.trust import submit
-from torchhound.comparisons.requests import Request
+from torchhound.comparisons.requests import ComparisonRequest
 from torchhound.settings.loading import load_settings
 from torchhound.store import open_store
 from torchhound.suites.shipping import pack_suite
@@ -48,7 +48,7 @@ def ask(history, suite, tmp_path, monkeypatch):
         settings = load_settings(values=values)
         builds = {"control": "nightly:latest", "treatment": "nightly:latest"} | builds
         builds = {arm: written.format(**places) for arm, written in builds.items()}
-        request = Request(run="1", selection=pack_suite(suite), requirements=requirements, **builds)
+        request = ComparisonRequest(run="1", selection=pack_suite(suite), requirements=requirements, **builds)
         pod = pod_manifest(settings, submit(Workspace(settings), request, None))
         stored = tmp_path.glob("stores/**/request.json")
         return pod["spec"], {

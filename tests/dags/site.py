@@ -7,7 +7,7 @@ from pathlib import Path
 from tests import toy
 from torchhound.builds.workspace import Workspace
 from torchhound.embedded.server import Server
-from torchhound.embedded.watch import Watch
+from torchhound.embedded.watch import RunWatcher
 from torchhound.incidents.records import read_incidents
 
 
@@ -28,7 +28,7 @@ class Site:
     def settle(self, earlier=()):
         """Wait until no run is live, and return the new ones."""
         known = {run.id for run in earlier}
-        watch = Watch(self.server.api, lambda run: run.id not in known)
+        watch = RunWatcher(self.server.api, lambda run: run.id not in known)
         self.server.wait_until(watch)
         return watch.runs
 

@@ -98,8 +98,8 @@ def test_the_form_bisects_an_incident_that_a_backfill_recorded(site):
 
 def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(site):
     broken = site.history.commit({"toy/__init__.py": "raise ImportError('no library')"})
-    mended = site.history.commit({"toy/__init__.py": toy.source()})
-    site.publish(4, broken, broken, mended)
+    repaired = site.history.commit({"toy/__init__.py": toy.source()})
+    site.publish(4, broken, broken, repaired)
 
     def night(day):
         (run,) = site.run(NIGHTLY, night=f"2025-04-{day:02}", as_backfill=True)

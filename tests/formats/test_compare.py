@@ -18,7 +18,7 @@ def nightlies():
         "quick": 10,
         "same": 10,
         "crash": 10,
-        "mended": "err",
+        "repaired": "err",
         "dead": "err",
         "gone": 1,
     }
@@ -28,7 +28,7 @@ def nightlies():
         "quick": 5,
         "same": 10.1,
         "crash": "OOM",
-        "mended": 1,
+        "repaired": 1,
         "dead": "err",
         "new": 1,
     }
@@ -60,7 +60,7 @@ def test_json_follows_the_contract(compare, cli, nightlies):
         *(
             ("dead", "failing"),
             ("gone", "removed"),
-            ("mended", "fixed"),
+            ("repaired", "fixed"),
             ("new", "added"),
             ("quick", "improved"),
         ),
@@ -164,7 +164,7 @@ def test_the_detectors_flags_and_rule(compare, nightlies):
         "worse_latency": {"control": 10, "treatment": 50, "delta": 4},
         "quick_latency": {"control": 10, "treatment": 5, "delta": -0.5},
         "crash_latency": {"control": 10, "treatment": "OOM", "delta": "10.0 -> OOM"},
-        "mended_latency": {"control": "err", "treatment": 1, "delta": "err -> 1.0"},
+        "repaired_latency": {"control": "err", "treatment": 1, "delta": "err -> 1.0"},
     }
     assert (found["name"], found["control_only_metrics"]) == ("torch-nightly", {"gone_latency": 1})
     assert Path("issue.md").read_text().startswith("**2 signals")

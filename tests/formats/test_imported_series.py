@@ -179,7 +179,7 @@ def test_a_cut_run_is_named_and_passed_over_until_it_is_imported_again(cli, date
         done = cli(*command)
         assert (done.returncode, cut.name in done.stderr) == (0, True)
     assert "b_latency" in done.stdout
-    assert "mended" in cli("import", file, "--date", dates[-1]).stdout
+    assert "repaired" in cli("import", file, "--date", dates[-1]).stdout
     assert (series(), cli("changes").stderr, len(pd.read_parquet(STORE / "imported"))) == (whole, "", 2)
 
 
@@ -219,10 +219,10 @@ def test_the_first_releases_files_are_not_imported_twice(cli, released, monkeypa
     assert values() == fresh(cli, monkeypatch, 1, 2, 3)
 
 
-def test_the_first_releases_cut_runs_are_mended(cli, released, monkeypatch):
+def test_the_first_releases_cut_runs_are_repaired(cli, released, monkeypatch):
     for path, content in objects().items():
         path.write_bytes(content[:200])
-    assert import_days(cli, 1, 2, 3).count("mended") == 15
+    assert import_days(cli, 1, 2, 3).count("repaired") == 15
     assert values() == fresh(cli, monkeypatch, 1, 2, 3)
     assert pd.read_parquet(STORE / "imported")["run"].nunique() == 15
 

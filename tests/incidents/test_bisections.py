@@ -13,21 +13,21 @@ from tests.pages.reader import Page
 from torchhound.bisection import state
 from torchhound.bisection.answers import read_answer
 from torchhound.builds.workspace import Workspace
-from torchhound.doctor.repair import mend_store
+from torchhound.doctor.repair import repair_store
 from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.lifecycle import due_bisections
 from torchhound.incidents.records import bisection_record_key
 from torchhound.nights.incident_jobs import incident_job
 from torchhound.notify.pending import pending
 from torchhound.pages.site import Site
-from torchhound.records.bisection import Culprit, Explained, Result
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit
 from torchhound.store.copies import copy_key
 
 cli = in_process.cli
 
 FIRST, SECOND = "a" * 40, "b" * 40
-NOISY = Result(outcome="inconclusive", reason="too noisy", measurements=10)
-ENVIRONMENT = Result(outcome="environment", reason="numpy changed", measurements=10)
+NOISY = BisectionResult(outcome="inconclusive", reason="too noisy", measurements=10)
+ENVIRONMENT = BisectionResult(outcome="environment", reason="numpy changed", measurements=10)
 
 
 def found(case, *commits):
@@ -37,9 +37,9 @@ def found(case, *commits):
         ratio=1.2,
         control=build(date(1)),
         treatment=build(date(2)),
-        cases=(Explained(case=case, metric="latency", pairs=6, ratio=1.2),),
+        cases=(CaseEffect(case=case, metric="latency", pairs=6, ratio=1.2),),
     )
-    return Result(outcome="found", culprits=(culprit,), measurements=10)
+    return BisectionResult(outcome="found", culprits=(culprit,), measurements=10)
 
 
 def join_late(nights, first_result=None):
@@ -110,7 +110,7 @@ def test_a_late_case_gets_one_further_bisection_and_recovery_cancels_both(nights
         (found("sure", FIRST), NOISY, "found", [((FIRST,), ["sure"])], ("late",)),
         (NOISY, found("late", SECOND), "found", [((SECOND,), ["late"])], ("sure",)),
         (ENVIRONMENT, NOISY, "environment", [], ()),
-        (NOISY, Result(outcome="not_reproduced", measurements=10), "not_reproduced", [], ()),
+        (NOISY, BisectionResult(outcome="not_reproduced", measurements=10), "not_reproduced", [], ()),
     ],
 )
 def test_the_answer_of_two_bisections(nights, first, second, outcome, culprits, unexplained):
@@ -142,7 +142,12 @@ def test_every_reader_gives_the_whole_answer(nights, cli):
 
 @pytest.mark.parametrize(
     "first",
-    [NOISY, Result(outcome="inconclusive", blocked=True), Result(outcome="not_reproduced"), found("hit")],
+    [
+        NOISY,
+        BisectionResult(outcome="inconclusive", blocked=True),
+        BisectionResult(outcome="not_reproduced"),
+        found("hit"),
+    ],
     ids=["inconclusive", "blocked", "not reproduced", "between two wheels"],
 )
 def test_a_bisection_with_no_answer_is_tried_again_only_on_request(nights, monkeypatch, first):
@@ -193,7 +198,7 @@ def test_a_kill_while_a_further_bisection_is_opened_loses_nothing(nights, monkey
     assert (asked(world), len(state.unfinished(world.workspace.store))) == ([["sure"], ["late"]], 2)
 
 
-def test_a_lost_record_of_a_further_bisection_is_named_and_mended(nights, cli):
+def test_a_lost_record_of_a_further_bisection_is_named_and_repaired(nights, cli):
     world = join_late(nights, found("sure", FIRST))
     end(world, found("late", SECOND))
     store, (incident,) = world.workspace.store, world.incidents()
@@ -202,7 +207,7 @@ def test_a_lost_record_of_a_further_bisection_is_named_and_mended(nights, cli):
         store.delete(each)
 
     assert key in cli("incidents").stderr
-    mend_store(world.workspace, dt.date.min, dt.date.max, False)
+    repair_store(world.workspace, dt.date.min, dt.date.max, False)
     assert len(answer(world).culprits) == 2
 
 

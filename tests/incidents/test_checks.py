@@ -132,4 +132,4 @@ def test_checks_are_kept_on_the_incident_which_stays_open(nights, check, cli):
         assert ("fixes only part of the incident" in text, "fixes the incident" in text) == (True, True)
     assert read_verdicts(store, "cpu", date(0), date(9)) == series
     assert store.folders("samples/target=cpu/") == [f"date={date(2)}"]
-    assert f"Mended {first}" in cli("rebuild").stdout
+    assert f"Repaired {first}" in cli("rebuild").stdout

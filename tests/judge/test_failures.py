@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, measure, rows_of, swapped, timed
-from torchhound.records.metrics import Watch
+from torchhound.records.metrics import WatchedSeries
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
 OK = arm(host_memory=1e9)
@@ -115,7 +115,7 @@ def test_equal_or_unstable_outputs_give_no_row(pairs):
 
 
 def watching(metric, pairs=0):
-    return replace(POLICY, watched=(Watch(CASE.name, metric, pairs),))
+    return replace(POLICY, watched=(WatchedSeries(CASE.name, metric, pairs),))
 
 
 def test_a_watched_case_gets_the_clean_pairs_that_its_incident_needs():

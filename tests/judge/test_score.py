@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from tests.judge.made_up_pairs import POLICY, SOUND, arm, measure, swapped, timed
-from torchhound.judge.score import Entry, mean, parts, sort_out, turnover
+from torchhound.judge.score import ScoredCase, mean, parts, sort_out, turnover
 from torchhound.judge.verdicts import judge
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
@@ -45,7 +45,7 @@ def test_swapping_the_arms_mirrors_the_score():
 def test_with_equal_pairs_the_interval_is_the_t_interval_of_the_rounds():
     harms = np.random.default_rng(0).normal(0.02, 0.03, (4, 7))
     (entry,) = counted(result("a", 1))
-    score = mean([Entry(entry.verdict, frozenset(), tuple(each)) for each in harms])
+    score = mean([ScoredCase(entry.verdict, frozenset(), tuple(each)) for each in harms])
     low, high = stats.ttest_1samp(harms.mean(0), 0).confidence_interval()
     assert (score.low, score.high) == pytest.approx((1000 * math.exp(-high), 1000 * math.exp(-low)))
 
@@ -74,7 +74,7 @@ def test_cases_that_did_not_run_alike_in_both_arms_are_listed_and_do_not_count()
     crash, lacking = ArmResult("crash", "SIGSEGV"), ArmResult("unsupported")
     odd = {
         "crashes": Pair(arm(), crash),
-        "mended": Pair(crash, arm()),
+        "repaired": Pair(crash, arm()),
         "new": Pair(lacking, arm()),
         "gone": Pair(arm(), lacking),
         "hopeless": Pair(crash, crash),
@@ -87,7 +87,7 @@ def test_cases_that_did_not_run_alike_in_both_arms_are_listed_and_do_not_count()
     assert mean(entries).value == pytest.approx(800)
     assert {row.case: row.verdict for row in left_out} == {
         "crashes": "broken",
-        "mended": "fixed",
+        "repaired": "fixed",
         "new": "added",
         "gone": "removed",
         "hopeless": "failing",

@@ -12,7 +12,7 @@ from torchhound.judge.gate import gate
 from torchhound.judge.observations import observation
 from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.verdicts import judge, undecided
-from torchhound.records.metrics import METRICS, Limit, Watch, case_weight
+from torchhound.records.metrics import METRICS, Limit, WatchedSeries, case_weight
 from torchhound.records.results import Case, CaseResult, Pair
 
 QUIET = {
@@ -104,7 +104,7 @@ def test_a_suspect_metric_keeps_the_case_open_and_is_inconclusive_if_cut_short()
 
 @pytest.mark.parametrize("metric", ["mean_latency", "first_call", "page_faults", "memory_growth"])
 def test_a_watched_metric_is_reported_with_its_interval_though_nothing_changed(metric):
-    policy = replace(POLICY, watched=(Watch("case", metric),))
+    policy = replace(POLICY, watched=(WatchedSeries("case", metric),))
     result = measure(repeat(changed()), policy=policy)
     rows = rows_of(result, policy)
     assert {row.verdict for row in rows.values()} == {"unchanged"}
@@ -146,7 +146,7 @@ def test_a_secondary_floor_follows_the_main_one_up_and_comes_down_only_by_name(l
 
 @pytest.mark.parametrize("output", ["uncompared", "unstable"])
 def test_an_output_that_was_not_compared_is_said_so(output):
-    policy = replace(POLICY, watched=(Watch("case", "output"),))
+    policy = replace(POLICY, watched=(WatchedSeries("case", "output"),))
     pairs = (
         replace(SOUND, output=word, output_detail="a socket")
         for word in chain([output], repeat("uncompared"))

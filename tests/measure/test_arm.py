@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from torchhound.measure import side
+from torchhound.measure import arm_case
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 
@@ -72,7 +72,7 @@ def test_a_mishap_costs_only_its_own_case_and_arm(one_pair, tmp_path, on_import,
 
 
 def test_a_hang_is_cut_short_once_the_other_arm_has_answered(one_pair, monkeypatch):
-    monkeypatch.setattr(side, "_HUNG_SECONDS", 2)
+    monkeypatch.setattr(arm_case, "_HUNG_SECONDS", 2)
     pair = one_pair("""
         def bench_case():
             naps = iter([0] * 5 + [600 * toy.NEW])

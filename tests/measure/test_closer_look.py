@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchhound.bisection.gauges import closer_look
+from torchhound.bisection.samplers import closer_look
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.observations import is_sound

@@ -8,19 +8,19 @@ from pathlib import Path
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, rows_of
-from torchhound.bisection.gauges import _trial
+from torchhound.bisection.samplers import _trial
 from torchhound.bisection.state import Signal
 from torchhound.judge.failures import output_in_doubt, output_outcome
 from torchhound.judge.verdicts import Verdict
 from torchhound.judge.warnings import warnings
 from torchhound.measure.outputs import read_output
-from torchhound.measure.returned import Referee, Returned
+from torchhound.measure.returned import OutputChecker, Returned
 from torchhound.measure.worker.outputs import write_output
-from torchhound.records.metrics import Watch
+from torchhound.records.metrics import WatchedSeries
 from torchhound.records.results import CaseResult, Pair
 
 SIGNAL = Signal.of(Verdict("case", "output", "broken", None, None, "", None, None, None, 6))
-WATCHING = replace(POLICY, watched=(Watch(CASE.name, "output"),))
+WATCHING = replace(POLICY, watched=(WatchedSeries(CASE.name, "output"),))
 
 
 def recorded(value):
@@ -31,7 +31,7 @@ def recorded(value):
 
 def measured(control, treatment):
     """Takes pairs as the driver does. Each argument gives the three outputs of one process."""
-    referee, pairs = Referee(), []
+    referee, pairs = OutputChecker(), []
     while len(pairs) < POLICY.min_pairs or (output_in_doubt(pairs) and len(pairs) < POLICY.max_pairs):
         word, detail = referee.compare(Returned(control()), Returned(treatment()))
         pairs.append(replace(SOUND, output=word, output_detail=detail))

@@ -66,7 +66,7 @@ def test_a_second_slowdown_on_top_is_a_second_incident(nights):
     assert spans(world.incidents()) == [(["hit"], 1, 2, "open"), (["hit"], 3, 4, "open")]
 
 
-def test_a_crash_that_is_mended_slower_closes_and_opens_a_slowdown(nights):
+def test_a_crash_that_is_repaired_slower_closes_and_opens_a_slowdown(nights):
     world = nights(hit=lambda night: None if night in (2, 3) else step(4)(night))
     world.run(1, 2, 3, 4, 5)
     assert [(each.kind, each.state) for each in world.incidents()] == [

@@ -19,7 +19,7 @@ from torchhound.pages.series import read_series
 from torchhound.pages.site import Site
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.pages.standalone import report_html
-from torchhound.report.model import Report, Side
+from torchhound.report.model import BuildSummary, Report
 from torchhound.store.copies import copy_key
 from torchhound.store.verdicts import write_verdicts
 
@@ -234,7 +234,7 @@ def test_a_report_is_one_file_with_the_worst_on_top():
         replace(SLOWER, case="single", ratio=1.5, low=None, high=None, pairs=0),
         replace(SLOWER, case="same", verdict="unchanged", ratio=1.0, low=0.99, high=1.01),
     )
-    sides = Side(HOSTILE), Side("new", "2.1", "abc")
+    sides = BuildSummary(HOSTILE), BuildSummary("new", "2.1", "abc")
     page = Page(report_html(Report("2 signals", verdicts, *sides, warnings=(HOSTILE,), reproduce="ab a b")))
     assert (
         page.text.index("2 signals") < page.text.index("2.00× slower (1.90–2.10)") < page.text.index("single")

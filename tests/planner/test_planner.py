@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.scorecard.bisection_world import World, blamed, follow, spiky, take
-from torchhound.planner.evidence import Budget, Build, Evidence, Measure, Stop
+from torchhound.planner.evidence import Budget, BuildStep, Evidence, MeasureStep, StopStep
 from torchhound.planner.planner import plan, suspects
 
 
@@ -103,7 +103,7 @@ def test_ranks_never_change_the_answer(seed):
 
 def test_width_saves_rounds():
     stop, _, steps = follow(history({22: 1.3}), Budget(width=3))
-    rounds = [len(step.positions) for step in steps if isinstance(step, Build)]
+    rounds = [len(step.positions) for step in steps if isinstance(step, BuildStep)]
     assert (blamed(stop), max(rounds)) == ([(21, 22)], 3)
     assert len(rounds) <= 5
 
@@ -126,7 +126,7 @@ def test_a_few_published_wheels():
 @pytest.mark.parametrize(("position", "name"), [(0, "good"), (63, "bad")])
 def test_an_untestable_end(position, name):
     stop, _, _ = follow(history({30: 1.3}, broken=frozenset({position})))
-    assert stop == Stop("inconclusive", reason=f"the {name} end cannot be tested")
+    assert stop == StopStep("inconclusive", reason=f"the {name} end cannot be tested")
 
 
 @pytest.mark.parametrize(
@@ -160,8 +160,8 @@ def test_any_history_ends_within_its_budget(seed):
     world = history(steps, rng.choice([0, 0.02, 0.2]), seed, size=size, broken=broken)
     budget = Budget(builds=rng.randint(1, 20), pairs=rng.randint(0, 150), width=rng.randint(1, 4))
     evidence = Evidence(size, frozenset(), frozenset(), {}, {})
-    while not isinstance(step := plan(evidence, budget), Stop):
-        if isinstance(step, Measure):
+    while not isinstance(step := plan(evidence, budget), StopStep):
+        if isinstance(step, MeasureStep):
             assert {step.control, step.treatment} <= evidence.built
             step = replace(step, pairs=rng.randint(1, step.pairs))
         else:

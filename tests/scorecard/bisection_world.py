@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from torchhound.planner.evidence import Budget, Build, Evidence, Measure, Stop
+from torchhound.planner.evidence import Budget, BuildStep, Evidence, MeasureStep, StopStep
 from torchhound.planner.planner import DEFAULT_BUDGET, plan
 
 SIZE = 64
@@ -109,18 +109,18 @@ def draw(scenario: Scenario, seed: int, noise: Noise, size: int = SIZE) -> World
     )
 
 
-def follow(world: World, budget: Budget = DEFAULT_BUDGET, **known) -> tuple[Stop, Evidence, list]:
+def follow(world: World, budget: Budget = DEFAULT_BUDGET, **known) -> tuple[StopStep, Evidence, list]:
     """Take the planner's steps until it stops. `known` sets fields of the first evidence."""
     evidence = replace(Evidence(world.size, frozenset(), frozenset(), {}, {}, reverts=world.reverts), **known)
     steps = []
-    while not isinstance(step := plan(evidence, budget), Stop):
+    while not isinstance(step := plan(evidence, budget), StopStep):
         steps.append(step)
         evidence = take(step, world, evidence)
     return step, evidence, steps
 
 
-def take(step: Build | Measure, world: World, evidence: Evidence) -> Evidence:
-    if isinstance(step, Build):
+def take(step: BuildStep | MeasureStep, world: World, evidence: Evidence) -> Evidence:
+    if isinstance(step, BuildStep):
         built = {position for position in step.positions if world.build(position)}
         failed = set(step.positions) - built
         return replace(evidence, built=evidence.built | built, untestable=evidence.untestable | failed)
@@ -133,5 +133,5 @@ def take(step: Build | Measure, world: World, evidence: Evidence) -> Evidence:
     return replace(evidence, probes={**evidence.probes, step.treatment: sample})
 
 
-def blamed(stop: Stop) -> list[tuple[int, int]]:
+def blamed(stop: StopStep) -> list[tuple[int, int]]:
     return [(gap.good, gap.bad) for gap in stop.culprits] if stop.outcome == "found" else []

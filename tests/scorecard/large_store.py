@@ -23,7 +23,7 @@ from torchhound.nights.runs import NightRun
 from torchhound.nights.summaries import refresh_summaries
 from torchhound.notify.notifiers import claim_notification
 from torchhound.notify.pending import pending
-from torchhound.records.bisection import Culprit, Result
+from torchhound.records.bisection import BisectionResult, Culprit
 from torchhound.records.jobs import Completion
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.experiments import complete_experiment
@@ -168,7 +168,7 @@ class LargeStore:
         store.create(f"bisections/_scheduled/{incident.id}", b"")
         builds = {"control": job.control, "treatment": job.treatment}
         culprit = Culprit(commits=(digest(night) * 2,), probability=0.99, ratio=SLOWDOWN, cases=(), **builds)
-        save_result(store, incident.id, Result(outcome="found", culprits=(culprit,)))
+        save_result(store, incident.id, BisectionResult(outcome="found", culprits=(culprit,)))
         if (end := self._faults[night][1]) is None:
             incidents.record_acceptance(store, incident, Acceptance("Intended", self.dates[night + 1]))
         elif end <= newest:

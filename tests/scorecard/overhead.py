@@ -13,7 +13,7 @@ from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve, write_page
 from torchhound.embedded.server import running
-from torchhound.embedded.watch import Watch
+from torchhound.embedded.watch import RunWatcher
 from torchhound.measure.judged import judge_experiments
 from torchhound.nights.plan import read_plan
 from torchhound.nights.runs import NightRun
@@ -40,7 +40,7 @@ def run(data):
 def night(workspace):
     with running(workspace.settings, scheduled=False) as server:
         dag_run = server.api.trigger(NIGHTLY, night=NIGHTS[-1].isoformat())
-        server.wait_until(Watch(server.api, lambda run: True), seconds=5)
+        server.wait_until(RunWatcher(server.api, lambda run: True), seconds=5)
         tasks = [task for task in server.api.tasks(dag_run) if task["try_number"]]
         times = server.api.call("GET", dag_run.path)
     if times["state"] != "success":

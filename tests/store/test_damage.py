@@ -15,7 +15,7 @@ from tests.nights.simulated import Nights, date
 from tests.store.released import CASES
 from torchhound.builds.workspace import Workspace
 from torchhound.cli import main
-from torchhound.doctor.repair import mend_store
+from torchhound.doctor.repair import repair_store
 from torchhound.incidents.model import Incident, Retirement
 from torchhound.incidents.records import read_incidents, record_reported, record_retirement, record_signals
 from torchhound.nights.controls import record_anchor
@@ -103,7 +103,7 @@ def full(tmp_path_factory):
     write_pack(store, {"announcements/00000001.json": store.read("announcements/00000001.json")})
     with pytest.MonkeyPatch.context() as patch, collect_damage() as damage:
         isolate(patch, folder)
-        mend_store(Workspace(load_settings(store.location)), dt.date.min, dt.date.max, False)
+        repair_store(Workspace(load_settings(store.location)), dt.date.min, dt.date.max, False)
     assert not damage.errors
     return store.root
 
@@ -196,12 +196,12 @@ def test_each_reader_names_the_object_or_is_unaffected(store, cli, undamaged, pa
     assert rebuilt.returncode == 0, rebuilt.stderr
     assert {each.name for each in pending(store, "cpu", TODAY)} == {each.name for each in unsent}
     if OBJECTS[patterns]:
-        assert "Cannot mend" not in rebuilt.stdout
+        assert "Cannot repair" not in rebuilt.stdout
         if affected:
-            assert f"Mended {key}" in rebuilt.stdout or key.startswith("summaries/")
+            assert f"Repaired {key}" in rebuilt.stdout or key.startswith("summaries/")
             assert without_location(read_everything(cli)) == undamaged
     elif any(key in warnings and "rebuild" in warnings for _, _, warnings in readings.values()):
-        assert f"Cannot mend {key}" in rebuilt.stdout
+        assert f"Cannot repair {key}" in rebuilt.stdout
 
 
 @pytest.fixture
@@ -225,7 +225,7 @@ def test_an_incident_without_a_copy_is_found_again_in_the_verdicts(released, cli
     assert len(re.findall(f"{SLOWDOWN}/signals-.*rebuild", listed.stderr)) == 1
     assert f"{SLOWDOWN}/signals-" in digest_text(Workspace(), TODAY)
 
-    assert f"Mended incidents/cpu/{SLOWDOWN}/signals-" in cli("rebuild", date(2)).stdout
+    assert f"Repaired incidents/cpu/{SLOWDOWN}/signals-" in cli("rebuild", date(2)).stdout
     assert [each.signals for each in read_incidents(released)] == [each.signals for each in before]
     assert {each.name for each in pending(released, "cpu", TODAY)} <= {each.name for each in unsent}
     assert not cli("incidents").stderr
@@ -281,7 +281,7 @@ def test_judging_again_keeps_verdicts_whose_samples_are_lost(released, cli):
     before = verdicts.read_bytes()
     for pattern in (f"samples/*/*/{NIGHT_JOB}-22f*", f"experiments/{NIGHT_JOB}/results.parquet"):
         remove(*released.root.glob(pattern))
-    assert "Cannot mend samples/" in cli("rebuild", "--all", date(6)).stdout
+    assert "Cannot repair samples/" in cli("rebuild", "--all", date(6)).stdout
     assert verdicts.read_bytes() == before
 
 

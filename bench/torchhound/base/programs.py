@@ -33,11 +33,11 @@ def run(command: Sequence[str | Path], failure: str, variables: Mapping[str, str
         errors="replace",
     )
     if done.returncode:
-        raise TorchhoundError(f"{failure}: {last_words(done.stderr or done.stdout)}")
+        raise TorchhoundError(f"{failure}: {last_lines(done.stderr or done.stdout)}")
     return done.stdout
 
 
-def last_words(output: str, lines: int = 4) -> str:
+def last_lines(output: str, lines: int = 4) -> str:
     """The end of a program's output, on one line."""
     said = [line.strip() for line in scrub(output).splitlines() if line.strip() and not _NOISE.match(line)]
     return " ".join(said[-lines:])[-800:]

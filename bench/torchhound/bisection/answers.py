@@ -8,16 +8,16 @@ from functools import partial
 from typing import TypeVar
 
 from torchhound.bisection.state import read_request, read_result
-from torchhound.records.bisection import Culprit, Result
+from torchhound.records.bisection import BisectionResult, Culprit
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 
 T = TypeVar("T")
-Series = tuple[str, str]
+CaseMetric = tuple[str, str]
 """A case and a metric."""
 
 
-def read_answer(store: Store, bisections: Sequence[str]) -> Result | None:
+def read_answer(store: Store, bisections: Sequence[str]) -> BisectionResult | None:
     """The culprits of an incident's bisections together, or else their newest outcome.
 
     `bisections` are oldest first. It is None until one of them has a result that can be read.
@@ -40,23 +40,23 @@ def read_answer(store: Store, bisections: Sequence[str]) -> Result | None:
     return (_together(standing) or list(results.values())[-1]).model_copy(update=costs)
 
 
-def read_results(store: Store, bisections: Iterable[str]) -> dict[str, Result]:
+def read_results(store: Store, bisections: Iterable[str]) -> dict[str, BisectionResult]:
     """Of those bisections that have a result that can be read."""
     return {name: result for name in bisections if (result := read_result(store, name))}
 
 
-def is_answer(result: Result) -> bool:
+def is_answer(result: BisectionResult) -> bool:
     """Whether it names commits or the environment. A range between two wheels names neither."""
     return result.outcome == "environment" or any(culprit.commits for culprit in result.culprits)
 
 
-def searched_series(store: Store, bisection_id: str) -> set[Series] | None:
+def searched_series(store: Store, bisection_id: str) -> set[CaseMetric] | None:
     """What a bisection was asked to explain. None if its request cannot be read or does not say."""
     request = if_intact(partial(read_request, store, bisection_id))
     return {(each.case, each.metric) for each in request.signals} if request and request.signals else None
 
 
-def _together(standing: Sequence[tuple[Result, set[Series]]]) -> Result | None:
+def _together(standing: Sequence[tuple[BisectionResult, set[CaseMetric]]]) -> BisectionResult | None:
     """Each result comes with the series that still have no answer. None if no result has found anything."""
     fruitful = [each for each, _ in standing if each.culprits or is_answer(each)]
     if not fruitful:

@@ -10,15 +10,15 @@ from torchhound.bisection.state import Signal
 from torchhound.builds.commits import Repo
 from torchhound.planner.contrast import Contrast
 from torchhound.planner.evidence import Gap
-from torchhound.records.bisection import Culprit, Explained, Outcome, Result
+from torchhound.records.bisection import BisectionOutcome, BisectionResult, CaseEffect, Culprit
 
-_PRECEDENCE: tuple[Outcome, ...] = ("found", "environment", "inconclusive", "not_reproduced")
+_PRECEDENCE: tuple[BisectionOutcome, ...] = ("found", "environment", "inconclusive", "not_reproduced")
 _MOST_DESCRIBED = 10
 
 
 def explained(
     signal: Signal, fresh: Gap | Contrast, batches: Sequence[Batch], whole: float | None
-) -> Explained:
+) -> CaseEffect:
     """`whole` stands in for the incident's harm where the signal has none."""
     values = [pair for batch in batches for pair in batch.values]
     whole = signal.harm or whole
@@ -28,7 +28,7 @@ def explained(
         ratio = math.exp(sign * fresh.harm)
         if fresh.low is not None and fresh.high is not None:
             low, high = sorted(math.exp(min(sign * bound, 700)) for bound in (fresh.low, fresh.high))
-    return Explained(
+    return CaseEffect(
         case=signal.case,
         metric=signal.metric,
         pairs=sum(len(batch.harms) for batch in batches),
@@ -62,7 +62,7 @@ def culprit_of(finding: Finding, signal: Signal, repo: Repo | None) -> Culprit:
     )
 
 
-def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal: Journal) -> Result:
+def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal: Journal) -> BisectionResult:
     outcome = min((finding.outcome for finding in findings), key=_PRECEDENCE.index)
     reasons = [finding.reason for finding in findings if finding.outcome == outcome]
     if outcome == "found":
@@ -70,7 +70,7 @@ def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal:
             finding.reason for finding in findings if finding.outcome in ("environment", "inconclusive")
         ]
     doubtful = (finding.commits for finding in findings if finding.outcome == "inconclusive")
-    return Result(
+    return BisectionResult(
         outcome=outcome,
         reason="; ".join(filter(None, dict.fromkeys(reasons))),
         culprits=tuple(culprits),

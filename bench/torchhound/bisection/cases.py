@@ -9,18 +9,18 @@ from torchhound.bisection.blame import culprit_of, explained, result_of
 from torchhound.bisection.checks import check
 from torchhound.bisection.explanation import difference, operators
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
 from torchhound.bisection.reverting import newest_wheel, try_revert
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.stages import Stages
-from torchhound.bisection.state import Request, Signal
+from torchhound.bisection.state import BisectionRequest, Signal
 from torchhound.bisection.survey import survey
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import reproduce_command
 from torchhound.planner.models import smallest_step
 from torchhound.planner.search import MOST_PAIRS
-from torchhound.records.bisection import Culprit, Explained, Result
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit
 from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -36,27 +36,27 @@ _MOST_FRUITLESS = 3
 class _Blame:
     finding: Finding
     signal: Signal
-    cases: dict[Signal, Explained] = field(default_factory=dict)
+    cases: dict[Signal, CaseEffect] = field(default_factory=dict)
 
 
 class CaseWork:
-    def __init__(self, request: Request, job: Job, journal: Journal, workspace: Workspace) -> None:
+    def __init__(self, request: BisectionRequest, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._request = request
         self._job = job
         self._journal = journal
         self._workspace = workspace
-        self._gauge = SuiteGauge(job, journal, workspace)
-        self._stages = Stages(self._gauge, journal, workspace)
+        self._sampler = SuiteSampler(job, journal, workspace)
+        self._stages = Stages(self._sampler, journal, workspace)
         self._findings: list[Finding] = []
         self._gone: list[Signal] = []
         self._skipped: list[Signal] = []
         self._settled: list[Signal] = []
         self._blames: dict[tuple[str, ...], _Blame] = {}
 
-    def result(self) -> Result:
+    def result(self) -> BisectionResult:
         if isinstance(ends := self._stages.ends, Finding):
             return result_of([ends], [], self._journal)
-        signals = self._request.signals or survey(ends, self._gauge, self._journal, self._workspace)
+        signals = self._request.signals or survey(ends, self._sampler, self._journal, self._workspace)
         if isinstance(signals, Finding):
             return result_of([signals], [], self._journal)
         self._search(sorted(signals, key=lambda signal: (_GRAVEST_FIRST.index(signal.kind), -signal.harm)))
@@ -115,17 +115,17 @@ class CaseWork:
             return
         log.info("Trying the culprit on %s", counted(len(others), "other case"))
         steps = {other: smallest_step(search_floor(other), other.harm) for other in others}
-        checks = check(finding.sides, steps, self._gauge, self._journal)
+        checks = check(finding.sides, steps, self._sampler, self._journal)
         named = {signal.case, *(other.case for other in steps if checks[other].is_worse)}
         doubtful = [other for other in steps if checks[other].may_be_worse and not checks[other].is_worse]
         # A faint signal on one more metric of a case that has its culprit is not worth hours of pairs.
         self._settled += [other for other in doubtful if other.case in named]
         # For any other case, even many pairs cost less than the search that it would get.
         longer = {other: steps[other] for other in doubtful if other.case not in named}
-        checks |= check(finding.sides, longer, self._gauge, self._journal, MOST_PAIRS)
+        checks |= check(finding.sides, longer, self._sampler, self._journal, MOST_PAIRS)
         steps = {other: step for other, step in steps.items() if checks[other].is_worse}
         second = (
-            check(finding.other_sides, steps, self._gauge, self._journal) if finding.other_sides else checks
+            check(finding.other_sides, steps, self._sampler, self._journal) if finding.other_sides else checks
         )
         for other in steps:
             if second[other].may_be_worse:  # or it is slow only in a probe
@@ -142,11 +142,11 @@ class CaseWork:
         }
         if finding.commits:
             newest = newest_wheel(ends[1], self._journal, self._workspace)
-            good = self._gauge.locked(ends[0])
-            extras["revert"] = try_revert(finding, signal, good, newest, self._gauge, self._journal)
+            good = self._sampler.locked(ends[0])
+            extras["revert"] = try_revert(finding, signal, good, newest, self._sampler, self._journal)
         if signal.kind != "failure" and self._journal.may_measure:
-            job = self._gauge.job(*finding.sides, "profile")
-            found, traces = operators(job, signal, self._gauge, self._journal, self._workspace)
+            job = self._sampler.job(*finding.sides, "profile")
+            found, traces = operators(job, signal, self._sampler, self._journal, self._workspace)
             extras |= {"operators": found, "traces": traces}
         repo = self._stages.repo if finding.commits else None
         return culprit_of(finding, signal, repo).model_copy(update=extras)

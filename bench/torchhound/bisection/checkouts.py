@@ -15,15 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import kill_group, last_words, start_tied, tail_of
+from torchhound.base.programs import kill_group, last_lines, start_tied, tail_of
 from torchhound.base.secrets import inherited_variables, scrub
-from torchhound.bisection.gauges import TakePair, Trial
-from torchhound.bisection.journal import Journal, Made
-from torchhound.bisection.lines import CommitLine
+from torchhound.bisection.candidates import CommitCandidates
+from torchhound.bisection.journal import BuildOutcome, Journal
+from torchhound.bisection.samplers import TakePair, Trial
 from torchhound.bisection.state import Command, Signal
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
-from torchhound.builds.recipes import BuildFailedError
+from torchhound.builds.failures import BuildFailedError
 from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _HUNG_SECONDS, _HUNG_FACTOR = 30, 50
 
 
 @dataclass(frozen=True)
-class Run:
+class CommandResult:
     """One run of a command."""
 
     error: str = ""
@@ -58,8 +58,8 @@ class Run:
         return f"the command prints no number: {said}"
 
 
-class Checkouts(CommitLine):
-    """The line of a command's bisection, and its gauge."""
+class Checkouts(CommitCandidates):
+    """The line of a command's bisection, and its sampler."""
 
     def __init__(
         self, commits: Sequence[str], command: Command, repo: Repo, journal: Journal, cache: Cache
@@ -79,9 +79,11 @@ class Checkouts(CommitLine):
             except BuildFailedError as error:
                 failure = str(error)
                 log.warning("%s", failure)
-            self._record(position, Made(build=build, failure=failure, seconds=time.monotonic() - start))
+            self._record(
+                position, BuildOutcome(build=build, failure=failure, seconds=time.monotonic() - start)
+            )
 
-    def run(self, commit: str) -> Run:
+    def run(self, commit: str) -> CommandResult:
         folder, start = self._folder(commit), time.monotonic()
         patience = max(_HUNG_SECONDS, _HUNG_FACTOR * (self._longest or math.inf))
         run = _shell(self._command.run, folder, min(self._journal.limits.command_timeout, patience))
@@ -113,7 +115,7 @@ class Checkouts(CommitLine):
             return folder / "source"
 
 
-def _trial(control: Run, treatment: Run, signal: Signal) -> Trial:
+def _trial(control: CommandResult, treatment: CommandResult, signal: Signal) -> Trial:
     if control.declined or treatment.declined:
         return Trial(None, (control.error * control.declined, treatment.error * treatment.declined), True)
     if signal.failures:
@@ -130,7 +132,7 @@ def _rise(control: float, treatment: float, scale: float | None) -> float:
     return (treatment - control) / (scale or max(abs(control), abs(treatment)) or 1)
 
 
-def _shell(command: str, folder: Path, timeout: float) -> Run:
+def _shell(command: str, folder: Path, timeout: float) -> CommandResult:
     # Files, because a pipe stays open for as long as anything that the command left running.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = start_tied(
@@ -139,14 +141,16 @@ def _shell(command: str, folder: Path, timeout: float) -> Run:
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return Run(f"the command did not end in {timeout:.3g} s")
+            return CommandResult(f"the command did not end in {timeout:.3g} s")
         finally:
             kill_group(process)
         tails = [tail_of(file).strip() for file in (stdout, stderr)]
     if status == 0:
-        return Run(last_line=(tails[0].splitlines() or [""])[-1].strip())
+        return CommandResult(last_line=(tails[0].splitlines() or [""])[-1].strip())
     if any(os.strerror(errno.ENOSPC) in tail for tail in tails):  # which says nothing of the commit
-        raise TorchhoundError(f"The disk is full: {last_words(tails[1] or tails[0], lines=2)}")
+        raise TorchhoundError(f"The disk is full: {last_lines(tails[1] or tails[0], lines=2)}")
     how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-    said = last_words(tails[1] or tails[0], lines=2)
-    return Run(f"the command {how}" + (f": {said}" if said else ""), declined=status == CANNOT_BE_TESTED)
+    said = last_lines(tails[1] or tails[0], lines=2)
+    return CommandResult(
+        f"the command {how}" + (f": {said}" if said else ""), declined=status == CANNOT_BE_TESTED
+    )

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from torchhound.base.ids import digest
 from torchhound.bisection.findings import Arms, Finding
-from torchhound.bisection.gauges import Gauge, Trial
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.loop import BATCH_SECONDS, batch_of
+from torchhound.bisection.samplers import Sampler, Trial
 from torchhound.bisection.state import Signal
 from torchhound.planner.contrast import CONFIDENCE, LEAST_PAIRS, Contrast, contrast_failures, contrast_values
 from torchhound.planner.evidence import Gap
@@ -23,7 +23,7 @@ _UNSEEN_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Check:
+class PairedCheck:
     arms: Arms
     batches: tuple[Batch, ...]
     contrast: Contrast
@@ -69,7 +69,7 @@ class Check:
         )
 
 
-def agree(forward: Check, backward: Check) -> bool:
+def agree(forward: PairedCheck, backward: PairedCheck) -> bool:
     """Whether a change slows the good wheel, and taking it out restores the bad one.
 
     If taking it out gains far more than it costs on the good wheel, another change has added to its cost.
@@ -78,12 +78,12 @@ def agree(forward: Check, backward: Check) -> bool:
 
 
 def check(
-    arms: Arms, steps: Mapping[Signal, float], gauge: Gauge, journal: Journal, most_pairs: int = FEW_PAIRS
-) -> dict[Signal, Check]:
+    arms: Arms, steps: Mapping[Signal, float], sampler: Sampler, journal: Journal, most_pairs: int = FEW_PAIRS
+) -> dict[Signal, PairedCheck]:
     """For each signal, whether the second build is worse by at least its step. They share the pairs."""
     control, treatment = arms
     if control.id == treatment.id:
-        return dict.fromkeys(steps, Check(arms, (), Contrast("not_worse", 0.0, 0.0, 0.0)))
+        return dict.fromkeys(steps, PairedCheck(arms, (), Contrast("not_worse", 0.0, 0.0, 0.0)))
     ids = {
         signal: digest(control.id, treatment.id, signal.case, signal.metric, signal.kind) for signal in steps
     }
@@ -103,7 +103,7 @@ def check(
         have, start = min(checks[signal].pairs for signal in doubtful), time.monotonic()
         wanted = LEAST_PAIRS - have if have < LEAST_PAIRS else have // 2
         pairs: list[list[Trial]] = []
-        with gauge.open(control, treatment) as take_pair:
+        with sampler.open(control, treatment) as take_pair:
             while not pairs or (len(pairs) < wanted and time.monotonic() - start < BATCH_SECONDS):
                 pairs.append(take_pair(doubtful))
         seconds = (time.monotonic() - start) / len(doubtful)
@@ -111,10 +111,10 @@ def check(
             journal.add_batch(batch_of(ids[signal], trials, seconds))
 
 
-def _judged(arms: Arms, signal: Signal, step: float, batches: list[Batch]) -> Check:
+def _judged(arms: Arms, signal: Signal, step: float, batches: list[Batch]) -> PairedCheck:
     harms = [harm for batch in batches for harm in batch.harms]
     if signal.failures and max(harms, default=1) <= 0 and (1 - step) ** len(harms) < _UNSEEN_CHANCE:
-        return Check(arms, tuple(batches), Contrast("not_worse", 0.0))
-    return Check(
+        return PairedCheck(arms, tuple(batches), Contrast("not_worse", 0.0))
+    return PairedCheck(
         arms, tuple(batches), contrast_failures(harms) if signal.failures else contrast_values(harms, step)
     )

@@ -8,16 +8,16 @@ from functools import partial
 from torchhound.base.models import Model
 from torchhound.base.secrets import scrub
 from torchhound.bisection.blame import culprit_of, result_of
-from torchhound.bisection.checkouts import Checkouts, Run
+from torchhound.bisection.checkouts import Checkouts, CommandResult
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.history import open_repo
 from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.loop import Loop
 from torchhound.bisection.merges import with_inside
-from torchhound.bisection.state import Command, Request, Signal
+from torchhound.bisection.state import BisectionRequest, Command, Signal
 from torchhound.bisection.survey import make_ends
 from torchhound.builds.workspace import Workspace
-from torchhound.records.bisection import Culprit, Result
+from torchhound.records.bisection import BisectionResult, Culprit
 
 # Runs in which the good end must succeed once.
 _GOOD_RUNS = 5
@@ -28,11 +28,13 @@ _PLAIN_FLOORS = 8
 
 
 class _Runs(Model):
-    runs: tuple[Run, ...]
+    runs: tuple[CommandResult, ...]
 
 
 class CommandWork:
-    def __init__(self, request: Request, command: Command, journal: Journal, workspace: Workspace) -> None:
+    def __init__(
+        self, request: BisectionRequest, command: Command, journal: Journal, workspace: Workspace
+    ) -> None:
         self._command = command
         self._journal = journal
         self._repo = open_repo(request, workspace)
@@ -40,7 +42,7 @@ class CommandWork:
         self._line = self._checkouts(request.commits)
         self._failure = Signal(case="command", metric="failure", kind="failure", floor=command.floor)
 
-    def result(self) -> Result:
+    def result(self) -> BisectionResult:
         signal, findings = self._bisect()
         searches = [(signal, findings), *(self._value_beside(findings) if signal.failures else ())]
         culprits = [
@@ -90,7 +92,7 @@ class CommandWork:
             return (self._failure, failures) if _is_answer(failures) else (signal, findings)
         return signal, findings
 
-    def _bisect_value(self, good: Run, bad: Run) -> tuple[Signal, list[Finding]]:
+    def _bisect_value(self, good: CommandResult, bad: CommandResult) -> tuple[Signal, list[Finding]]:
         if good.value is None:
             return self._failure, [_blocked("good", good)]
         if bad.value is None and not bad.error:
@@ -98,7 +100,7 @@ class CommandWork:
         signal = self._value_signal(good, bad)
         return signal, self._search(signal)
 
-    def _value_signal(self, good: Run, bad: Run) -> Signal:
+    def _value_signal(self, good: CommandResult, bad: CommandResult) -> Signal:
         values = [value for value in (good.value, bad.value) if value is not None]
         return Signal(
             case="command",
@@ -113,7 +115,7 @@ class CommandWork:
         line = self._checkouts(commits) if commits else self._line
         return Loop(line, signal, line, self._journal).findings()
 
-    def _runs(self, name: str, position: int, most: int, until_error: bool) -> Run:
+    def _runs(self, name: str, position: int, most: int, until_error: bool) -> CommandResult:
         """The last of an end's runs, which stop at its first failure, or else at its first success."""
 
         def work() -> _Runs:
@@ -146,5 +148,5 @@ def _is_answer(findings: list[Finding]) -> bool:
     return any(finding.outcome != "not_reproduced" and not finding.blocked for finding in findings)
 
 
-def _blocked(end: str, run: Run) -> Finding:
+def _blocked(end: str, run: CommandResult) -> Finding:
     return Finding("inconclusive", f"the {end} end cannot be tested: {run.complaint}", blocked=True)

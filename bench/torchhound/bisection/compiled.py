@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from torchhound.bisection.journal import Journal, Made
-from torchhound.bisection.lines import CommitLine
+from torchhound.bisection.candidates import CommitCandidates
+from torchhound.bisection.journal import BuildOutcome, Journal
 from torchhound.builds.commits import Repo
-from torchhound.planner.evidence import Measure
+from torchhound.planner.evidence import MeasureStep
 from torchhound.records.build import Build, InstallError
 
 _FAILURES_PER_GROUP = 2
@@ -20,7 +20,7 @@ class CompilationsNeededError(Exception):
         self.commits = commits
 
 
-class CompiledLine(CommitLine):
+class CompiledCandidates(CommitCandidates):
     is_compiled = True
 
     def __init__(
@@ -51,16 +51,16 @@ class CompiledLine(CommitLine):
     def ranks(self) -> tuple[int, ...] | None:
         return tuple(self._ranks) or None
 
-    def made(self) -> dict[int, Made]:
+    def made(self) -> dict[int, BuildOutcome]:
         tried = super().made()
-        assumed = {self._last: Made(build=self._stand_ins[1])} if self._stand_ins else {}
+        assumed = {self._last: BuildOutcome(build=self._stand_ins[1])} if self._stand_ins else {}
         return self._given_up(tried) | assumed | tried
 
     def make(self, positions: Sequence[int]) -> None:
         compiled = self._journal.compilations
         for position in positions:
             if done := compiled.get(self.names[position]):
-                self._record(position, Made(build=done.build, failure=done.failure))
+                self._record(position, BuildOutcome(build=done.build, failure=done.failure))
         if wanted := [self.names[each] for each in positions if self.names[each] not in compiled]:
             raise CompilationsNeededError(wanted)
 
@@ -72,7 +72,7 @@ class CompiledLine(CommitLine):
         build = super().build(position)
         return self._prepare(build) if self.has_compiled(position) else build
 
-    def arms(self, step: Measure) -> tuple[Build, Build] | None:
+    def arms(self, step: MeasureStep) -> tuple[Build, Build] | None:
         if self._stand_ins and step.treatment == self._last:
             if not step.confirming:
                 return self._stand_ins
@@ -87,10 +87,10 @@ class CompiledLine(CommitLine):
     def _key(self, position: int) -> str:
         return f"compiled-{self.names[position]}"
 
-    def _given_up(self, tried: dict[int, Made]) -> dict[int, Made]:
+    def _given_up(self, tried: dict[int, BuildOutcome]) -> dict[int, BuildOutcome]:
         """Native code that has failed to compile twice is not tried again with the next Python commit."""
         groups = list(accumulate(int(commit in self._native) for commit in self.names))
-        given_up: dict[int, Made] = {}
+        given_up: dict[int, BuildOutcome] = {}
         for group in {groups[position] for position in tried}:
             members = [position for position, each in enumerate(groups) if each == group]
             attempts = [tried[position] for position in members if position in tried]

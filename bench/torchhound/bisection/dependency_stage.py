@@ -7,76 +7,84 @@ from functools import partial
 from itertools import chain
 
 from torchhound.base.ids import digest
-from torchhound.bisection.checks import Check, agree
+from torchhound.bisection.candidates import FixedCandidates
+from torchhound.bisection.checks import PairedCheck, agree
 from torchhound.bisection.findings import Finding, of_commits
-from torchhound.bisection.inquiry import Inquiry
-from torchhound.bisection.lines import FixedLine
-from torchhound.builds.layouts import Kind
+from torchhound.bisection.investigation import Investigation
+from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.pin_moves import Move, joined
 from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
 
 
-def search_dependencies(inquiry: Inquiry) -> None:
-    if not (packages := inquiry.good.packages_unlike(inquiry.bad)):
+def search_dependencies(investigation: Investigation) -> None:
+    if not (packages := investigation.good.packages_unlike(investigation.bad)):
         return
     log.info("Swapping the dependencies that differ: %s", ", ".join(packages), extra={"keep": True})
-    if not _on_bad(inquiry, packages).is_no_worse:
-        for carriers in _carriers(inquiry, packages):
-            _confirm(inquiry, carriers)
+    if not _on_bad(investigation, packages).is_no_worse:
+        for carriers in _carriers(investigation, packages):
+            _confirm(investigation, carriers)
 
 
-def _on_bad(inquiry: Inquiry, packages: Sequence[str]) -> Check:
+def _on_bad(investigation: Investigation, packages: Sequence[str]) -> PairedCheck:
     """Whether the old versions restore the bad build."""
-    return inquiry.compare(inquiry.rest.with_packages_of(inquiry.good, packages), inquiry.rest)
+    return investigation.compare(
+        investigation.rest.with_packages_of(investigation.good, packages), investigation.rest
+    )
 
 
-def _carriers(inquiry: Inquiry, packages: Sequence[str]) -> list[Sequence[str]]:
+def _carriers(investigation: Investigation, packages: Sequence[str]) -> list[Sequence[str]]:
     """The smallest sets of packages that carry the change. Some run, or are slow, only together."""
     if len(packages) == 1:
         return [packages]
     halves = packages[: len(packages) // 2], packages[len(packages) // 2 :]
-    checks = [(half, _on_bad(inquiry, half)) for half in halves]
-    found = [each for half, checked in checks if checked.is_worse for each in _carriers(inquiry, half)]
+    checks = [(half, _on_bad(investigation, half)) for half in halves]
+    found = [each for half, checked in checks if checked.is_worse for each in _carriers(investigation, half)]
     if not found:  # a half that cannot run may still hold one package that can be swapped alone
         unknown = (package for half, checked in checks if checked.cannot_run for package in half)
-        found = [[package] for package in unknown if _on_bad(inquiry, [package]).is_worse]
+        found = [[package] for package in unknown if _on_bad(investigation, [package]).is_worse]
     return found or [packages]
 
 
-def _confirm(inquiry: Inquiry, packages: Sequence[str]) -> None:
-    good, bad = inquiry.good, inquiry.bad
+def _confirm(investigation: Investigation, packages: Sequence[str]) -> None:
+    good, bad = investigation.good, investigation.bad
     undo = partial(Build.with_packages_of, source=good, packages=packages)
-    backward = inquiry.confirm(undo(inquiry.rest), inquiry.rest)
+    backward = investigation.confirm(undo(investigation.rest), investigation.rest)
     if backward.is_no_worse:
         return
-    forward = inquiry.confirm(good, good.with_packages_of(bad, packages))
+    forward = investigation.confirm(good, good.with_packages_of(bad, packages))
     if forward.cannot_run and len(packages) < len(everything := good.packages_unlike(bad)):
         others = [package for package in everything if package not in packages]
-        forward = inquiry.confirm(good.with_packages_of(bad, others), good.with_packages_of(bad, everything))
+        forward = investigation.confirm(
+            good.with_packages_of(bad, others), good.with_packages_of(bad, everything)
+        )
     if not (forward.is_worse or backward.is_worse):
         return
     labels = good.labels, bad.labels
     dependency = ", ".join(
         f"{name} {' → '.join(each.get(name, 'absent') for each in labels)}" for name in packages
     )
-    reason, moves = f"the change comes with {dependency}", _moves(inquiry, packages)
+    reason, moves = f"the change comes with {dependency}", _moves(investigation, packages)
     if not agree(forward, backward):
-        inquiry.unfinished.append(Finding("environment", reason, wheels=(good, bad)))
-        inquiry.is_located |= not moves and inquiry.is_most_of_it(max(forward.harm, backward.harm))
-        inquiry.suspects |= dict.fromkeys(move.commit for move in moves)
+        investigation.unfinished.append(Finding("environment", reason, wheels=(good, bad)))
+        investigation.is_located |= not moves and investigation.is_most_of_it(
+            max(forward.harm, backward.harm)
+        )
+        investigation.suspects |= dict.fromkeys(move.commit for move in moves)
         return
-    whole = forward.finding("", (), inquiry.whole)
+    whole = forward.finding("", (), investigation.whole)
     if not moves:
         outside = replace(whole, outcome="environment", reason=reason, wheels=(good, bad))
-        inquiry.findings.append(replace(outside, other_sides=backward.arms, dependency=dependency, undo=undo))
+        investigation.findings.append(
+            replace(outside, other_sides=backward.arms, dependency=dependency, undo=undo)
+        )
         return
-    for found in _narrowed(inquiry, whole, packages, moves):
+    for found in _narrowed(investigation, whole, packages, moves):
         assert found.sides
-        if not _holds_with_the_rest(inquiry, found, moves, backward.arms[0]):
+        if not _holds_with_the_rest(investigation, found, moves, backward.arms[0]):
             continue
-        before = inquiry.parent(found.commits[0])
+        before = investigation.parent(found.commits[0])
         finding = replace(
             found,
             before=before,
@@ -86,10 +94,12 @@ def _confirm(inquiry: Inquiry, packages: Sequence[str]) -> None:
             undo=undo,
             reproduction=(good, bad, None),
         )
-        inquiry.findings.append(finding)
+        investigation.findings.append(finding)
 
 
-def _holds_with_the_rest(inquiry: Inquiry, found: Finding, moves: Sequence[Move], restored: Build) -> bool:
+def _holds_with_the_rest(
+    investigation: Investigation, found: Finding, moves: Sequence[Move], restored: Build
+) -> bool:
     """Whether the commit is to blame as a whole. It may have moved work from the package to the dependency.
 
     Where that takes a compilation to tell, it becomes a suspect.
@@ -97,30 +107,30 @@ def _holds_with_the_rest(inquiry: Inquiry, found: Finding, moves: Sequence[Move]
     assert found.sides
     if len(found.commits) > 1:
         return True
-    (commit,), wheel, (control, treatment) = found.commits, inquiry.wheels()[0], found.sides
-    parent, pins = inquiry.parent(commit), [path for move in moves for path in move.paths]
-    is_probed = wheel.layout.kind(parent, commit, ignoring=pins) < Kind.NATIVE
+    (commit,), wheel, (control, treatment) = found.commits, investigation.wheels()[0], found.sides
+    parent, pins = investigation.parent(commit), [path for move in moves for path in move.paths]
+    is_probed = wheel.layout.kind(parent, commit, ignoring=pins) < ChangeKind.NATIVE
     if wheel.members_changed(parent, commit):
         complete = wheel.changed(treatment, parent, commit)
-        checked = inquiry.confirm(control, complete) if complete else None
+        checked = investigation.confirm(control, complete) if complete else None
         if is_probed and checked and checked.is_no_worse:
             return False
         is_probed &= bool(checked and checked.is_worse)
-    if is_probed or inquiry.is_like_good(restored):
+    if is_probed or investigation.is_like_good(restored):
         return True
-    inquiry.suspects[commit] = found
+    investigation.suspects[commit] = found
     return False
 
 
-def _moves(inquiry: Inquiry, packages: Sequence[str]) -> list[Move]:
-    moves = [inquiry.moves[package] for package in packages]
+def _moves(investigation: Investigation, packages: Sequence[str]) -> list[Move]:
+    moves = [investigation.moves[package] for package in packages]
     if len(moves) == 1:
         return moves[0]
-    return joined(inquiry.commits, chain(*moves)) if all(moves) else []
+    return joined(investigation.commits, chain(*moves)) if all(moves) else []
 
 
 def _narrowed(
-    inquiry: Inquiry, whole: Finding, packages: Sequence[str], moves: Sequence[Move]
+    investigation: Investigation, whole: Finding, packages: Sequence[str], moves: Sequence[Move]
 ) -> list[Finding]:
     """A pin that moved more than once is searched over the versions that it went through."""
     assert whole.sides
@@ -129,8 +139,8 @@ def _narrowed(
         return [replace(whole, commits=commits)]
     (package,), (first, last) = packages, whole.sides
     between = (first.with_version(package, move.version) if move.version else None for move in moves[:-1])
-    line = FixedLine(
-        digest(first.id, last.id), "commit", [inquiry.commits[0], *commits], [first, *between, last]
+    line = FixedCandidates(
+        digest(first.id, last.id), "commit", [investigation.commits[0], *commits], [first, *between, last]
     )
-    found = [finding for finding in inquiry.search(line) if finding.outcome == "found"]
+    found = [finding for finding in investigation.search(line) if finding.outcome == "found"]
     return found or [replace(whole, commits=commits)]

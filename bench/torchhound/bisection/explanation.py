@@ -7,12 +7,12 @@ from pathlib import Path
 
 from torchhound.base.ids import digest
 from torchhound.base.wording import counted, package_changes
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal, key
 from torchhound.builds.workspace import Workspace
 from torchhound.measure.experiment import open_bench
-from torchhound.records.bisection import Cost, Difference, Operator
+from torchhound.records.bisection import Difference, Operator, OperatorCost
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
 
@@ -28,14 +28,14 @@ Profile = Mapping[str, Mapping[str, float]]
 
 
 def operators(
-    job: Job, signal: Signal, gauge: SuiteGauge, journal: Journal, workspace: Workspace
+    job: Job, signal: Signal, sampler: SuiteSampler, journal: Journal, workspace: Workspace
 ) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
     """The operators that changed most, and where the traces are. Both are empty with no profiler."""
     log.info("Profiling %s", signal.case)
     with open_bench(job, workspace) as (bench, _), workspace.cache.scratch() as scratch:
         paths = scratch / "control.json", scratch / "treatment.json"
         of_set_up = signal.metric in ("host_memory", "device_memory", "first_call")
-        profiles = bench.profile(gauge.case(bench, signal.case), paths, of_set_up)
+        profiles = bench.profile(sampler.case(bench, signal.case), paths, of_set_up)
         if profiles is None:
             return (), ()
         keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]
@@ -47,7 +47,11 @@ def operators(
 
 def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple[Operator, ...]:
     rows = [
-        Operator(name=name, control=Cost(**control.get(name, {})), treatment=Cost(**treatment.get(name, {})))
+        Operator(
+            name=name,
+            control=OperatorCost(**control.get(name, {})),
+            treatment=OperatorCost(**treatment.get(name, {})),
+        )
         for name in sorted(control.keys() | treatment.keys())
     ]
 

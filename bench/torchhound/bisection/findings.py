@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torchhound.bisection.journal import Batch
 from torchhound.planner.evidence import Gap
-from torchhound.records.bisection import Outcome
+from torchhound.records.bisection import BisectionOutcome
 from torchhound.records.build import Build
 
 Arms = tuple[Build, Build]
@@ -13,7 +13,7 @@ Arms = tuple[Build, Build]
 
 @dataclass(frozen=True)
 class Finding:
-    outcome: Outcome
+    outcome: BisectionOutcome
     reason: str = ""
     commits: tuple[str, ...] = ()
     before: str = ""

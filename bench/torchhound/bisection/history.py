@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
-from torchhound.bisection.state import Request
+from torchhound.bisection.state import BisectionRequest
 from torchhound.builds.commits import HistoryError, Repo, is_remote
 from torchhound.builds.packs import PackedRepo, write_pack
 from torchhound.builds.workspace import Workspace
@@ -24,24 +24,24 @@ log = logging.getLogger(__name__)
 _PACKS = "bisections/_histories/"
 
 
-def open_repo(request: Request, workspace: Workspace) -> Repo:
+def open_repo(request: BisectionRequest, workspace: Workspace) -> Repo:
     """The bisection's stored history if there is one, and otherwise the whole repository."""
     if _is_worth_packing(request) and workspace.store.exists(_pack_key(request)):
         return _open_pack(request, workspace) or open_whole_repo(request, workspace)
     return open_whole_repo(request, workspace)
 
 
-def open_whole_repo(request: Request, workspace: Workspace) -> Repo:
+def open_whole_repo(request: BisectionRequest, workspace: Workspace) -> Repo:
     """The request holds no login. That comes from the setting `repo`, or from this process's `--repo`."""
     return workspace.repo(str(request.repo))
 
 
-def lacks_history(request: Request, store: Store) -> bool:
+def lacks_history(request: BisectionRequest, store: Store) -> bool:
     """Whether the job that measures would have to clone."""
     return _is_worth_packing(request) and not store.exists(_pack_key(request))
 
 
-def store_history(request: Request, workspace: Workspace) -> None:
+def store_history(request: BisectionRequest, workspace: Workspace) -> None:
     """A commit that the repository lacks is left out. The search says so when it needs that commit."""
     if not lacks_history(request, workspace.store):
         return
@@ -56,7 +56,7 @@ def store_history(request: Request, workspace: Workspace) -> None:
         workspace.store.create(_pack_key(request), scratch / "history.pack")
 
 
-def discard_history(request: Request, store: Store) -> None:
+def discard_history(request: BisectionRequest, store: Store) -> None:
     try:
         if _is_worth_packing(request) and store.exists(_pack_key(request)):
             store.delete(_pack_key(request))
@@ -64,7 +64,7 @@ def discard_history(request: Request, store: Store) -> None:
         log.warning("Cannot delete %s. %s", _pack_key(request), error)
 
 
-def _open_pack(request: Request, workspace: Workspace) -> Repo | None:
+def _open_pack(request: BisectionRequest, workspace: Workspace) -> Repo | None:
     with workspace.cache.scratch() as scratch:
         workspace.store.download(_pack_key(request), scratch / "history.pack")
         try:
@@ -77,18 +77,18 @@ def _open_pack(request: Request, workspace: Workspace) -> Repo | None:
     return None
 
 
-def _is_worth_packing(request: Request) -> bool:
+def _is_worth_packing(request: BisectionRequest) -> bool:
     """A command's bisection runs in one process, and checks out submodules, so it needs the real thing."""
     has_remote = request.repo is not None and is_remote(request.repo)
     return has_remote and isinstance(request.workload, Job) and bool(_named_commits(request))
 
 
-def _named_commits(request: Request) -> list[str]:
+def _named_commits(request: BisectionRequest) -> list[str]:
     built = (build.commit for build in (*request.wheels, *request.bases) if build.commit)
     return list(dict.fromkeys([*built, *request.commits[:1], *request.commits[-1:]]))
 
 
-def _pack_key(request: Request) -> str:
+def _pack_key(request: BisectionRequest) -> str:
     """Each incident has a pack of its own, so that the first bisection to end deletes no other's."""
     assert isinstance(request.workload, Job)
     signals = [(signal.case, signal.metric) for signal in request.signals]

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from torchhound.base.models import Model
-from torchhound.bisection.state import Request, is_finished, key
+from torchhound.bisection.state import BisectionRequest, is_finished, key
 from torchhound.records.build import Build
 from torchhound.store import Store
 from torchhound.store.objects import MissingObjectError, if_intact, name_damage
@@ -22,7 +22,7 @@ class FinishedError(Exception):
     """The result was stored by someone else: the bisection is cancelled, or another process got there."""
 
 
-class Made(Model):
+class BuildOutcome(Model):
     """An attempt to turn a commit into a build."""
 
     build: Build | None = None
@@ -66,22 +66,22 @@ def observations(
 class Journal:
     may_measure = True
 
-    def __init__(self, store: Store, bisection_id: str, request: Request) -> None:
+    def __init__(self, store: Store, bisection_id: str, request: BisectionRequest) -> None:
         self.store = store
         self.id = bisection_id
         self.request = request
         self.limits = request.limits
         self.batches = list(self._read_all("batches", Batch).values())
         self._name_missing_batch()
-        self.builds = self._read_all("builds", Made)
-        self.compilations = self._read_all("compilations", Made)
+        self.builds = self._read_all("builds", BuildOutcome)
+        self.compilations = self._read_all("compilations", BuildOutcome)
 
     def add_batch(self, batch: Batch) -> None:
         name = f"batches/{len(self.batches):06}-{uuid.uuid4().hex[:8]}.json"
         create_record(self.store, key(self.id, name), batch)
         self.batches.append(batch)
 
-    def add_build(self, name: str, made: Made) -> None:
+    def add_build(self, name: str, made: BuildOutcome) -> None:
         self.builds[name] = agree_on(self.store, key(self.id, f"builds/{name}.json"), made)
 
     def batches_of(self, search: str) -> list[Batch]:
@@ -107,7 +107,7 @@ class Journal:
     @property
     def seconds_left(self) -> float:
         """Only work counts: not the time in a queue, nor that between a kill and the next start."""
-        done: list[Batch | Made] = [*self.batches, *self.builds.values(), *self.compilations.values()]
+        done: list[Batch | BuildOutcome] = [*self.batches, *self.builds.values(), *self.compilations.values()]
         return 3600 * self.limits.max_hours - sum(each.seconds for each in done)
 
     def _name_missing_batch(self) -> None:

@@ -9,13 +9,22 @@ from dataclasses import replace
 from torchhound.base.ids import digest
 from torchhound.base.models import Model
 from torchhound.base.wording import counted
+from torchhound.bisection.candidates import Candidates
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.gauges import Gauge, TakePair, Trial
 from torchhound.bisection.journal import Batch, Journal, observations
-from torchhound.bisection.lines import Line
 from torchhound.bisection.ranges import record_range
+from torchhound.bisection.samplers import Sampler, TakePair, Trial
 from torchhound.bisection.state import Signal
-from torchhound.planner.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
+from torchhound.planner.evidence import (
+    REFERENCE,
+    Budget,
+    BuildStep,
+    Evidence,
+    Gap,
+    MeasureStep,
+    NextStep,
+    StopStep,
+)
 from torchhound.planner.planner import plan, suspects
 from torchhound.planner.search import contrast
 from torchhound.records.build import InstallError
@@ -32,23 +41,23 @@ _NAMED_RANGES = 2
 _FLOORS_PER_HARM = 4
 
 
-class _Conclusion(Model):
-    stop: Stop
+class _SearchEnd(Model):
+    stop: StopStep
     blocked: bool
 
 
 class Loop:
-    def __init__(self, line: Line, signal: Signal, gauge: Gauge, journal: Journal) -> None:
+    def __init__(self, line: Candidates, signal: Signal, sampler: Sampler, journal: Journal) -> None:
         self._line = line
         self._signal = signal
-        self._gauge = gauge
+        self._sampler = sampler
         self._journal = journal
         self._id = digest(line.scope, line.names, signal.case, signal.metric, signal.kind)
         self._drawn: tuple[tuple[int, int], ...] = ()
 
     def findings(self) -> list[Finding]:
         record_range(self._journal, self._id, self._line, self._signal)
-        ended = self._journal.once(f"conclusions/{self._id}", _Conclusion, self._run)
+        ended = self._journal.once(f"conclusions/{self._id}", _SearchEnd, self._run)
         stop = ended.stop
         whole = Finding(stop.outcome, stop.reason, whole=stop.harm, blocked=ended.blocked)
         return [self._about(gap, whole) for gap in stop.culprits] or [whole]
@@ -66,31 +75,31 @@ class Loop:
             confirmation=tuple([batch for batch in direct if batch.confirming] or direct),
         )
 
-    def _run(self) -> _Conclusion:
+    def _run(self) -> _SearchEnd:
         while True:
             self._journal.check_open()
             evidence = self._evidence()
             self._draw(evidence)
             match self._plan(evidence):
-                case Stop() as stop:
+                case StopStep() as stop:
                     return self._conclude(stop)
-                case Build(positions):
+                case BuildStep(positions):
                     self._line.make(positions)
-                case Measure() as step:
+                case MeasureStep() as step:
                     self._measure(step, evidence)
 
-    def _plan(self, evidence: Evidence) -> Step:
+    def _plan(self, evidence: Evidence) -> NextStep:
         """The planner doubts a step that noise between builds could explain. To say that two published wheels
         differ blames no commit, so there it is enough that the night's signal comes back.
         """
         step = plan(evidence, self._budget(evidence))
-        is_stuck = evidence.size == 2 or (isinstance(step, Stop) and step.outcome == "inconclusive")
+        is_stuck = evidence.size == 2 or (isinstance(step, StopStep) and step.outcome == "inconclusive")
         if self._line.noun == "wheel" and is_stuck:
             last = evidence.size - 1
             ends = contrast(evidence, evidence.probes.get(last, ()))
             if ends.finding == "worse":
                 whole = Gap(REFERENCE, last, 1.0, ends.harm, ends.low, ends.high, confirmed=True)
-                return Stop("found", (whole,), harm=ends.harm)
+                return StopStep("found", (whole,), harm=ends.harm)
         return step
 
     def _untestable(self) -> dict[int, str]:
@@ -119,21 +128,21 @@ class Loop:
         builds = len(evidence.built) + max(self._journal.builds_left, 0)
         return Budget(builds=builds, width=self._line.width, out_of_time=self._journal.seconds_left <= 0)
 
-    def _conclude(self, stop: Stop) -> _Conclusion:
+    def _conclude(self, stop: StopStep) -> _SearchEnd:
         untestable = self._untestable()
         causes = [untestable[end] for end in (REFERENCE, len(self._line.names) - 1) if end in untestable]
-        return _Conclusion(
+        return _SearchEnd(
             stop=replace(stop, reason=": ".join([stop.reason, *causes[:1]])), blocked=bool(causes)
         )
 
-    def _measure(self, step: Measure, evidence: Evidence) -> None:
+    def _measure(self, step: MeasureStep, evidence: Evidence) -> None:
         start = time.monotonic()
         arms = step.control, step.treatment
         try:
             if not (builds := self._line.arms(step)):
                 return
             log.info("Measuring %s against %s", *(self._name(position) for position in reversed(arms)))
-            with self._gauge.open(*builds) as take_pair:
+            with self._sampler.open(*builds) as take_pair:
                 trials = list(self._trials(take_pair, step, evidence, start))
         except InstallError as error:
             treatment = self._line.made()[step.treatment].build
@@ -151,7 +160,7 @@ class Loop:
         self._journal.add_batch(batch.model_copy(update={**where, "untestable": untestable}))
 
     def _trials(
-        self, take_pair: TakePair, step: Measure, evidence: Evidence, start: float
+        self, take_pair: TakePair, step: MeasureStep, evidence: Evidence, start: float
     ) -> Iterator[Trial]:
         """The last has no harm only where an arm is to be given up."""
         proven = {REFERENCE, *evidence.probes} if evidence.probes else set()

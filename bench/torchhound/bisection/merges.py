@@ -9,10 +9,10 @@ from torchhound.builds.commits import Repo
 
 log = logging.getLogger(__name__)
 
-Search = Callable[[Sequence[str]], Sequence[Finding]]
+SearchCommits = Callable[[Sequence[str]], Sequence[Finding]]
 
 
-def with_inside(finding: Finding, repo: Repo, search: Search) -> Finding:
+def with_inside(finding: Finding, repo: Repo, search: SearchCommits) -> Finding:
     """The finding, with the merged commits that are to blame if its commit is a merge.
 
     There are none if the change shows on no merged branch alone, as when resolving a conflict brought it.
@@ -23,7 +23,7 @@ def with_inside(finding: Finding, repo: Repo, search: Search) -> Finding:
     return replace(finding, inside=tuple(dict.fromkeys(inside)))
 
 
-def _inside(merge: str, good: Sequence[str], repo: Repo, search: Search) -> list[str]:
+def _inside(merge: str, good: Sequence[str], repo: Repo, search: SearchCommits) -> list[str]:
     """`good` are commits whose history was there before, also that of the merges around this one."""
     blamed: list[str] = []
     for parent in _parents(repo, merge):

@@ -8,7 +8,7 @@ from itertools import count
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.secrets import remember
-from torchhound.bisection.state import Command, Request, is_finished, key, save_request
+from torchhound.bisection.state import BisectionRequest, Command, is_finished, key, save_request
 from torchhound.builds.cache import Cache
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
@@ -73,7 +73,7 @@ def open_between(
     if len(commits) < 2:
         raise TorchhoundError(f"The good and the bad end are the same commit, {commits[0][:12]}.")
     variant = settings.target_for(workload.device if isinstance(workload, Job) else "cpu").variant
-    request = Request(
+    request = BisectionRequest(
         workload=workload,
         limits=settings.bisecting,
         repo=repo.location,

@@ -1,8 +1,8 @@
 """What a search's positions stand for, so that a reader with no repository can name them."""
 
 from torchhound.base.models import Model
+from torchhound.bisection.candidates import Candidates
 from torchhound.bisection.journal import Journal
-from torchhound.bisection.lines import Line
 from torchhound.bisection.state import Signal, key
 from torchhound.store.objects import if_intact
 from torchhound.store.records import create_record, read_record
@@ -14,7 +14,7 @@ class Range(Model):
     signal: Signal
 
 
-def record_range(journal: Journal, search: str, line: Line, signal: Signal) -> None:
+def record_range(journal: Journal, search: str, line: Candidates, signal: Signal) -> None:
     searched = Range(noun=line.noun, names=tuple(line.names), signal=signal)
     create_record(journal.store, key(journal.id, f"ranges/{search}.json"), searched)
 

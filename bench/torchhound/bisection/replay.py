@@ -5,7 +5,7 @@ from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.journal import FinishedError, Journal
 from torchhound.bisection.state import read_request
 from torchhound.builds.workspace import Workspace
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
 
 
@@ -16,7 +16,7 @@ class _ClosedJournal(Journal):
         raise FinishedError
 
 
-def replayed_result(workspace: Workspace, bisection_id: str) -> Result | None:
+def replayed_result(workspace: Workspace, bisection_id: str) -> BisectionResult | None:
     """The result of an incident's bisection, without its profile. None if the evidence is not enough."""
     request = read_request(workspace.store, bisection_id)
     if not (isinstance(request.workload, Job) and request.signals):

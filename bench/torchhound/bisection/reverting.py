@@ -5,9 +5,9 @@ import logging
 from torchhound.bisection.blame import explained
 from torchhound.bisection.checks import check
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
 from torchhound.planner.models import smallest_step
@@ -35,17 +35,17 @@ def newest_wheel(bad: Build, journal: Journal, workspace: Workspace) -> Build:
 
 
 def try_revert(
-    finding: Finding, signal: Signal, good: Build, newest: Build, gauge: SuiteGauge, journal: Journal
+    finding: Finding, signal: Signal, good: Build, newest: Build, sampler: SuiteSampler, journal: Journal
 ) -> Revert:
     if not (undo := finding.undo or finding.revert):
         return Revert(on=newest.name, outcome="not_tried", reason=_MUST_BE_COMPILED)
     log.info("Reverting the culprit on %s", newest.name)
     steps = {signal: smallest_step(search_floor(signal), finding.harm)}
     try:
-        newest = gauge.locked(newest)
+        newest = sampler.locked(newest)
         if (reverted := undo(newest)) is None:
             return Revert(on=newest.name, outcome="not_tried", reason="it conflicts with later commits")
-        gained = check((reverted, newest), steps, gauge, journal)[signal]
+        gained = check((reverted, newest), steps, sampler, journal)[signal]
     except InstallError as error:
         return Revert(on=newest.name, outcome="not_tried", reason=str(error))
     if gained.cannot_run:
@@ -58,5 +58,5 @@ def try_revert(
     is_gone = (gained.contrast.harm or 0) >= _MOST_OF_IT * finding.harm
     if not is_gone:  # beside a later slowdown, the same cost is a smaller ratio
         left = {signal: max(steps[signal], (1 - _MOST_OF_IT) * finding.harm)}
-        is_gone = check((good, reverted), left, gauge, journal)[signal].is_no_worse
+        is_gone = check((good, reverted), left, sampler, journal)[signal].is_no_worse
     return Revert(on=newest.name, outcome="removes" if is_gone else "removes_part", effect=effect)

@@ -9,12 +9,12 @@ from torchhound.base.models import Model
 from torchhound.base.secrets import MASK
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.history import discard_history, lacks_history, open_whole_repo, store_history
-from torchhound.bisection.journal import FinishedError, Journal, Made
-from torchhound.bisection.state import Command, Request, is_finished, key, read_request, save_result
+from torchhound.bisection.journal import BuildOutcome, FinishedError, Journal
+from torchhound.bisection.state import BisectionRequest, Command, is_finished, key, read_request, save_result
 from torchhound.builds.commits import HistoryError, Repo
 from torchhound.builds.failures import BuildFailedError
 from torchhound.builds.workspace import Workspace
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
 from torchhound.store.records import agree_on, create_record, find_record
 from torchhound.suites.shipping import suite_requirements
@@ -67,7 +67,7 @@ def compile_commit(workspace: Workspace, bisection_id: str, commit: str) -> None
     except BuildFailedError as error:
         failure = str(error)
         log.warning("%s", failure)
-    made = Made(build=build, failure=failure, seconds=time.monotonic() - start)
+    made = BuildOutcome(build=build, failure=failure, seconds=time.monotonic() - start)
     create_record(workspace.store, _compilation_key(bisection_id, commit), made)
 
 
@@ -110,7 +110,7 @@ def run_to_end(workspace: Workspace, bisection_id: str, workload: Job | Command 
         measure(workspace, bisection_id, workload)
 
 
-def _work(request: Request, journal: Journal, workspace: Workspace) -> Result:
+def _work(request: BisectionRequest, journal: Journal, workspace: Workspace) -> BisectionResult:
     # Imported late: a task that only names the jobs should not wait for scipy and pyarrow.
     from torchhound.bisection.cases import CaseWork
     from torchhound.bisection.commands import CommandWork
@@ -121,7 +121,7 @@ def _work(request: Request, journal: Journal, workspace: Workspace) -> Result:
 
 
 def _library_commits(
-    workspace: Workspace, bisection_id: str, request: Request, repo: Repo, requirements: list[str]
+    workspace: Workspace, bisection_id: str, request: BisectionRequest, repo: Repo, requirements: list[str]
 ) -> dict[str, str]:
     """Each library's commit for the whole bisection: its last before the bad end. The first job chooses."""
     where = key(bisection_id, "libraries.json")
@@ -131,7 +131,7 @@ def _library_commits(
     return agree_on(workspace.store, where, _Libraries(commits=commits)).commits if commits else {}
 
 
-def _bad_end(request: Request, repo: Repo) -> str:
+def _bad_end(request: BisectionRequest, repo: Repo) -> str:
     """The newest wheel's commit may be unknown, while the change lies between two older wheels."""
     for name in reversed([*(wheel.commit for wheel in request.wheels if wheel.commit), *request.commits]):
         with suppress(HistoryError):

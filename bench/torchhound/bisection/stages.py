@@ -8,31 +8,31 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
+from torchhound.bisection.candidates import FixedCandidates
 from torchhound.bisection.compile_stage import compile_suspects, could_differ_natively, search_compiled
-from torchhound.bisection.compiled import CompiledLine
+from torchhound.bisection.compiled import CompiledCandidates
 from torchhound.bisection.dependency_stage import search_dependencies
 from torchhound.bisection.file_stage import search_files, try_commit
 from torchhound.bisection.findings import Arms, Finding
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.history import open_repo
-from torchhound.bisection.inquiry import Inquiry
+from torchhound.bisection.investigation import Investigation
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.known_culprits import known_culprits, note_culprit
-from torchhound.bisection.lines import FixedLine
 from torchhound.bisection.loop import Loop
 from torchhound.bisection.merges import with_inside
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal
 from torchhound.bisection.survey import make_ends
 from torchhound.builds.commits import HistoryError, Repo
-from torchhound.builds.layouts import Kind
+from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.workspace import Workspace
 from torchhound.records.build import Build
 
 
 class Stages:
-    def __init__(self, gauge: SuiteGauge, journal: Journal, workspace: Workspace) -> None:
+    def __init__(self, sampler: SuiteSampler, journal: Journal, workspace: Workspace) -> None:
         self._request = journal.request
-        self._gauge = gauge
+        self._sampler = sampler
         self._journal = journal
         self._workspace = workspace
 
@@ -49,11 +49,11 @@ class Stages:
         commits = request.commits[0], request.commits[-1]
         good, bad = (self._on_a_base(commit) for commit in commits)
         if not (good and bad):
-            line = CompiledLine(commits, self.repo, self._journal, lambda build: build)
+            line = CompiledCandidates(commits, self.repo, self._journal, lambda build: build)
             if obstacle := make_ends(line):
                 return obstacle
             good, bad = line.build(0), line.build(1)
-        return self._gauge.locked_arms(good, bad)
+        return self._sampler.locked_arms(good, bad)
 
     def follow(self, signal: Signal, likely: Sequence[str]) -> list[Finding]:
         """`likely` are commits to try before any search."""
@@ -61,8 +61,8 @@ class Stages:
             return list(self._among_wheels(signal, likely))
         assert not isinstance(self.ends, Finding)
         # The survey has compared the ends, but only once for the whole suite.
-        inquiry = self._inquiry(signal, self._request.commits, self.ends, signal.harm)
-        again = inquiry.confirm(*self.ends)
+        investigation = self._investigation(signal, self._request.commits, self.ends, signal.harm)
+        again = investigation.confirm(*self.ends)
         if again.is_no_worse:
             return [Finding("not_reproduced", "fresh pairs show no change between the ends")]
         if not (again.is_worse and again.contrast.harm):
@@ -73,7 +73,7 @@ class Stages:
                     reason if self._journal.seconds_left > 0 else "the budget of time is spent",
                 )
             ]
-        return self._among_commits(replace(inquiry, whole=again.contrast.harm), likely)
+        return self._among_commits(replace(investigation, whole=again.contrast.harm), likely)
 
     def _on_a_base(self, commit: str) -> Build | None:
         """A base of that very commit comes first: an overlay on another may miss what its build generates."""
@@ -84,8 +84,8 @@ class Stages:
 
     def _among_wheels(self, signal: Signal, likely: Sequence[str]) -> Iterator[Finding]:
         wheels = self._request.wheels
-        line = FixedLine("wheels", "wheel", [wheel.name for wheel in wheels], wheels)
-        for finding in Loop(line, signal, self._gauge, self._journal).findings():
+        line = FixedCandidates("wheels", "wheel", [wheel.name for wheel in wheels], wheels)
+        for finding in Loop(line, signal, self._sampler, self._journal).findings():
             if finding.sides is None:
                 yield finding
                 continue
@@ -93,18 +93,20 @@ class Stages:
             if finding.outcome != "found":
                 yield replace(finding, commits=tuple(commits[1:]), reason=finding.reason or obstacle)
                 continue
-            inquiry = self._inquiry(signal, commits, self._gauge.locked_arms(*finding.sides), finding.harm)
+            investigation = self._investigation(
+                signal, commits, self._sampler.locked_arms(*finding.sides), finding.harm
+            )
             if len(commits) > 1:
-                yield from self._among_commits(inquiry, likely)
+                yield from self._among_commits(investigation, likely)
                 continue
-            search_dependencies(inquiry)
+            search_dependencies(investigation)
             if commits:
                 reason = "both wheels were built from one commit"
-                yield from inquiry.findings or [
-                    Finding("environment", reason, wheels=(inquiry.good, inquiry.bad))
+                yield from investigation.findings or [
+                    Finding("environment", reason, wheels=(investigation.good, investigation.bad))
                 ]
             else:  # with no history, a commit may well have moved the dependency's pin
-                carriers = ", ".join(each.dependency for each in inquiry.findings)
+                carriers = ", ".join(each.dependency for each in investigation.findings)
                 yield replace(finding, commits=(), reason=finding.reason or obstacle, dependency=carriers)
 
     def _history(self, good: Build, bad: Build) -> tuple[list[str], str]:
@@ -120,69 +122,73 @@ class Stages:
         except HistoryError as error:
             return [], str(error)
 
-    def _inquiry(self, signal: Signal, commits: Sequence[str], ends: Arms, whole: float) -> Inquiry:
-        return Inquiry(
-            signal, commits, *ends, whole, self._gauge, self._journal, self._workspace, lambda: self.repo
+    def _investigation(
+        self, signal: Signal, commits: Sequence[str], ends: Arms, whole: float
+    ) -> Investigation:
+        return Investigation(
+            signal, commits, *ends, whole, self._sampler, self._journal, self._workspace, lambda: self.repo
         )
 
-    def _among_commits(self, inquiry: Inquiry, likely: Sequence[str]) -> list[Finding]:
+    def _among_commits(self, investigation: Investigation, likely: Sequence[str]) -> list[Finding]:
         is_incident = bool(self._request.wheels)
-        known = {*likely, *(known_culprits(self._journal, inquiry.signal) if is_incident else ())}
-        _inquire(inquiry, [commit for commit in inquiry.commits[1:] if commit in known])
+        known = {*likely, *(known_culprits(self._journal, investigation.signal) if is_incident else ())}
+        _investigate(investigation, [commit for commit in investigation.commits[1:] if commit in known])
         answer = []
-        for finding in _answer(inquiry):
+        for finding in _answer(investigation):
             if is_incident and finding.outcome == "found":
-                note_culprit(self._journal, inquiry.signal, finding)
-            answer.append(with_inside(finding, self.repo, partial(self._inside, inquiry, finding)))
+                note_culprit(self._journal, investigation.signal, finding)
+            answer.append(with_inside(finding, self.repo, partial(self._inside, investigation, finding)))
         return answer
 
-    def _inside(self, outer: Inquiry, merge: Finding, commits: Sequence[str]) -> list[Finding]:
+    def _inside(self, outer: Investigation, merge: Finding, commits: Sequence[str]) -> list[Finding]:
         """A merged branch is searched in the way that found its merge."""
-        inquiry = self._inquiry(outer.signal, commits, (outer.good, outer.bad), merge.harm)
-        inquiry.is_inside_merge = True
+        investigation = self._investigation(outer.signal, commits, (outer.good, outer.bad), merge.harm)
+        investigation.is_inside_merge = True
         if merge.dependency:
-            search_dependencies(inquiry)
+            search_dependencies(investigation)
         elif merge.other_sides:
-            search_files(inquiry)
+            search_files(investigation)
         else:
-            search_compiled(inquiry)
-        if inquiry.suspects:
-            compile_suspects(inquiry)
-        return _answer(inquiry)
+            search_compiled(investigation)
+        if investigation.suspects:
+            compile_suspects(investigation)
+        return _answer(investigation)
 
 
-def _inquire(inquiry: Inquiry, known: Sequence[str]) -> None:
-    tries: list[Callable[[Inquiry], None]] = [partial(try_commit, commit=commit) for commit in known]
+def _investigate(investigation: Investigation, known: Sequence[str]) -> None:
+    tries: list[Callable[[Investigation], None]] = [partial(try_commit, commit=commit) for commit in known]
     for step in (*tries, search_dependencies, search_files):
-        step(inquiry)
-        if inquiry.is_explained():
+        step(investigation)
+        if investigation.is_explained():
             return
-    is_native = could_differ_natively(inquiry)
+    is_native = could_differ_natively(investigation)
     for commit in known:
-        if is_native and inquiry.kinds[commit] is Kind.NATIVE:
-            inquiry.suspects.setdefault(commit, None)
-    if inquiry.suspects or not inquiry.is_located:
-        compile_suspects(inquiry)
-    if is_native and not inquiry.is_located and not inquiry.is_explained():
-        search_compiled(inquiry)
+        if is_native and investigation.kinds[commit] is ChangeKind.NATIVE:
+            investigation.suspects.setdefault(commit, None)
+    if investigation.suspects or not investigation.is_located:
+        compile_suspects(investigation)
+    if is_native and not investigation.is_located and not investigation.is_explained():
+        search_compiled(investigation)
 
 
-def _answer(inquiry: Inquiry) -> list[Finding]:
-    if inquiry.is_explained():
-        return inquiry.findings
+def _answer(investigation: Investigation) -> list[Finding]:
+    if investigation.is_explained():
+        return investigation.findings
     ranges = [
-        each for each in inquiry.unfinished if each.outcome == "found" and not inquiry.is_blamed(each.commits)
+        each
+        for each in investigation.unfinished
+        if each.outcome == "found" and not investigation.is_blamed(each.commits)
     ]
-    if inquiry.findings or ranges:
+    if investigation.findings or ranges:
         return [
-            *inquiry.findings,
+            *investigation.findings,
             *ranges[:1],
-            *(each for each in inquiry.unfinished if each.outcome != "found"),
+            *(each for each in investigation.unfinished if each.outcome != "found"),
         ]
-    if inquiry.unfinished:
-        return inquiry.unfinished
-    if inquiry.suspects or inquiry.good.wheel == inquiry.bad.wheel:
-        suspects = tuple(inquiry.suspects or inquiry.commits[1:])
+    if investigation.unfinished:
+        return investigation.unfinished
+    if investigation.suspects or investigation.good.wheel == investigation.bad.wheel:
+        suspects = tuple(investigation.suspects or investigation.commits[1:])
         return [Finding("inconclusive", "no commit could be confirmed against its parent", suspects)]
     reason = "the change is gone when the files that the commits changed are swapped between the wheels"
-    return [Finding("environment", reason, wheels=(inquiry.good, inquiry.bad))]
+    return [Finding("environment", reason, wheels=(investigation.good, investigation.bad))]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
 from torchhound.builds.commits import public_location
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
 from torchhound.records.metrics import METRICS
@@ -68,7 +68,7 @@ class Command(Model):
     floor: float
 
 
-class Request(Model):
+class BisectionRequest(Model):
     workload: Job | Command
     """Of a job, all but the two builds serves every step."""
     limits: Bisecting
@@ -97,7 +97,7 @@ def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals:
     if len({signal.kind for signal in signals}) != 1:
         raise TorchhoundError("A bisection needs signals, all of one kind.")
     settings = workspace.settings
-    request = Request(
+    request = BisectionRequest(
         workload=job,
         limits=settings.bisecting,
         repo=settings.repo and public_location(settings.repo),
@@ -113,29 +113,33 @@ def schedule(store: Store, bisection_id: str) -> None:
     store.create(f"{_SCHEDULED}{bisection_id}", b"")
 
 
-def save_request(store: Store, bisection_id: str, request: Request) -> None:
+def save_request(store: Store, bisection_id: str, request: BisectionRequest) -> None:
     create_copied(store, key(bisection_id, "request.json"), request)
 
 
-def read_request(store: Store, bisection_id: str) -> Request:
+def read_request(store: Store, bisection_id: str) -> BisectionRequest:
     where = key(bisection_id, "request.json")
     if not (has_copied(store, where) or store.keys(key(bisection_id, ""))):
         raise TorchhoundError(f"The store {store.location} has no bisection {bisection_id}.")
     # With no copy to use, reading it again raises the error that names it.
-    return read_copied(store, where, Request) or read_record(store, where, Request)
+    return read_copied(store, where, BisectionRequest) or read_record(store, where, BisectionRequest)
 
 
 def has_request(store: Store, bisection_id: str) -> bool:
     return has_copied(store, key(bisection_id, "request.json"))
 
 
-def save_result(store: Store, bisection_id: str, result: Result) -> None:
+def save_result(store: Store, bisection_id: str, result: BisectionResult) -> None:
     create_copied(store, result_key(bisection_id), result)
 
 
-def read_result(store: Store, bisection_id: str) -> Result | None:
+def read_result(store: Store, bisection_id: str) -> BisectionResult | None:
     """None if there is none yet, or if it cannot be read, in which case it is named."""
-    return read_copied(store, result_key(bisection_id), Result) if is_finished(store, bisection_id) else None
+    return (
+        read_copied(store, result_key(bisection_id), BisectionResult)
+        if is_finished(store, bisection_id)
+        else None
+    )
 
 
 def is_finished(store: Store, bisection_id: str) -> bool:
@@ -168,7 +172,7 @@ def unfinished(store: Store, incident_id: str = "") -> list[str]:
 
 def cancel(store: Store, bisection_id: str, reason: str) -> None:
     """End a bisection that has no result. A job that is measuring stops after its current step."""
-    save_result(store, bisection_id, Result(outcome="inconclusive", reason=reason))
+    save_result(store, bisection_id, BisectionResult(outcome="inconclusive", reason=reason))
 
 
 def _nightlies_between(workspace: "Workspace", job: Job) -> list[Build]:

@@ -3,10 +3,10 @@
 import time
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.bisection.candidates import Candidates
 from torchhound.bisection.findings import Arms, Finding
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.lines import Line
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import judge_comparison
@@ -17,7 +17,7 @@ from torchhound.records.jobs import Job
 from torchhound.store.jobs import save_job
 
 
-def make_ends(line: Line) -> Finding | None:
+def make_ends(line: Candidates) -> Finding | None:
     """Build both ends, or say which one does not build."""
     ends = {"good": 0, "bad": len(line.names) - 1}
     for name, end in ends.items():
@@ -28,9 +28,11 @@ def make_ends(line: Line) -> Finding | None:
     return None
 
 
-def survey(ends: Arms, gauge: SuiteGauge, journal: Journal, workspace: Workspace) -> list[Signal] | Finding:
+def survey(
+    ends: Arms, sampler: SuiteSampler, journal: Journal, workspace: Workspace
+) -> list[Signal] | Finding:
     """The signals between the ends, or else the bisection's whole answer."""
-    job = gauge.job(*ends, "ends")
+    job = sampler.job(*ends, "ends")
     job = save_job(workspace.store, job.model_copy(update={"budget_seconds": max(journal.seconds_left, 0)}))
     if not journal.batches_of("ends"):
         _measure(job, journal, workspace)

@@ -12,7 +12,7 @@ from pathlib import Path
 from torchhound.base.addresses import public_address, split_login
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
-from torchhound.base.programs import last_words, run
+from torchhound.base.programs import last_lines, run
 from torchhound.builds.cache import Cache
 from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_fault
 from torchhound.builds.git_logins import git_variables, remove_saved_logins
@@ -198,9 +198,9 @@ class Repo:
         if not status:
             return
         if status < 0 or (is_fault(said) and not self._names_retired_server(commit, said)):
-            raise TorchhoundError(f"Cannot fetch the submodules of {commit[:12]} now: {last_words(said)}")
+            raise TorchhoundError(f"Cannot fetch the submodules of {commit[:12]} now: {last_lines(said)}")
         raise BuildFailedError(
-            f"Commit {commit[:12]} does not build: a submodule cannot be fetched: {last_words(said)}"
+            f"Commit {commit[:12]} does not build: a submodule cannot be fetched: {last_lines(said)}"
         )
 
     def _names_retired_server(self, commit: str, said: str) -> bool:
@@ -265,7 +265,7 @@ class Repo:
         fetch = ["fetch", "--quiet", "--end-of-options", "origin", revision]
         status, said = _attempt(self.path, fetch, self._variables)
         if status < 0 or (status and is_fault(said)):
-            raise TorchhoundError(f"git fetch failed in {self.location}: {last_words(said)}")
+            raise TorchhoundError(f"git fetch failed in {self.location}: {last_lines(said)}")
         return None if status else self._lookup("FETCH_HEAD")
 
     @contextmanager

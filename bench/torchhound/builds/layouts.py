@@ -42,7 +42,7 @@ _GENERATORS = (
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".pxd", ".pxi", ".rs", ".in")
 
 
-class Kind(IntEnum):
+class ChangeKind(IntEnum):
     """What a changed file does to the wheel. A commit is of the highest kind among its files."""
 
     HARMLESS = 0
@@ -73,7 +73,7 @@ class Layout:
         top_level = [each for each in self._tree if "/" not in each and each not in self._shipped]
         self._build_files = BuildFiles(repo, commit, top_level, command)
 
-    def kind(self, old: str, new: str, ignoring: Collection[str] = ()) -> Kind:
+    def kind(self, old: str, new: str, ignoring: Collection[str] = ()) -> ChangeKind:
         """Of all that differs between two commits."""
         after = tree(self._repo, new)
         changed = changes(self._repo, old, new)
@@ -84,11 +84,11 @@ class Layout:
             if file and file.source != path and self.member(path)
         }
         kinds = (
-            Kind.COPIED if path in linked and not self._name(path) else self._kind(path, *files, after)
+            ChangeKind.COPIED if path in linked and not self._name(path) else self._kind(path, *files, after)
             for path, files in changed.items()
             if path not in ignoring
         )
-        return max(kinds, default=Kind.HARMLESS)
+        return max(kinds, default=ChangeKind.HARMLESS)
 
     def member(self, path: str) -> str | None:
         """The file's name in the wheel, unless it is known that the build leaves it out or rewrites it."""
@@ -113,19 +113,19 @@ class Layout:
         path = self._prefix + name
         return self._is_copied(path) if name in self._members else path not in self._tree
 
-    def _kind(self, path: str, before: File | None, after: File | None, new_tree: Tree) -> Kind:
+    def _kind(self, path: str, before: File | None, after: File | None, new_tree: Tree) -> ChangeKind:
         name = self.member(path)
         if name is None:
             is_rewritten = self._name(path) in self._members
-            return Kind.HARMLESS if not is_rewritten and self._is_harmless(path) else Kind.NATIVE
+            return ChangeKind.HARMLESS if not is_rewritten and self._is_harmless(path) else ChangeKind.NATIVE
         if self._feeds_build(path, name) or not all(file.is_regular for file in (before, after) if file):
-            return Kind.NATIVE
+            return ChangeKind.NATIVE
         if after is None:  # a folder that is left without its __init__.py may or may not be packed
             folder = path.removesuffix("__init__.py")
             is_orphaned = folder != path and any(each.startswith(folder) for each in new_tree)
-            return Kind.NATIVE if is_orphaned else Kind.COPIED
+            return ChangeKind.NATIVE if is_orphaned else ChangeKind.COPIED
         is_known = path in self._tree or (self._other and path in self._other._tree)
-        return Kind.COPIED if is_known or self._would_ship(path, new_tree) else Kind.NATIVE
+        return ChangeKind.COPIED if is_known or self._would_ship(path, new_tree) else ChangeKind.NATIVE
 
     def _name(self, path: str) -> str | None:
         """The name that a file would have in the wheel, if it lies in one of the wheel's packages."""

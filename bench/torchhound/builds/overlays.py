@@ -12,7 +12,7 @@ from typing import NamedTuple
 from torchhound.base.errors import TorchhoundError
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
-from torchhound.builds.layouts import Kind, Layout
+from torchhound.builds.layouts import ChangeKind, Layout
 from torchhound.builds.trees import File, changes, content
 from torchhound.builds.wheels import Wheels
 from torchhound.records.build import Build, Overlay, Pin
@@ -63,7 +63,7 @@ class Overlays:
 
     def is_exact(self, commit: str) -> bool:
         """Whether the commit's overlay installs what a build of the commit would."""
-        return self.layout.kind(self.layout.commit, commit) < Kind.NATIVE
+        return self.layout.kind(self.layout.commit, commit) < ChangeKind.NATIVE
 
     def at(self, commit: str) -> Build:
         """The wheel with the commit's Python and data files. Unless that is exact, it is only a probe."""

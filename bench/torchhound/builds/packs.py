@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import last_words, run
+from torchhound.base.programs import last_lines, run
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.git_logins import git_variables
@@ -101,5 +101,5 @@ def _git(
     command = ["git", "-C", str(folder), *arguments]
     done = subprocess.run(command, input=given, stdout=output, stderr=subprocess.PIPE, text=True)
     if done.returncode:
-        raise TorchhoundError(f"git {arguments[0]} failed: {last_words(done.stderr)}")
+        raise TorchhoundError(f"git {arguments[0]} failed: {last_lines(done.stderr)}")
     return done.stdout or ""

@@ -16,12 +16,11 @@ from packaging.utils import canonicalize_name
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
-from torchhound.base.programs import kill_group, last_words, start_tied
+from torchhound.base.programs import kill_group, last_lines, start_tied
 from torchhound.base.secrets import inherited_variables, remember, scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import HistoryError, Repo
-from torchhound.builds.failures import BuildFailedError as BuildFailedError
-from torchhound.builds.failures import is_fault
+from torchhound.builds.failures import BuildFailedError, is_fault
 from torchhound.builds.pip_settings import pip_settings, uv_flags
 from torchhound.builds.pod_recipes import recipe_in_pod
 from torchhound.builds.pytorch_recipe import LIBRARIES, is_pytorch, pytorch_recipe
@@ -49,7 +48,7 @@ uv build --wheel --no-build-isolation --out-dir "$WHEEL_DIR"
 
 
 @dataclass(frozen=True)
-class _Order:
+class _BuildInputs:
     repo: Repo
     commit: str
     recipe: Recipe
@@ -87,7 +86,7 @@ class Compiler:
         libraries of its own time, and a change in a library passes for one in the package.
         """
         recipe, chosen = self._recipe_for(repo, commit), library_commits or {}
-        wheel = self._wheel(_Order(repo, commit, recipe))
+        wheel = self._wheel(_BuildInputs(repo, commit, recipe))
         libraries = tuple(
             self._library(
                 library, chosen.get(name) or library.last_before(repo.describe(commit).date), wheel, recipe
@@ -123,12 +122,14 @@ class Compiler:
         if against.package == "torch":  # without it, torch compiles an extension's files one at a time
             needs.append("ninja")
         command = _LIBRARY.format(requirements=shlex.join(needs))
-        return self._wheel(_Order(repo, commit, Recipe(command=command, variables=recipe.variables), against))
+        return self._wheel(
+            _BuildInputs(repo, commit, Recipe(command=command, variables=recipe.variables), against)
+        )
 
-    def _wheel(self, order: _Order) -> Wheel:
+    def _wheel(self, order: _BuildInputs) -> Wheel:
         return find_record(self._store, f"{order.prefix}.json", Wheel) or self._compile(order)
 
-    def _compile(self, order: _Order) -> Wheel:
+    def _compile(self, order: _BuildInputs) -> Wheel:
         log.info("Building %s", order.commit[:12])
         with self._cache.scratch() as scratch:
             order.repo.checkout(order.commit, scratch / "source")
@@ -138,7 +139,7 @@ class Compiler:
             self._store.create(log_key, output.encode())
             built = sorted((scratch / "wheels").glob("*.whl"))
             if status or len(built) != 1:
-                said = last_words(_UV_TRAILER.sub("", output)) or last_words(output)
+                said = last_lines(_UV_TRAILER.sub("", output)) or last_lines(output)
                 cause = said if status else f"it left {len(built)} wheels"
                 what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
                 if status and is_fault(_decisive_lines(output)):
@@ -150,7 +151,7 @@ class Compiler:
         self._wheels.mirror(wheel)
         return agree_on(self._store, f"{order.prefix}.json", wheel)
 
-    def _run(self, order: _Order, scratch: Path) -> int:
+    def _run(self, order: _BuildInputs, scratch: Path) -> int:
         uv = Uv(self._cache)
         remember(uv.variables())  # the passwords in pip's settings
         python = uv.create_environment(scratch / "environment")

@@ -18,7 +18,7 @@ from torchhound.base.ids import digest
 from torchhound.base.programs import run
 from torchhound.base.secrets import scrub
 from torchhound.builds.commits import Repo
-from torchhound.builds.layouts import Kind
+from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.pip_settings import pip_settings, pip_variables
 from torchhound.builds.workspace import Workspace
 from torchhound.records.build import Build, Wheel
@@ -150,7 +150,7 @@ def _reverted(written: str, workspace: Workspace, base: Build | None) -> Build:
         raise TorchhoundError(f"Reverting {commit[:12]} on {base.name} conflicts with later commits.")
     if reverted.id == base.id:
         raise TorchhoundError(f"Reverting {commit[:12]} changes no Python or data file of {base.name}.")
-    if overlays.layout.kind(parent, commit) is Kind.NATIVE:
+    if overlays.layout.kind(parent, commit) is ChangeKind.NATIVE:
         log.warning("Only the Python and data files of %s are reverted, and not the rest.", commit[:12])
     return reverted.model_copy(update={"name": f"revert:{repo.location}@{commit}"})
 

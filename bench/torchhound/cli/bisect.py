@@ -20,7 +20,7 @@ from torchhound.cli.output import SIGNAL, progress, show
 from torchhound.cli.output_files import prepare_outputs, write_text
 
 if TYPE_CHECKING:
-    from torchhound.records.bisection import Result
+    from torchhound.records.bisection import BisectionResult
 
 
 def bisect(
@@ -141,7 +141,7 @@ def bisect(
         raise typer.Exit(SIGNAL)
 
 
-def show_result(format: Format, result: "Result") -> None:
+def show_result(format: Format, result: "BisectionResult") -> None:
     """A bisection that could not test its ends is an error."""
     from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
 

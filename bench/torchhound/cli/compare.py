@@ -14,7 +14,7 @@ from torchhound.cli.output import SIGNAL, show_report
 from torchhound.cli.output_files import prepare_outputs, write_text
 
 if TYPE_CHECKING:
-    from torchhound.records.runs import Run
+    from torchhound.records.runs import ToolRun
 
 
 class Rule(StrEnum):
@@ -108,7 +108,7 @@ def compare(
         raise typer.Exit(SIGNAL)
 
 
-def _read(names: list[str]) -> tuple["Run", "Run"]:
+def _read(names: list[str]) -> tuple["ToolRun", "ToolRun"]:
     from torchhound.formats.recognize import read_runs
 
     if len(names) not in (1, 2):

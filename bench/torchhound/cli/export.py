@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torchhound.formats.from_store import Source
 
 
-class Kind(StrEnum):
+class ExportFormat(StrEnum):
     csv = "csv"
     metrics = "metrics"
     regression = "regression"
@@ -32,9 +32,9 @@ def export(
         typer.Argument(help="A night's date, or the id of an experiment, an imported run or a bisection."),
     ] = None,
     format: Annotated[
-        Kind,
+        ExportFormat,
         typer.Option(help="CSV; TorchBench's metrics, regression YAML or bisection JSON; or v3 records."),
-    ] = Kind.csv,
+    ] = ExportFormat.csv,
     target: Annotated[str | None, typer.Option(help="Whose night, where there are several.")] = None,
     control: Annotated[
         bool, typer.Option("--control", help="For metrics and v3: the control's run, not the treatment's.")
@@ -49,7 +49,7 @@ def export(
     from torchhound.builds.workspace import Workspace
     from torchhound.settings.loading import load_settings
 
-    if control and format not in (Kind.metrics, Kind.v3):
+    if control and format not in (ExportFormat.metrics, ExportFormat.v3):
         raise TorchhoundError("--control needs --format metrics or --format v3.")
     prepare_outputs(output)
     with progress():
@@ -60,7 +60,9 @@ def export(
         show_plain(text)
 
 
-def _exported(workspace: "Workspace", kind: Kind, name: str | None, target: str | None, control: bool) -> str:
+def _exported(
+    workspace: "Workspace", kind: ExportFormat, name: str | None, target: str | None, control: bool
+) -> str:
     from torchhound.formats.from_bisection import exported_bisection, only_bisection
     from torchhound.formats.from_store import find_source, stored_series
     from torchhound.formats.regression import regression_yaml
@@ -69,22 +71,22 @@ def _exported(workspace: "Workspace", kind: Kind, name: str | None, target: str 
     from torchhound.formats.v3 import v3_document
 
     store = workspace.store
-    if kind is Kind.bisection:
+    if kind is ExportFormat.bisection:
         return _json(exported_bisection(workspace, name or only_bisection(store)))
-    if kind is Kind.csv and not (name or target):
+    if kind is ExportFormat.csv and not (name or target):
         series = stored_series(store)
         if not series.empty or store.keys("imported/"):
             return series_csv(series)
     source = find_source(store, name, target)
-    if kind is Kind.csv:
+    if kind is ExportFormat.csv:
         return _csv(source)
-    run = source.control if control or kind is Kind.regression else source.treatment
+    run = source.control if control or kind is ExportFormat.regression else source.treatment
     if run is None:
         raise TorchhoundError("An imported run has no control. Use `compare` on two files, with --output.")
-    if kind is Kind.regression:
+    if kind is ExportFormat.regression:
         signals = {(row.case, row.metric) for row in source.verdicts if row.is_signal}
         return regression_yaml(run, source.treatment, signals)
-    return _json(metrics_document(run) if kind is Kind.metrics else v3_document(run))
+    return _json(metrics_document(run) if kind is ExportFormat.metrics else v3_document(run))
 
 
 def _csv(source: "Source") -> str:

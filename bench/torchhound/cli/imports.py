@@ -15,7 +15,7 @@ _NEWS = {
     "known": "already there",
     "completed": "already there, and now stored with all that the file says",
     "moved": "moved to {time}",
-    "mended": "mended, with {measurements} of {time}",
+    "repaired": "repaired, with {measurements} of {time}",
 }
 
 
@@ -30,7 +30,7 @@ def import_files(
     """Add other tools' results to the store, for `changes` and `export`. Doing it twice changes nothing.
 
     It reads what `compare` reads. If one file cannot be read, none is imported. Importing a file again
-    mends its run if that is damaged.
+    repairs its run if that is damaged.
     """
     from torchhound.formats.recognize import night_of, read_runs, time_in_name
 

@@ -118,7 +118,7 @@ def bisect_incident(
     incident has its answer, it prints that and measures nothing.
     """
     from torchhound.incidents.decisions import find_incident
-    from torchhound.nights.by_hand import bisect_here
+    from torchhound.nights.incident_commands import bisect_here
     from torchhound.notify.pending import LocalPublisher
 
     workspace = _workspace(context, store)
@@ -146,7 +146,7 @@ def check(
     The result is recorded on the incident, which stays open until a night shows that it has recovered.
     """
     from torchhound.incidents.decisions import find_incident
-    from torchhound.nights.by_hand import check_here
+    from torchhound.nights.incident_commands import check_here
     from torchhound.notify.pending import LocalPublisher
     from torchhound.report.checks import check_json, check_markdown, check_text
 

@@ -20,11 +20,11 @@ def rebuild(
     everything: Annotated[bool, typer.Option("--all", help="Also judge intact nights again.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Mend what is damaged or missing in the store, and write the summaries again. It tells nobody."""
+    """Repair what is damaged or missing in the store, and write the summaries again. It tells nobody."""
     from torchhound.base.wording import counted
     from torchhound.builds.resolve import parse_night
     from torchhound.builds.workspace import Workspace
-    from torchhound.doctor.repair import mend_store
+    from torchhound.doctor.repair import repair_store
     from torchhound.nights.plan import planned_targets
     from torchhound.report.text import plain
     from torchhound.settings.loading import load_settings
@@ -39,9 +39,9 @@ def rebuild(
     if not (planned_targets(opened) or judged_targets(opened) or opened.folders("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet.")
     with progress(), collect_damage() as damage:
-        runs = mend_store(workspace, start, end, everything)
+        runs = repair_store(workspace, start, end, everything)
     for key in sorted(damage.errors):
         remedy = "Import its file again." if key.startswith("imported") else "Restore it from a backup."
-        lost = f"Cannot mend {key}: the rest of the store does not say what it held. {remedy}"
-        show_text(plain(f"Mended {key}." if key in damage.mended else lost))
+        lost = f"Cannot repair {key}: the rest of the store does not say what it held. {remedy}"
+        show_text(plain(f"Repaired {key}." if key in damage.repaired else lost))
     show_text(plain(f"Wrote the summaries, and judged {counted(len(runs), 'run')} again."))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torchhound.base.programs import last_words
+from torchhound.base.programs import last_lines
 
 _HINTS = {
     "OOMKilled": "Give the pod more memory.",
@@ -39,4 +39,4 @@ def _reasons(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             elif code > 128:
                 yield f"Killed by signal {code - 128}", ""
             else:
-                yield f"Exit status {code}", last_words(ended.get("message", ""), lines=1)
+                yield f"Exit status {code}", last_lines(ended.get("message", ""), lines=1)

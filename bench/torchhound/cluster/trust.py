@@ -13,7 +13,7 @@ from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import pinned_requirement, split_git_build
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, store_of
-from torchhound.comparisons.requests import Request, save_request, storable
+from torchhound.comparisons.requests import ComparisonRequest, save_request, storable
 from torchhound.store import open_store
 from torchhound.suites.files import suite_reference
 from torchhound.suites.shipping import check_shippable
@@ -25,7 +25,7 @@ class _UntrustedError(TorchhoundError):
     """The request names code that the settings do not vouch for."""
 
 
-def submit(workspace: Workspace, request: Request, pull_request: int | None) -> Order:
+def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int | None) -> Order:
     """Store the request where its code may run, and return the order that prepares its builds."""
     settings = workspace.settings
     request = storable(request)
@@ -47,7 +47,7 @@ def submit(workspace: Workspace, request: Request, pull_request: int | None) -> 
     return order
 
 
-def _trusted_request(request: Request, workspace: Workspace) -> Request:
+def _trusted_request(request: ComparisonRequest, workspace: Workspace) -> ComparisonRequest:
     """The request with its commits as hashes, so that the pod builds the very commits that were checked."""
     settings, suite = workspace.settings, request.selection.suite
     is_built_in = "/" not in suite  # the reference to any other is an absolute path

@@ -16,7 +16,7 @@ from torchhound.store.records import create_record, read_record
 from torchhound.suites.shipping import unpack_suite
 
 
-class Request(Model):
+class ComparisonRequest(Model):
     run: str
     control: str
     treatment: str
@@ -32,7 +32,7 @@ def pull_request_build(settings: Settings, number: int) -> str:
     return f"git:{public_location(settings.repo)}@refs/pull/{number}/head"
 
 
-def storable(request: Request) -> Request:
+def storable(request: ComparisonRequest) -> ComparisonRequest:
     """The request as another machine can read it. One that holds a secret is refused."""
     for build in (request.control, request.treatment):
         if scrub(build) != build:
@@ -43,7 +43,7 @@ def storable(request: Request) -> Request:
     return request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
 
 
-def save_request(store: Store, request: Request) -> str:
+def save_request(store: Store, request: ComparisonRequest) -> str:
     """Returns its id."""
     request_id = digest(request.model_dump_json())
     create_record(store, _key(request_id, "request"), request)
@@ -55,7 +55,7 @@ def prepare(workspace: Workspace, request_id: str) -> None:
     store = workspace.store
     if store.exists(_key(request_id, "job")):
         return
-    request = read_record(store, _key(request_id, "request"), Request)
+    request = read_record(store, _key(request_id, "request"), ComparisonRequest)
     selection = request.selection
     job = plan_comparison(
         workspace,

@@ -10,16 +10,17 @@ from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import NIGHTLY
-from torchhound.bisection.state import Result, read_result
+from torchhound.bisection.state import read_result
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.history import SLOWDOWNS, TorchHistory
 from torchhound.demo.index_server import serve
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.embedded.installation import Installation
 from torchhound.embedded.server import running
-from torchhound.embedded.watch import Watch
+from torchhound.embedded.watch import RunWatcher
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import read_incidents
+from torchhound.records.bisection import BisectionResult
 from torchhound.settings.loading import FILE_NAME, FILE_VARIABLE, load_settings
 from torchhound.settings.model import PREFIX, Settings
 from torchhound.store import open_store
@@ -41,7 +42,7 @@ class Demo:
     home: Path
     planted: str
     """Known only here: no setting, file or variable tells the pipeline."""
-    incidents: list[tuple[Incident, Result | None]]
+    incidents: list[tuple[Incident, BisectionResult | None]]
 
     @property
     def blamed(self) -> set[str]:
@@ -105,7 +106,7 @@ def _run_night(settings: Settings, night: dt.date) -> None:
         login = f"log in as {api.user} with the password {api.password}"
         log.info("Watch at %s: %s", api.address, login, extra={"keep": True})
         api.trigger(NIGHTLY, night=night.isoformat())
-        watch = Watch(api, lambda run: True)
+        watch = RunWatcher(api, lambda run: True)
         server.wait_until(watch, seconds=2)
         for run in watch.runs:
             if run.state == "failed":

@@ -11,7 +11,7 @@ from torchhound.base.programs import run
 from torchhound.cluster.manifest import pod_manifest
 from torchhound.cluster.orders import Order
 from torchhound.cluster.pools import pools
-from torchhound.doctor.findings import Finding, attempt
+from torchhound.doctor.findings import Diagnostic, attempt
 from torchhound.settings.model import Settings
 
 # What the pod runner does, as docker/kubernetes/rbac.yaml allows it.
@@ -23,7 +23,7 @@ _RIGHTS = {
 _SECONDS = 10
 
 
-def check_cluster(settings: Settings) -> Iterator[Finding]:
+def check_cluster(settings: Settings) -> Iterator[Diagnostic]:
     if settings.runner == "kubernetes":
         advice = "Install the extra `airflow`, and run this in Airflow's scheduler or with its KUBECONFIG."
         yield from attempt("cluster", partial(_cluster, settings), advice)
@@ -31,10 +31,10 @@ def check_cluster(settings: Settings) -> Iterator[Finding]:
         yield from attempt("pools", partial(_pools, settings), "See whether `airflow pools list` works.")
     else:
         advice = "`torchhound up` makes its own. For another Airflow, run this where its variables are set."
-        yield Finding("skipped", "pools", "No variable names an Airflow", advice)
+        yield Diagnostic("skipped", "pools", "No variable names an Airflow", advice)
 
 
-def _cluster(settings: Settings) -> Iterator[Finding]:
+def _cluster(settings: Settings) -> Iterator[Diagnostic]:
     from kubernetes import client, config
 
     if settings.kubernetes.in_cluster:
@@ -42,12 +42,12 @@ def _cluster(settings: Settings) -> Iterator[Finding]:
     else:
         config.load_kube_config()
     if not settings.store_location.startswith("s3://"):
-        yield Finding(
+        yield Diagnostic(
             "problem", "cluster", "Pods cannot reach a folder", "Set `store` to s3://bucket/prefix."
         )
     if lacking := list(_lacking_rights(client.AuthorizationV1Api(), settings.kubernetes.namespace)):
         fact = f"These credentials may not {', '.join(lacking)} in {settings.kubernetes.namespace}"
-        yield Finding("problem", "cluster", fact, "Apply docker/kubernetes/rbac.yaml.")
+        yield Diagnostic("problem", "cluster", fact, "Apply docker/kubernetes/rbac.yaml.")
     orders = [Order(job="", label=name, target=name) for name in settings.targets]
     orders.append(Order(job="", label="a build", target=None))
     if settings.kubernetes.pull_requests.store:
@@ -61,11 +61,11 @@ def _cluster(settings: Settings) -> Iterator[Finding]:
             )
         except client.ApiException as refusal:
             fact = f"The pod for {order['label']} is refused: {json.loads(refusal.body)['message']}"
-            yield Finding(
+            yield Diagnostic(
                 "problem", "cluster", fact, "Fix the settings under `kubernetes` or the target's `pod`."
             )
         else:
-            yield Finding("ok", "cluster", f"The pod for {order['label']} passes a dry run")
+            yield Diagnostic("ok", "cluster", f"The pod for {order['label']} passes a dry run")
 
 
 def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
                 yield f"{verb} {name}"
 
 
-def _pools(settings: Settings) -> Iterator[Finding]:
+def _pools(settings: Settings) -> Iterator[Diagnostic]:
     listing = run(
         [sys.executable, "-m", "airflow", "pools", "list", "--output", "json"],
         "Cannot list the pools",
@@ -90,9 +90,11 @@ def _pools(settings: Settings) -> Iterator[Finding]:
     advice = "Run `torchhound pools > pools.json && airflow pools import pools.json`."
     for name, slots in pools(settings).items():
         if name not in found:
-            yield Finding("problem", "pools", f"{name} is missing, so its tasks will wait for ever", advice)
+            yield Diagnostic(
+                "problem", "pools", f"{name} is missing, so its tasks will wait for ever", advice
+            )
         elif (int(found[name]["slots"]), str(found[name]["include_deferred"])) != (slots, "True"):
             fact = f"{name} must count deferred tasks, and have {slots} as its slots"
-            yield Finding("warning", "pools", fact, advice)
+            yield Diagnostic("warning", "pools", fact, advice)
         else:
-            yield Finding("ok", "pools", name)
+            yield Diagnostic("ok", "pools", name)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from torchhound.doctor.findings import Finding, attempt
+from torchhound.doctor.findings import Diagnostic, attempt
 from torchhound.measure.machine import this_machine
 from torchhound.settings.model import Settings
 
@@ -35,49 +35,51 @@ _SWITCHES = (
 )
 
 
-def check_machine(settings: Settings) -> Iterator[Finding]:
+def check_machine(settings: Settings) -> Iterator[Diagnostic]:
     yield from attempt(
         "disk", partial(_disk, settings), "Set TORCHHOUND_HOME to a folder that you can write."
     )
     if settings.runner != "local":
         advice = "Run `torchhound doctor` in a pod on each kind of node."
-        yield Finding("skipped", "noise", "Cases run in pods, and not on this machine", advice)
+        yield Diagnostic("skipped", "noise", "Cases run in pods, and not on this machine", advice)
         return
     for device in sorted({target.device for target in settings.targets.values()} - {"cpu"}):
         yield from attempt("gpu", partial(_gpu, device), "See whether `nvidia-smi` works.")
     yield from attempt("noise", noise, "Run it again where /proc and /sys can be read.")
 
 
-def noise(root: Path = Path("/")) -> list[Finding]:
+def noise(root: Path = Path("/")) -> list[Diagnostic]:
     found = []
     for name, quiet, fact, next_step in _SWITCHES:
         with suppress(OSError):
             if (root / name).read_text().strip() != quiet:
-                found.append(Finding("warning", "noise", fact, next_step))
+                found.append(Diagnostic("warning", "noise", fact, next_step))
     if (load := os.getloadavg()[0]) > (os.cpu_count() or 1) / 2:
         fact = f"The load is {load:.1f} on {os.cpu_count()} cores, so verdicts will take more pairs"
-        found.append(Finding("warning", "noise", fact, "Stop other work while measuring."))
+        found.append(Diagnostic("warning", "noise", fact, "Stop other work while measuring."))
     if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
-        found.append(Finding("warning", "noise", "The machine is on its battery", "Plug it in."))
-    return found or [Finding("ok", "noise", "No known source")]
+        found.append(Diagnostic("warning", "noise", "The machine is on its battery", "Plug it in."))
+    return found or [Diagnostic("ok", "noise", "No known source")]
 
 
-def _disk(settings: Settings) -> Iterator[Finding]:
+def _disk(settings: Settings) -> Iterator[Diagnostic]:
     existing = next(folder for folder in (settings.cache, *settings.cache.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise OSError(f"{existing} is not a folder that can be written")
     free = shutil.disk_usage(existing).free / 1e9
     fact = f"{free:.0f} GB free for {settings.cache}"
     if free < _LEAST_FREE_GB:
-        yield Finding("warning", "disk", fact, "Free some space, lower `cache_gb`, or move TORCHHOUND_HOME.")
+        yield Diagnostic(
+            "warning", "disk", fact, "Free some space, lower `cache_gb`, or move TORCHHOUND_HOME."
+        )
     else:
-        yield Finding("ok", "disk", fact)
+        yield Diagnostic("ok", "disk", fact)
 
 
-def _gpu(device: str) -> Iterator[Finding]:
+def _gpu(device: str) -> Iterator[Diagnostic]:
     machine = this_machine(device)
     if machine.gpu:
-        yield Finding("ok", "gpu", f"{device} is {machine.gpu}, with the driver {machine.gpu_driver}")
+        yield Diagnostic("ok", "gpu", f"{device} is {machine.gpu}, with the driver {machine.gpu_driver}")
     else:
         advice = "Install NVIDIA's driver, or change the target's `device`."
-        yield Finding("problem", "gpu", f"This machine has no {device}", advice)
+        yield Diagnostic("problem", "gpu", f"This machine has no {device}", advice)

@@ -11,7 +11,7 @@ from torchhound.bisection.ranges import read_range
 from torchhound.bisection.replay import replayed_result
 from torchhound.builds.workspace import Workspace
 from torchhound.formats.imported import intact_runs
-from torchhound.incidents.announcements import mend_places
+from torchhound.incidents.announcements import repair_places
 from torchhound.incidents.lost import (
     IS_FINDING,
     find_lost_incidents,
@@ -19,13 +19,18 @@ from torchhound.incidents.lost import (
     name_lost_endings,
     unrecorded_bisections,
 )
-from torchhound.incidents.records import bisection_record_key, mend_records, read_incidents, record_bisection
+from torchhound.incidents.records import (
+    bisection_record_key,
+    read_incidents,
+    record_bisection,
+    repair_records,
+)
 from torchhound.nights.runs import NightRun
 from torchhound.nights.summaries import rebuild_summaries
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.store import Store
-from torchhound.store.copies import copied_keys, mend_copied
-from torchhound.store.objects import collect_damage, if_intact, note_mended
+from torchhound.store.copies import copied_keys, repair_copied
+from torchhound.store.objects import collect_damage, if_intact, note_repaired
 from torchhound.store.pack import unpack
 from torchhound.store.verdicts import judged_targets, read_verdicts
 from torchhound.store.view import prefetched
@@ -33,33 +38,33 @@ from torchhound.store.view import prefetched
 log = logging.getLogger(__name__)
 
 
-def mend_store(workspace: Workspace, first: dt.date, last: dt.date, everything: bool) -> list[NightRun]:
-    """Mend the nights from `first` to `last`, and every record. Returns the runs that were judged again.
+def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything: bool) -> list[NightRun]:
+    """Repair the nights from `first` to `last`, and every record. Returns the runs that were judged again.
 
-    `collect_damage` tells the caller what was found and what was mended.
+    `collect_damage` tells the caller what was found and what was repaired.
     """
     store = workspace.store
     with collect_damage() as damage:
-        mend_records(store)
-    unpack(store, damage.mended)
+        repair_records(store)
+    unpack(store, damage.repaired)
     runs = rebuild_summaries(store, first, last, everything)
     incidents = read_incidents(store)
     for target in judged_targets(store):
         signals = read_verdicts(store, target, first, last, IS_FINDING)
         if found_again := find_lost_incidents(store, target, signals, incidents):
-            mend_records(store, found_again)
+            repair_records(store, found_again)
     name_lost_endings(store, incidents)
-    mend_places(store)
-    _mend_bisections(workspace)
+    repair_places(store)
+    _repair_bisections(workspace)
     for bisection_id in state.scheduled(store):
         if_intact(partial(_read_steps, store, bisection_id))
-    for _ in intact_runs(store):  # only a new import can mend one, but reading them names it
+    for _ in intact_runs(store):  # only a new import can repair one, but reading them names it
         pass
     return runs
 
 
 def _read_steps(store: Store, bisection_id: str) -> None:
-    """Nothing can mend a bisection's evidence, but reading it names what is lost."""
+    """Nothing can repair a bisection's evidence, but reading it names what is lost."""
     view = prefetched(
         store, (key for key in store.keys(state.key(bisection_id, "")) if "/traces/" not in key)
     )
@@ -68,16 +73,16 @@ def _read_steps(store: Store, bisection_id: str) -> None:
         read_range(journal, search)
 
 
-def _mend_bisections(workspace: Workspace) -> None:
+def _repair_bisections(workspace: Workspace) -> None:
     store, scheduled = workspace.store, state.scheduled(workspace.store)
-    kinds = {"request.json": state.Request, "result.json": Result}
+    kinds = {"request.json": state.BisectionRequest, "result.json": BisectionResult}
     for incident, bisection_id in unrecorded_bisections(store, read_incidents(store)):
         record_bisection(store, incident, bisection_id)
-        note_mended(bisection_record_key(incident, bisection_id))
+        note_repaired(bisection_record_key(incident, bisection_id))
     lost = lost_results(store, read_incidents(store))
     for key in copied_keys(store, "bisections/"):
         bisection_id, _, name = key.removeprefix("bisections/").partition("/")
-        if name in kinds and not mend_copied(store, key, kinds[name]) and kinds[name] is Result:
+        if name in kinds and not repair_copied(store, key, kinds[name]) and kinds[name] is BisectionResult:
             lost.append(bisection_id)
     for bisection_id in sorted(set(lost).intersection(scheduled)):
         try:
@@ -86,5 +91,7 @@ def _mend_bisections(workspace: Workspace) -> None:
             log.warning("The bisection %s cannot be concluded again. %s", bisection_id, error)
             continue
         reason = "Its result was lost, and its stored evidence is not enough for an answer."
-        state.save_result(store, bisection_id, result or Result(outcome="inconclusive", reason=reason))
-        note_mended(state.result_key(bisection_id))
+        state.save_result(
+            store, bisection_id, result or BisectionResult(outcome="inconclusive", reason=reason)
+        )
+        note_repaired(state.result_key(bisection_id))

@@ -11,7 +11,7 @@ from torchhound.base.programs import run
 from torchhound.builds.commits import public_location
 from torchhound.builds.git_logins import git_variables
 from torchhound.builds.index import fitting_wheels, read_index
-from torchhound.doctor.findings import Finding, attempt
+from torchhound.doctor.findings import Diagnostic, attempt
 from torchhound.settings.loading import settings_file
 from torchhound.settings.model import Settings
 from torchhound.store import open_store
@@ -20,8 +20,8 @@ from torchhound.suites.shipping import check_shippable, pack_suite
 _STALE_DAYS = 3
 
 
-def check_services(settings: Settings) -> Iterator[Finding]:
-    yield Finding("ok", "settings", f"Read from {path}" if (path := settings_file()) else "The defaults")
+def check_services(settings: Settings) -> Iterator[Diagnostic]:
+    yield Diagnostic("ok", "settings", f"Read from {path}" if (path := settings_file()) else "The defaults")
     yield from attempt("suite", partial(_suite, settings), "Fix the file, or the setting `suite`.")
     for variant in sorted({target.variant for target in settings.targets.values()}):
         advice = "Check `index_url`, the target's `variant`, and this machine's network."
@@ -33,41 +33,41 @@ def check_services(settings: Settings) -> Iterator[Finding]:
     yield from attempt("notices", partial(_notices, settings), "Install its provider, or fix its path.")
 
 
-def _suite(settings: Settings) -> Iterator[Finding]:
+def _suite(settings: Settings) -> Iterator[Diagnostic]:
     selection = pack_suite(settings.suite, settings.package)
     if settings.runner == "kubernetes":
         check_shippable(selection)
-    yield Finding("ok", "suite", settings.suite)
+    yield Diagnostic("ok", "suite", settings.suite)
 
 
-def _index(settings: Settings, variant: str) -> Iterator[Finding]:
+def _index(settings: Settings, variant: str) -> Iterator[Diagnostic]:
     nights = fitting_wheels(
         read_index(settings.index_url, variant, settings.package), settings.package, variant
     )
     if not nights:
         fact = f"{variant} has no nightly of {settings.package} that fits this Python"
-        yield Finding("problem", "index", fact, "Choose a variant that is still built, or another Python.")
+        yield Diagnostic("problem", "index", fact, "Choose a variant that is still built, or another Python.")
     elif (age := (dt.datetime.now(dt.UTC).date() - max(nights)).days) > _STALE_DAYS:
         fact = f"The newest wheel of {variant} is {age} days old"
-        yield Finding("warning", "index", fact, "See whether PyTorch has retired this variant.")
+        yield Diagnostic("warning", "index", fact, "See whether PyTorch has retired this variant.")
     else:
-        yield Finding("ok", "index", f"{variant} has {len(nights)} nights, up to {max(nights)}")
+        yield Diagnostic("ok", "index", f"{variant} has {len(nights)} nights, up to {max(nights)}")
 
 
-def _repo(settings: Settings) -> Iterator[Finding]:
+def _repo(settings: Settings) -> Iterator[Diagnostic]:
     if shutil.which("git") is None:
-        yield Finding("problem", "repo", "git is not installed", "Install it: bisections need it.")
+        yield Diagnostic("problem", "repo", "git is not installed", "Install it: bisections need it.")
     elif settings.repo is None:
-        yield Finding(
+        yield Diagnostic(
             "warning", "repo", "A bisection will end between two wheels", "Set `repo` to name commits."
         )
     else:
         where = public_location(settings.repo)
         run(["git", "ls-remote", "--", where, "HEAD"], f"Cannot read {where}", git_variables(settings.repo))
-        yield Finding("ok", "repo", where)
+        yield Diagnostic("ok", "repo", where)
 
 
-def _store(location: str) -> Iterator[Finding]:
+def _store(location: str) -> Iterator[Diagnostic]:
     store, key = open_store(location), f"probes/{uuid.uuid4().hex}"
     store.create(key, b"first")
     try:
@@ -75,16 +75,16 @@ def _store(location: str) -> Iterator[Finding]:
     finally:
         store.delete(key)
     if is_sound:
-        yield Finding("ok", "store", store.location)
+        yield Diagnostic("ok", "store", store.location)
     else:
         fact = f"{location} lets a second writer replace an object"
-        yield Finding("problem", "store", fact, "Use a server that supports If-None-Match on writes.")
+        yield Diagnostic("problem", "store", fact, "Use a server that supports If-None-Match on writes.")
 
 
-def _notices(settings: Settings) -> Iterator[Finding]:
+def _notices(settings: Settings) -> Iterator[Diagnostic]:
     for each in settings.notices.notifiers:
         pkgutil.resolve_name(each.notifier)(**each.arguments)
-        yield Finding("ok", "notices", each.notifier)
+        yield Diagnostic("ok", "notices", each.notifier)
     if not settings.notices.notifiers:
         fact = "Nobody is told of a late or failed night"
-        yield Finding("warning", "notices", fact, "Add a notifier to `notices.notifiers`.")
+        yield Diagnostic("warning", "notices", fact, "Add a notifier to `notices.notifiers`.")

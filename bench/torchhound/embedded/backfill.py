@@ -11,7 +11,7 @@ from torchhound.base.names import BISECTION, NIGHTLY
 from torchhound.embedded.api import Api, DagRun
 from torchhound.embedded.installation import USER, AlreadyRunningError, Installation
 from torchhound.embedded.server import running
-from torchhound.embedded.watch import Watch
+from torchhound.embedded.watch import RunWatcher
 from torchhound.settings.model import Settings
 
 _POLL_SECONDS = 2
@@ -56,7 +56,7 @@ def backfill(
                 run.id.startswith("retake-") or (bisect and run.dag == BISECTION)
             )
 
-        watch = Watch(api, lambda run: is_asked_for(run) or is_triggered(run))
+        watch = RunWatcher(api, lambda run: is_asked_for(run) or is_triggered(run))
         while not watch():
             time.sleep(_POLL_SECONDS)
         # The scheduler takes half a minute to notice, and until then refuses another backfill.

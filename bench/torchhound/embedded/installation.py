@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import last_words
+from torchhound.base.programs import last_lines
 from torchhound.settings.loading import FILE_VARIABLE, settings_file
 from torchhound.settings.model import PREFIX, Settings
 
@@ -106,5 +106,5 @@ class Installation:
                 self.command("db", "migrate"), env=self.variables(port), capture_output=True, text=True
             )
             if done.returncode:
-                raise TorchhoundError(f"Cannot set up Airflow's database: {last_words(done.stderr)}")
+                raise TorchhoundError(f"Cannot set up Airflow's database: {last_lines(done.stderr)}")
             stamp.touch()

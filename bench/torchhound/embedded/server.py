@@ -14,7 +14,7 @@ import psutil
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import DAGS
-from torchhound.base.programs import kill_group, last_words, start_tied
+from torchhound.base.programs import kill_group, last_lines, start_tied
 from torchhound.cluster.pools import pools
 from torchhound.embedded.api import Api
 from torchhound.embedded.installation import USER, Installation
@@ -44,7 +44,7 @@ class Server:
             for name, process in self._processes.items():
                 if process.poll() is not None:
                     path = self._installation.folder / f"{name}.log"
-                    said = last_words(path.read_text(errors="replace"), lines=2)
+                    said = last_lines(path.read_text(errors="replace"), lines=2)
                     raise TorchhoundError(f"Airflow's {name} stopped: {said} Its log is {path}")
             time.sleep(seconds)
 
@@ -110,7 +110,7 @@ class Server:
         for error in errors:
             if _seconds(error["timestamp"]) > started:
                 raise TorchhoundError(
-                    f"{error['filename']} does not load: {last_words(error['stack_trace'], 1)}"
+                    f"{error['filename']} does not load: {last_lines(error['stack_trace'], 1)}"
                 )
         return set(DAGS) <= {dag["dag_id"] for dag in dags if _seconds(dag["last_parsed_time"]) > started}
 

@@ -8,7 +8,7 @@ from torchhound.embedded.api import LIVE, Api, DagRun
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class RunWatcher:
     """A condition to wait for: it logs tasks as they start, and holds once the runs have ended."""
 
     def __init__(self, api: Api, concerns: Callable[[DagRun], bool]) -> None:

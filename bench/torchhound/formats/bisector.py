@@ -6,10 +6,10 @@ from typing import Any
 
 from torchhound.base.models import Model
 from torchhound.formats.torchbench import is_metrics, metrics_document, read_metrics
-from torchhound.records.runs import Run, moment
+from torchhound.records.runs import ToolRun, moment
 
 
-class _Step(Model):
+class _BisectorStep(Model):
     commit1: str
     commit1_time: str | None = None
     commit1_digest: dict[str, Any]
@@ -18,8 +18,8 @@ class _Step(Model):
     commit2_digest: dict[str, Any]
 
 
-class _File(Model):
-    result: list[_Step]
+class _BisectorFile(Model):
+    result: list[_BisectorStep]
 
 
 def is_bisection(document: Any) -> bool:
@@ -29,9 +29,9 @@ def is_bisection(document: Any) -> bool:
     return bool(document) and isinstance(document[0], dict) and "commit1" in document[0]
 
 
-def read_bisection(document: Any) -> list[Run]:
+def read_bisection(document: Any) -> list[ToolRun]:
     """The run before each suspect, and the suspect's."""
-    file = _File.model_validate(document if isinstance(document, dict) else {"result": document})
+    file = _BisectorFile.model_validate(document if isinstance(document, dict) else {"result": document})
     return [
         run
         for step in file.result
@@ -43,7 +43,7 @@ def read_bisection(document: Any) -> list[Run]:
 
 
 def bisection_document(
-    project: str, start: Run, end: Run, steps: Sequence[tuple[Run, Run]]
+    project: str, start: ToolRun, end: ToolRun, steps: Sequence[tuple[ToolRun, ToolRun]]
 ) -> dict[str, Any]:
     return {
         "target_repo": project,
@@ -55,13 +55,13 @@ def bisection_document(
     }
 
 
-def _run(commit: str, time: str | None, digest: dict[str, Any]) -> Run:
+def _run(commit: str, time: str | None, digest: dict[str, Any]) -> ToolRun:
     run = read_metrics(digest if is_metrics(digest) else {"metrics": digest})
     return replace(
         run, commit=run.commit or commit, time=moment(time and time.replace(" +", "+").replace(" -", "-"))
     )
 
 
-def _side(name: str, run: Run) -> dict[str, Any]:
+def _side(name: str, run: ToolRun) -> dict[str, Any]:
     time = run.time and f"{run.time:%Y-%m-%d %H:%M:%S %z}"
     return {name: run.commit, f"{name}_time": time, f"{name}_digest": metrics_document(run)}

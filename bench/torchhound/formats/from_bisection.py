@@ -9,14 +9,14 @@ from typing import Any
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.answers import read_answer
 from torchhound.bisection.history import open_repo
-from torchhound.bisection.state import Request, is_finished, number_of, read_request, scheduled
+from torchhound.bisection.state import BisectionRequest, is_finished, number_of, read_request, scheduled
 from torchhound.builds.workspace import Workspace
 from torchhound.formats.bisector import bisection_document
 from torchhound.formats.from_store import own_measurement, run_of
-from torchhound.records.bisection import Explained
+from torchhound.records.bisection import CaseEffect
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
-from torchhound.records.runs import Measurement, Run
+from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
 from torchhound.store.copies import copied_keys
 from torchhound.store.objects import if_intact
@@ -78,14 +78,14 @@ def exported_bisection(
     return bisection_document(project, start, end, steps)
 
 
-def _on_main(run: Run, workspace: Workspace, request: Request) -> Run:
+def _on_main(run: ToolRun, workspace: Workspace, request: BisectionRequest) -> ToolRun:
     repo = open_repo(request, workspace)
     commit = repo.describe(repo.main_commit(str(run.commit)))
     return replace(run, commit=commit.hash, time=commit.date)
 
 
 def _measurements(
-    case: Explained, builds: tuple[Build, Build], error: str, samples: _Samples
+    case: CaseEffect, builds: tuple[Build, Build], error: str, samples: _Samples
 ) -> tuple[Measurement, Measurement]:
     if case.failure_rate is not None:
         metric = "output" if case.metric == "output" else "latency"

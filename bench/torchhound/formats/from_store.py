@@ -20,7 +20,7 @@ from torchhound.records.build import Build
 from torchhound.records.jobs import Job
 from torchhound.records.matching import told_apart
 from torchhound.records.quantities import Quantity
-from torchhound.records.runs import Measurement, Run
+from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
 from torchhound.store.experiments import is_complete
 from torchhound.store.jobs import load_job
@@ -34,8 +34,8 @@ _ON_DEMAND = "samples/target=on-demand/"
 class Source:
     """A night, an experiment, or an imported run, which has no control."""
 
-    treatment: Run
-    control: Run | None = None
+    treatment: ToolRun
+    control: ToolRun | None = None
     verdicts: Sequence[Verdict] = ()
 
 
@@ -69,8 +69,10 @@ def find_source(store: Store, name: str | None, target: str | None) -> Source:
     return _source(comparison.job, comparison.verdicts, comparison.conditions.machine.machine_class)
 
 
-def run_of(build: Build, measurements: Sequence[Measurement], device: str, time: dt.datetime | None) -> Run:
-    return Run("torchhound", "torchhound", tuple(measurements), build.version, build.commit, device, time)
+def run_of(
+    build: Build, measurements: Sequence[Measurement], device: str, time: dt.datetime | None
+) -> ToolRun:
+    return ToolRun("torchhound", "torchhound", tuple(measurements), build.version, build.commit, device, time)
 
 
 def own_measurement(case: str, metric: str, unit: str, value: float | None, failure: str = "") -> Measurement:
@@ -120,7 +122,7 @@ def _last_comparison(store: Store) -> str:
 
 
 def _source(job: Job, verdicts: Sequence[Verdict], device: str) -> Source:
-    def run(build: Build, arm: str, absent: str, failed: str) -> Run:
+    def run(build: Build, arm: str, absent: str, failed: str) -> ToolRun:
         measurements = [
             own_measurement(
                 row.case,

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from torchhound.formats.series import ImportedRun, history_of, series_of
 from torchhound.formats.stored_rows import restored
-from torchhound.records.runs import Run
+from torchhound.records.runs import ToolRun
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import read_table
 
@@ -33,7 +33,7 @@ _RUNS, _CORRECTIONS = "imported/tool=", "imported_corrections/tool="
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredRun:
     """Where a run is stored. Its id is a digest of its rows, and the time that its file gave, if any."""
 
     tool: Any
@@ -62,21 +62,21 @@ class Entry:
         return len(self.digest) != DIGEST_DIGITS
 
 
-def imported_runs(store: Store) -> dict[str, Entry]:
+def imported_runs(store: Store) -> dict[str, StoredRun]:
     """By id."""
-    found = {name[0]: Entry(tool, name[0]) for tool, name in _objects(store, _RUNS)}
+    found = {name[0]: StoredRun(tool, name[0]) for tool, name in _objects(store, _RUNS)}
     for tool, name in _objects(store, _CORRECTIONS):
         if len(name) == 2 and name[1].isdigit():
-            found[name[0]] = Entry(tool, name[0], int(name[1]))
+            found[name[0]] = StoredRun(tool, name[0], int(name[1]))
     return found
 
 
-def read_run(store: Store, entry: Entry) -> Run:
+def read_run(store: Store, entry: StoredRun) -> ToolRun:
     table = read_table(store, entry.last_key)
     # Only v3 records have times of their own, and converting a column of times is slow.
     rows = (table if entry.tool == "v3" else table.drop_columns(["run", "file", "time"])).to_pylist()
     first = rows[0]
-    return Run(
+    return ToolRun(
         entry.tool,
         ", ".join(sorted({row["suite"] for row in rows} - {""})),
         restored(entry.tool, rows, is_partial=entry.is_of_first_release and not entry.corrections),
@@ -100,7 +100,7 @@ def imported_history(store: Store) -> pd.DataFrame:
     return history_of(intact_runs(store))
 
 
-def rows_of(run: Run) -> list[dict[str, Any]]:
+def rows_of(run: ToolRun) -> list[dict[str, Any]]:
     """The columns that say what was measured, without `run`, `file` and `time`."""
     return [
         {name: getattr(each, name) for name in ("name", "case", "failure", "value", "deviation")}

@@ -1,4 +1,4 @@
-"""Adds runs to the table `imported`, and corrects or mends those that it already holds."""
+"""Adds runs to the table `imported`, and corrects or repairs those that it already holds."""
 
 import datetime as dt
 import math
@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from torchhound.base.ids import digest
-from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, Entry, imported_runs, read_run, rows_of
+from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, StoredRun, imported_runs, read_run, rows_of
 from torchhound.formats.series import continues, series_of
 from torchhound.records.matching import told_apart
-from torchhound.records.runs import Measurement, Run, number, text
+from torchhound.records.runs import Measurement, ToolRun, number, text
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
 
-Outcome = Literal["new", "known", "mended", "moved", "completed"]
+ImportOutcome = Literal["new", "known", "repaired", "moved", "completed"]
 
 
 @dataclass(frozen=True)
 class Imported:
     id: str
-    outcome: Outcome
+    outcome: ImportOutcome
     """`moved` is to another date. `completed` is with what the first release did not keep."""
     time: dt.datetime
 
@@ -33,16 +33,16 @@ class Importer:
         self._store = store
         self._entries = imported_runs(store)
         self._tables: dict[str, pa.Table | None] = {}
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, ToolRun] = {}
 
-    def add(self, run: Run, file: str, date: dt.datetime | None, otherwise: dt.datetime) -> Imported:
+    def add(self, run: ToolRun, file: str, date: dt.datetime | None, otherwise: dt.datetime) -> Imported:
         """A run with no time of its own gets `date`, or keeps the time that it has, or gets `otherwise`."""
         own = run.time or run.commit_time
         content = _digest(rows_of(run))[:DIGEST_DIGITS]
         stamp = f"{own:%Y%m%d%H%M%S}" if own else ""
         entry = self._find(run, file, content, stamp)
         if entry is None:
-            entry = Entry(run.tool, f"{content}-{stamp}" if stamp else content)
+            entry = StoredRun(run.tool, f"{content}-{stamp}" if stamp else content)
             time = run.commit_time or run.time or date or otherwise
             is_new = self._store.create(entry.key, _encoded(run, entry, file, time))
             self._entries[entry.id] = entry
@@ -57,24 +57,24 @@ class Importer:
         if original is None:  # a cut object would stop pandas from reading the table, so it cannot stay
             self._store.replace(entry.key, encoded)
             del self._tables[entry.key]
-        # Even a mended run of the first release gets a correction, which marks it as complete.
+        # Even a repaired run of the first release gets a correction, which marks it as complete.
         is_stale = _facts(last) != _facts(_decoded(encoded)) if last else entry.corrections > 0
         is_partial = entry.is_of_first_release and not entry.corrections
         if is_stale or (is_partial and (original is None or run.tool == "v3")):
             self._correct(entry, encoded)
         if original is None or last is None:
-            return Imported(entry.id, "mended", time)
+            return Imported(entry.id, "repaired", time)
         is_moved = not own and stored and abs(time - stored) > dt.timedelta(seconds=1)
-        outcome: Outcome = "moved" if is_moved else "completed" if is_stale else "known"
+        outcome: ImportOutcome = "moved" if is_moved else "completed" if is_stale else "known"
         return Imported(entry.id, outcome, time)
 
-    def _correct(self, entry: Entry, encoded: bytes) -> None:
+    def _correct(self, entry: StoredRun, encoded: bytes) -> None:
         entry = replace(entry, corrections=entry.corrections + 1)
         while not self._store.create(entry.last_key, encoded):  # another import came first
             entry = replace(entry, corrections=entry.corrections + 1)
         self._entries[entry.id] = entry
 
-    def _find(self, run: Run, file: str, content: str, stamp: str) -> Entry | None:
+    def _find(self, run: ToolRun, file: str, content: str, stamp: str) -> StoredRun | None:
         entries = [
             each for each in self._entries.values() if each.tool == run.tool and stamp in ("", each.stamp)
         ]
@@ -104,13 +104,13 @@ class Importer:
             self._tables[key] = if_intact(lambda: read_table(self._store, key)) if exists else None
         return self._tables[key]
 
-    def _run(self, entry: Entry) -> Run:
+    def _run(self, entry: StoredRun) -> ToolRun:
         if entry.id not in self._runs:
             self._runs[entry.id] = read_run(self._store, replace(entry, corrections=0))
         return self._runs[entry.id]
 
 
-def _encoded(run: Run, entry: Entry, file: str, time: dt.datetime) -> bytes:
+def _encoded(run: ToolRun, entry: StoredRun, file: str, time: dt.datetime) -> bytes:
     rows = [
         row | {"run": entry.id, "file": text(file), "time": each.time or time}
         for row, each in zip(rows_of(run), run.measurements, strict=True)
@@ -135,7 +135,7 @@ def _order(row: dict[str, Any]) -> tuple[str, str]:
     return row["name"], row["device"]
 
 
-def _is_same_run(partial: Run, run: Run, is_same_file: bool) -> bool:
+def _is_same_run(partial: ToolRun, run: ToolRun, is_same_file: bool) -> bool:
     """Whether the first release made `partial` from the records that today give `run`."""
     if partial.commit != run.commit or (run.tool != "v3" and partial.version != run.version):
         return False
@@ -161,7 +161,7 @@ def _is_same_value(old: Measurement, new: Measurement) -> bool:
     return bool(old.failure) == bool(new.failure) or number(new.failure) == 0
 
 
-def _first_releases_digest(run: Run) -> str:
+def _first_releases_digest(run: ToolRun) -> str:
     """Of the rows as it named them. A damaged object has nothing else left to be known by."""
     uses = Counter((each.short_case, each.metric) for each in run.measurements)
     measurements = (

@@ -4,7 +4,7 @@ import re
 
 from torchhound.base.files import UnreadableError, quote
 from torchhound.records.quantities import quantity_of
-from torchhound.records.runs import Measurement, Run, measurement
+from torchhound.records.runs import Measurement, ToolRun, measurement
 
 # The time of a step is printed with few digits, so it is worked out again from the total.
 _TIME = re.compile(
@@ -17,7 +17,7 @@ def is_speed_stats(text: str) -> bool:
     return "Relative speed" in text and bool(_TIME.search(text))
 
 
-def read_speed_stats(text: str) -> list[Run]:
+def read_speed_stats(text: str) -> list[ToolRun]:
     """PyTorch's run, then OneFlow's."""
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     found: dict[str, dict[str, Measurement]] = {"PyTorch": {}, "OneFlow": {}}
@@ -34,6 +34,6 @@ def read_speed_stats(text: str) -> list[Run]:
             f"it names both {quote(device)} and {quote(others[0])}. Keep one comment in a file."
         )
     return [
-        Run("oneflow", "Speed stats", tuple(cases.values()), framework, device=device, subject=framework)
+        ToolRun("oneflow", "Speed stats", tuple(cases.values()), framework, device=device, subject=framework)
         for framework, cases in found.items()
     ]

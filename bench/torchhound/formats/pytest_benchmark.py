@@ -15,7 +15,7 @@ from torchhound.records.options import minor_version
 from torchhound.records.runs import (
     SECONDS,
     Measurement,
-    Run,
+    ToolRun,
     facts,
     measurement,
     moment,
@@ -45,7 +45,7 @@ class _Benchmark(Model):
     stats: _Stats
 
 
-class _File(Model):
+class _SavedRun(Model):
     benchmarks: list[_Benchmark]
     machine_info: dict[str, Any] | None = None
     commit_info: dict[str, Any] | None = None
@@ -56,8 +56,8 @@ def is_pytest_benchmark(document: Any) -> bool:
     return isinstance(document, dict) and "benchmarks" in document and "context" not in document
 
 
-def read_pytest_benchmark(document: Any) -> Run:
-    file = _File.model_validate(document)
+def read_pytest_benchmark(document: Any) -> ToolRun:
+    file = _SavedRun.model_validate(document)
     info, commit = file.machine_info or {}, facts(file.commit_info or {})
     cpu = info["cpu"] if isinstance(info.get("cpu"), dict) else {}
     machine = facts(
@@ -69,7 +69,7 @@ def read_pytest_benchmark(document: Any) -> Run:
     # TorchBench's own runs name the build of PyTorch. Their commit is that of the benchmarks.
     build = facts({"commit": info.get("pytorch_git_version"), "version": info.get("pytorch_version")})
     own = None if commit.get("id") in ("unknown", "unversioned") else commit.get("id")
-    return Run(
+    return ToolRun(
         tool="pytest-benchmark",
         name=commit.get("project", ""),
         measurements=tuple(_measurement(each) for each in file.benchmarks),

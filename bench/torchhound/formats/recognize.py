@@ -14,7 +14,7 @@ from torchhound.formats.pytest_benchmark import is_pytest_benchmark, read_pytest
 from torchhound.formats.regression import is_regression, read_regression
 from torchhound.formats.torchbench import is_metrics, read_metrics
 from torchhound.formats.v3 import read_v3, v3_records
-from torchhound.records.runs import Run, masked
+from torchhound.records.runs import ToolRun, masked
 
 _FOREIGN = (
     "it holds no result of a known kind: TorchBench's metrics, regression YAML or bisection JSON, "
@@ -22,7 +22,7 @@ _FOREIGN = (
 )
 
 
-def read_runs(path: Path, pool_repeats: bool = True) -> list[Run]:
+def read_runs(path: Path, pool_repeats: bool = True) -> list[ToolRun]:
     """The file's runs, the control before its treatment where it holds both.
 
     `pool_repeats` takes the v3 records of one workload and commit for rounds, whatever their times.
@@ -34,7 +34,7 @@ def read_runs(path: Path, pool_repeats: bool = True) -> list[Run]:
     return runs
 
 
-def _runs(text: str, pool_repeats: bool) -> list[Run]:
+def _runs(text: str, pool_repeats: bool) -> list[ToolRun]:
     if not text.lstrip().startswith(("{", "[")):
         if is_regression(text):
             return read_regression(yaml_document(text))
@@ -59,7 +59,7 @@ def _runs(text: str, pool_repeats: bool) -> list[Run]:
     return runs
 
 
-def _masked(run: Run) -> Run:
+def _masked(run: ToolRun) -> ToolRun:
     measurements = tuple(map(masked, run.measurements))
     changed = Counter(
         new.name for new, old in zip(measurements, run.measurements, strict=True) if new is not old
@@ -72,7 +72,7 @@ def _masked(run: Run) -> Run:
     return replace(run, measurements=measurements)
 
 
-def night_of(run: Run) -> dt.datetime | None:
+def night_of(run: ToolRun) -> dt.datetime | None:
     """The date in a nightly's version, such as `2.6.0.dev20241120`."""
     if night := re.search(r"\.dev(20\d{6})(?!\d)", run.version or ""):
         with suppress(ValueError):

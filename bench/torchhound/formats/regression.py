@@ -15,10 +15,10 @@ from torchhound.base.models import Model
 from torchhound.formats.torchbench import benchmark_name, environ, metric_entry, read_metrics
 from torchhound.formats.torchbench_names import split_name
 from torchhound.records.matching import match
-from torchhound.records.runs import Run
+from torchhound.records.runs import ToolRun
 
 
-class _Change(Model):
+class _MetricChange(Model):
     control: Any
     treatment: Any
 
@@ -27,7 +27,7 @@ class _Regression(Model):
     name: str | None = None
     control_env: dict[str, Any]
     treatment_env: dict[str, Any]
-    details: dict[str, _Change] | None
+    details: dict[str, _MetricChange] | None
     dropped: dict[str, Any] | None = Field(
         None, validation_alias=AliasChoices("control_only_metrics", "no_longer_run_in_treatment")
     )
@@ -58,7 +58,7 @@ def is_regression(text: str) -> bool:
     return _has_key(text, "control_env")
 
 
-def read_regression(document: Any) -> list[Run]:
+def read_regression(document: Any) -> list[ToolRun]:
     """The control's run and the treatment's, of the metrics that the detector flagged."""
     file = _Regression.model_validate(document)
     details = (file.details or {}).items()
@@ -92,7 +92,7 @@ def read_config(path: Path) -> Config:
         return Config(old.start, old.end, tuple(split_name(test)[0] for test in old.tests or ()))
 
 
-def regression_yaml(control: Run, treatment: Run, flagged: Collection[tuple[str, str]]) -> str:
+def regression_yaml(control: ToolRun, treatment: ToolRun, flagged: Collection[tuple[str, str]]) -> str:
     """`flagged` holds the case and metric of each row that belongs under `details`."""
     details = {}
     dropped: dict[str, float | str] = {}

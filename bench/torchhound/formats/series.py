@@ -10,21 +10,21 @@ from typing import NamedTuple
 import pandas as pd
 
 from torchhound.records.quantities import usual_unit, without_unit
-from torchhound.records.runs import Measurement, Run
+from torchhound.records.runs import Measurement, ToolRun
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ImportedRun:
-    run: Run
+    run: ToolRun
     stamp: str
     """When it was measured, as digits. It orders the runs of one commit time."""
     is_partial: bool
     """The first release imported it, and kept neither its Python nor its options."""
 
 
-class Series(NamedTuple):
+class ImportedSeries(NamedTuple):
     tool: str
     suite: str
     case: str
@@ -42,14 +42,14 @@ class Series(NamedTuple):
         return " ".join(filter(None, (*words, self.device and f"({self.device})")))
 
 
-class _Point(NamedTuple):
+class _ImportedPoint(NamedTuple):
     time: dt.datetime
     stamp: str
     value: float | None
     scale: float
 
 
-_Points = dict[Series, list[_Point]]
+_Points = dict[ImportedSeries, list[_ImportedPoint]]
 
 
 def history_of(runs: Iterable[ImportedRun]) -> pd.DataFrame:
@@ -68,15 +68,15 @@ def history_of(runs: Iterable[ImportedRun]) -> pd.DataFrame:
     return table.astype({"index": "datetime64[us]", "value": float})
 
 
-def series_of(run: Run, each: Measurement) -> Series:
+def series_of(run: ToolRun, each: Measurement) -> ImportedSeries:
     suite = run.name if each.suite is None else each.suite
     device = run.device if each.device is None else each.device
-    return Series(
+    return ImportedSeries(
         run.tool, suite, each.plain_case, each.metric, each.variant, run.subject, device, each.quantity.unit
     )
 
 
-def continues(series: Series, partial: Series) -> bool:
+def continues(series: ImportedSeries, partial: ImportedSeries) -> bool:
     """Whether `series` agrees with all that the first release kept about `partial`."""
     if series[:5] != partial[:5] or series.subject.partition("[")[0].strip() != partial.subject:
         return False
@@ -86,7 +86,7 @@ def continues(series: Series, partial: Series) -> bool:
     return devices <= set(series.device.split(", ")) and partial.unit in (series.unit, "", "items/s")
 
 
-def _points(imported: ImportedRun) -> Iterator[tuple[Series, _Point]]:
+def _points(imported: ImportedRun) -> Iterator[tuple[ImportedSeries, _ImportedPoint]]:
     run = imported.run
     named = [(series_of(run, each), each) for each in run.measurements if each.metric != "output"]
     names = defaultdict(set)
@@ -96,7 +96,7 @@ def _points(imported: ImportedRun) -> Iterator[tuple[Series, _Point]]:
         time = each.time or run.time
         assert time
         own = series if len(names[series]) == 1 or run.tool == "v3" else series._replace(variant=each.name)
-        yield own, _Point(time.replace(tzinfo=None), imported.stamp, each.value, each.quantity.scale)
+        yield own, _ImportedPoint(time.replace(tzinfo=None), imported.stamp, each.value, each.quantity.scale)
 
 
 def _continue(partial: _Points, whole: _Points) -> None:
@@ -126,7 +126,9 @@ def _continue(partial: _Points, whole: _Points) -> None:
         )
 
 
-def _in_order(series: Series, points: Sequence[_Point]) -> Iterator[tuple[dt.datetime, float | None]]:
+def _in_order(
+    series: ImportedSeries, points: Sequence[_ImportedPoint]
+) -> Iterator[tuple[dt.datetime, float | None]]:
     if series.tool == "v3":  # a file that grows is imported with its earlier records again
         yield from dict.fromkeys((point.time, point.value) for point in points if point.stamp)
         yield from ((point.time, point.value) for point in points if not point.stamp)

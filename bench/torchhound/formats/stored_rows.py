@@ -12,10 +12,10 @@ from torchhound.formats.torchbench_names import split_name, variant_of
 from torchhound.records.quantities import Quantity
 from torchhound.records.runs import Measurement, Tool, marks_failure, masked, number
 
-Row = Mapping[str, Any]
+ImportedRow = Mapping[str, Any]
 
 
-def restored(tool: Tool, rows: Sequence[Row], is_partial: bool) -> tuple[Measurement, ...]:
+def restored(tool: Tool, rows: Sequence[ImportedRow], is_partial: bool) -> tuple[Measurement, ...]:
     """`is_partial` is for the first release's rows, whose cases could depend on their neighbours.
 
     It stored what the file called each measurement, and so they can be named as they would be today.
@@ -31,7 +31,7 @@ def restored(tool: Tool, rows: Sequence[Row], is_partial: bool) -> tuple[Measure
     return tuple(found)
 
 
-def _as_stored(tool: Tool, row: Row) -> Measurement:
+def _as_stored(tool: Tool, row: ImportedRow) -> Measurement:
     quantity = Quantity(row["metric"], row["unit"], row["scale"], row["higher_is_better"])
     about: dict[str, Any] = {}
     if tool == "v3":

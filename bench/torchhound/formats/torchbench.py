@@ -7,7 +7,7 @@ from typing import Any
 from torchhound.base.models import Model
 from torchhound.formats.torchbench_names import spell_name, split_name, variant_of
 from torchhound.records.options import workload_options
-from torchhound.records.runs import Measurement, Run, facts, measurement, number, subject_with, text
+from torchhound.records.runs import Measurement, ToolRun, facts, measurement, number, subject_with, text
 
 # Of the userbenchmarks, this one's detector copes with a failure in place of a number.
 NAME = "test_bench"
@@ -16,7 +16,7 @@ _SUBJECT = ("model", "distributed")
 _COMMITS = ("git_commit_hash", "pytorch_git_version", "git_version")
 
 
-class _File(Model):
+class _MetricsFile(Model):
     name: str | None = None
     environ: dict[str, Any] | None = None
     args: dict[str, Any] | list[Any] | None = None
@@ -29,8 +29,8 @@ def is_metrics(document: Any) -> bool:
     )
 
 
-def read_metrics(document: Any) -> Run:
-    file = _File.model_validate(document)
+def read_metrics(document: Any) -> ToolRun:
+    file = _MetricsFile.model_validate(document)
     name, environ = text(file.name), facts(file.environ or {})
     commits = [environ.pop(key) for key in _COMMITS if key in environ]
     version, device = environ.pop("pytorch_version", None), environ.pop("device", "")
@@ -39,7 +39,7 @@ def read_metrics(document: Any) -> Run:
     subject = " ".join(options[key] for key in _SUBJECT if key in options)
     others = {key: value for key, value in options.items() if key not in _SUBJECT}
     python = {key: value for key, value in environ.items() if key in ("python", "python_version")}
-    return Run(
+    return ToolRun(
         tool="torchbench",
         name=name,
         measurements=_measurements(name, file.metrics),
@@ -52,22 +52,22 @@ def read_metrics(document: Any) -> Run:
     )
 
 
-def metrics_document(run: Run) -> dict[str, Any]:
+def metrics_document(run: ToolRun) -> dict[str, Any]:
     metrics = dict(metric_entry(run, each) for each in run.measurements)
     return {"name": benchmark_name(run), "environ": environ(run), "metrics": metrics}
 
 
-def benchmark_name(run: Run) -> str:
+def benchmark_name(run: ToolRun) -> str:
     return run.name if run.tool == "torchbench" and run.name else NAME
 
 
-def environ(run: Run) -> dict[str, str]:
+def environ(run: ToolRun) -> dict[str, str]:
     commit = run.commit or "unknown"
     known = facts({"pytorch_version": run.version or "unknown", "device": run.device})
     return {"pytorch_git_version": commit, **known, "git_commit_hash": commit}
 
 
-def metric_entry(run: Run, each: Measurement) -> tuple[str, float | str]:
+def metric_entry(run: ToolRun, each: Measurement) -> tuple[str, float | str]:
     """A measurement's name and value as TorchBench writes them."""
     name, scale = each.name, each.quantity.scale
     if run.tool != "torchbench":

@@ -21,7 +21,7 @@ from torchhound.records.options import (
     workload_options,
 )
 from torchhound.records.quantities import KNOWN, bare_name, quantity_of
-from torchhound.records.runs import Measurement, Run, as_text, facts, measurement, moment, number, text
+from torchhound.records.runs import Measurement, ToolRun, as_text, facts, measurement, moment, number, text
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _MACHINE = ("type", "cpu_info", "cpu_count", "gpu_info", "gpu_count")
 _NO_DIFFERENCE = ("metric.name", "metric.unit", "runner.name", "runner.avail_")
 
 
-class _Metric(Model):
+class _MetricRecord(Model):
     name: str
     benchmark_values: Any = None
     unit: str | None = None
@@ -44,7 +44,7 @@ class _Metric(Model):
 
 
 class _Record(Model):
-    metric: _Metric
+    metric: _MetricRecord
     benchmark: dict[str, Any] | None = None
     model: dict[str, Any] | None = None
     inputs: dict[str, Any] | None = None
@@ -88,7 +88,7 @@ def v3_records(documents: Sequence[Any]) -> list[Any]:
     return [each for each in found if isinstance(each, dict) and "metric" in each]
 
 
-def read_v3(records: Sequence[Any], pool_repeats: bool) -> list[Run]:
+def read_v3(records: Sequence[Any], pool_repeats: bool) -> list[ToolRun]:
     """One run for each commit. Without `pool_repeats`, a workload's second time begins a second run."""
     read = [_read(_Record.model_validate(each)) for each in records]
     _warn_of_pooling(read, are_details_kept=pool_repeats)
@@ -130,7 +130,7 @@ def device_of(fields: Mapping[str, str], gpu: str, *more: str | None) -> str:
     return ", ".join(filter(None, (*known, *more)))
 
 
-def v3_document(run: Run) -> list[dict[str, Any]]:
+def v3_document(run: ToolRun) -> list[dict[str, Any]]:
     """The upload action adds the repository, branch, workflow and job."""
     shared = {"timestamp": run.time and int(run.time.timestamp()), "head_sha": run.commit}
     about = facts({"arch": run.device, "pytorch_version": run.version})
@@ -206,7 +206,7 @@ def _build(each: _Read) -> str | None:
     return text(each.record.head_sha) or each.fields.get("benchmark.pytorch_version")
 
 
-def _run(read: Sequence[_Read]) -> Run:
+def _run(read: Sequence[_Read]) -> ToolRun:
     workloads = defaultdict(list)
     for each in read:
         workloads[each.workload].append(each)
@@ -215,7 +215,7 @@ def _run(read: Sequence[_Read]) -> Run:
     machine = facts({key: runner.get(key) for key in _MACHINE})
     options = {name: value for name, value in shared.items() if not name.startswith(("metric.", "runner."))}
     device = options.get("benchmark.arch") or machine.get("gpu_info") or machine.get("type")
-    return Run(
+    return ToolRun(
         tool="v3",
         name=", ".join(sorted({each.described.suite or "" for each in read} - {""})),
         measurements=tuple(one for each in workloads.values() for one in _told_apart(each)),
@@ -246,7 +246,7 @@ def _earliest(read: Sequence[_Read]) -> dt.datetime | None:
     return min(filter(None, (each.described.time for each in read)), default=None)
 
 
-def _values(metric: _Metric) -> list[Any]:
+def _values(metric: _MetricRecord) -> list[Any]:
     values, words = metric.benchmark_values, (metric.extra_info or {}).get("benchmark_values")
     if values in (None, []):  # the database holds a list as text
         values = words.strip("[]'\"") if isinstance(words, str) else words

@@ -7,7 +7,7 @@ from itertools import chain, count
 
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import incident_folders, read_incidents, restore_announcement
-from torchhound.store.objects import Store, if_intact, note_mended
+from torchhound.store.objects import Store, if_intact, note_repaired
 from torchhound.store.records import agree_on, read_record
 from torchhound.store.view import prefetched
 
@@ -39,7 +39,7 @@ def announced_groups(store: Store) -> list[list[Incident]]:
         was_first = any(place.first == waiting.id for place in places)
         first = waiting if was_first else first_of_its_kind(waiting, _groups(places[:number], incidents))
         place = agree_on(store, _key(number), _Place(waiting.id, first.id))
-        note_mended(_key(number))
+        note_repaired(_key(number))
         places.insert(number, place)
         announced.discard(place.incident)
         if place.incident not in incidents:
@@ -52,7 +52,7 @@ def is_shared(store: Store, first: Incident) -> bool:
     return any(place and place.first == first.id != place.incident for place in _read_places(store))
 
 
-def mend_places(store: Store) -> None:
+def repair_places(store: Store) -> None:
     """An incident's place and its record of being announced each show that the other existed."""
     places = _read_places(store)
     placed = {place.incident for place in places if place}

@@ -6,8 +6,8 @@ import uuid
 
 from torchhound.builds.resolve import pinned_requirement, resolve
 from torchhound.builds.workspace import Workspace
-from torchhound.incidents.fixes import Compared, judge_signal, other_signals, overall_outcome
-from torchhound.incidents.model import Check, Incident
+from torchhound.incidents.fixes import FixComparison, judge_signal, other_signals, overall_outcome
+from torchhound.incidents.model import FixCheck, Incident
 from torchhound.incidents.records import record_check
 from torchhound.incidents.recovery import watch_of
 from torchhound.judge.failures import manner_of
@@ -16,7 +16,7 @@ from torchhound.measure.judged import judge_experiments
 from torchhound.measure.machine import this_machine
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
-from torchhound.records.metrics import Watch
+from torchhound.records.metrics import WatchedSeries
 from torchhound.store.jobs import save_job
 from torchhound.suites.shipping import suite_requirements
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _SPARE_PAIRS = 3
 
 
-def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, base: str | None) -> Check:
+def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, base: str | None) -> FixCheck:
     """`job` compares the incident's good and bad builds. The fix and its base are as the user wrote them."""
     template = _template(incident, job)
     variant = job.treatment.variant or workspace.settings.target(job.target).variant
@@ -36,9 +36,9 @@ def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, 
     good = _compare(workspace, template, job.control, fix)
     # If the bad build does not import either, the two cannot even be compared.
     fails_to_import = any(row.is_signal and manner_of(row.detail) == "import" for row in good.verdicts)
-    bad = Compared() if fails_to_import else _compare(workspace, template, job.treatment, fix)
+    bad = FixComparison() if fails_to_import else _compare(workspace, template, job.treatment, fix)
     signals = tuple(judge_signal(row.verdict, good, bad) for row in incident.signals)
-    check = Check(
+    check = FixCheck(
         build=fix,
         time=dt.datetime.now(dt.UTC),
         outcome=overall_outcome(signals),
@@ -55,9 +55,9 @@ def _template(incident: Incident, job: Job) -> Job:
     """A comparison on demand, so that it adds to no night's series."""
     watched = [watch_of(row) for row in incident.signals]
     if incident.kind == "output":
-        watched = [Watch(each.case, each.metric, each.pairs + _SPARE_PAIRS) for each in watched]
+        watched = [WatchedSeries(each.case, each.metric, each.pairs + _SPARE_PAIRS) for each in watched]
     else:
-        watched += [Watch(case, "output") for case in incident.cases]
+        watched += [WatchedSeries(case, "output") for case in incident.cases]
     max_pairs = max(job.judging.max_pairs, *(each.pairs for each in watched))
     cases = {"names": tuple(incident.cases), "keyword": "", "sample": None}
     return job.model_copy(
@@ -77,12 +77,12 @@ def _template(incident: Incident, job: Job) -> Job:
     )
 
 
-def _compare(workspace: Workspace, template: Job, control: Build, fix: Build) -> Compared:
+def _compare(workspace: Workspace, template: Job, control: Build, fix: Build) -> FixComparison:
     log.info("Measuring %s against %s", fix.name, control.name, extra={"keep": True})
     job = save_job(workspace.store, template.model_copy(update={"control": control, "treatment": fix}))
     run_experiment(job, workspace)
     judged = judge_experiments(workspace.store, [job])
-    return Compared(judged.results, judged.verdicts)
+    return FixComparison(judged.results, judged.verdicts)
 
 
 def _warning(incident: Incident, native: Build) -> str:

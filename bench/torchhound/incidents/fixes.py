@@ -15,12 +15,12 @@ from torchhound.records.results import CaseResult, Pair
 _LEAST_SHARE = 0.75
 _NOT_REPRODUCED = "the bad build is no worse than the good one on this machine"
 
-_Finding = tuple[FixOutcome, float | None, str]
+_FixVerdict = tuple[FixOutcome, float | None, str]
 """The outcome, the share that is gone, and what the verdicts do not say."""
 
 
 @dataclass(frozen=True)
-class Compared:
+class FixComparison:
     """One comparison, in which the proposed fix is the treatment."""
 
     results: Sequence[CaseResult] = ()
@@ -39,7 +39,7 @@ class Compared:
         return next(own, None) or next((row for row in rows if row.kind == "failure"), None)
 
 
-def judge_signal(signal: Verdict, good: Compared, bad: Compared) -> CheckedSignal:
+def judge_signal(signal: Verdict, good: FixComparison, bad: FixComparison) -> CheckedSignal:
     outcome, share, detail = _finding(signal, good, bad)
     rows = good.row_on(signal), bad.row_on(signal)
     return CheckedSignal(signal.case, signal.metric, outcome, share, *rows, detail)
@@ -54,12 +54,12 @@ def overall_outcome(signals: Sequence[CheckedSignal]) -> FixOutcome:
     return "fixed" if outcomes == {"fixed"} else "inconclusive"
 
 
-def other_signals(incident: Incident, good: Compared) -> tuple[Verdict, ...]:
+def other_signals(incident: Incident, good: FixComparison) -> tuple[Verdict, ...]:
     """Where the fix is worse than the good build in a way that the incident does not hold."""
     return tuple(row for row in good.verdicts if row.is_signal and not incident.holds(row))
 
 
-def _finding(signal: Verdict, good: Compared, bad: Compared) -> _Finding:
+def _finding(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
     if not good.rows(signal.case):
         return "inconclusive", None, "the suite has no such case"
     if breakage := _breakage(signal, good, bad):
@@ -71,7 +71,7 @@ def _finding(signal: Verdict, good: Compared, bad: Compared) -> _Finding:
     return _of_slowdown(signal, good, bad)
 
 
-def _breakage(signal: Verdict, good: Compared, bad: Compared) -> str:
+def _breakage(signal: Verdict, good: FixComparison, bad: FixComparison) -> str:
     """What the fix does to the case that the incident is not about."""
     rows = [*good.rows(signal.case), *bad.rows(signal.case)]
     for row in rows:
@@ -85,7 +85,7 @@ def _breakage(signal: Verdict, good: Compared, bad: Compared) -> str:
     return "" if signal.kind == "output" or is_as_bad else next(wrong, "")
 
 
-def _of_slowdown(signal: Verdict, good: Compared, bad: Compared) -> _Finding:
+def _of_slowdown(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
     to_good, to_bad = good.row_on(signal), bad.row_on(signal)
     if not (to_good and to_bad):
         return "inconclusive", None, f"{signal.metric} was not measured"
@@ -123,7 +123,7 @@ def _of_slowdown(signal: Verdict, good: Compared, bad: Compared) -> _Finding:
 
 def _of_failure(
     signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair], to_bad: Verdict | None
-) -> _Finding:
+) -> _FixVerdict:
     runs = [pair.treatment for pair in (*with_good, *with_bad)]
     failed = [arm for arm in runs if arm.status != "ok"]
     of_bad = sum(pair.control.status != "ok" for pair in with_bad)
@@ -140,7 +140,7 @@ def _of_failure(
     return _if_enough(signal, len(runs), counts)
 
 
-def _of_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair]) -> _Finding:
+def _of_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair]) -> _FixVerdict:
     agreeing, wrong = (
         sum(pair.output == "same" for pair in output_pairs(with_good)),
         count_mismatches(with_good),
@@ -156,7 +156,7 @@ def _of_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pa
     return _if_enough(signal, agreeing, counts)
 
 
-def _if_enough(signal: Verdict, clean: int, counts: str) -> _Finding:
+def _if_enough(signal: Verdict, clean: int, counts: str) -> _FixVerdict:
     needed = clean_pairs_needed(signal.failures, signal.pairs)
     if clean < needed:
         return (

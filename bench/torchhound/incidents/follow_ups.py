@@ -13,13 +13,13 @@ from pyarrow.compute import field
 
 from torchhound.incidents.model import Incident, by_case
 from torchhound.incidents.recovery import good_builds, watch_of
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, is_among, to_rows, tuples
 from torchhound.judge.verdicts import undecided
 from torchhound.records.jobs import Role
-from torchhound.records.metrics import METRICS, Watch
+from torchhound.records.metrics import METRICS, WatchedSeries
 
 _COMPARISON = "case", "night", "control_date"
 
@@ -32,7 +32,7 @@ class FollowUp:
     control: dt.date
     case: str | None
     """None for the whole suite."""
-    watch: Watch | None = None
+    watch: WatchedSeries | None = None
 
 
 def follow_ups(
@@ -48,7 +48,7 @@ def follow_ups(
         yield from (FollowUp("follow_up", good, case) for case, good in chain.items() if case in recent)
     elif first_control:  # no night has been judged yet
         yield FollowUp("follow_up", first_control, None)
-    steps = Steps(incidents)
+    steps = Slowdowns(incidents)
     for incident in incidents:
         for signal in incident.signals if incident.state == "open" and incident.night < night else ():
             for good in good_builds(signal, steps):
@@ -69,7 +69,7 @@ def last_good(
     """For each case, the newest build that an unbroken chain of conclusive comparisons leads to."""
     own = past.filter(field("role").isin(("night", "follow_up")))
     signalled = distinct(own, *_COMPARISON, where=IS_SIGNAL)
-    in_doubt = _in_doubt(own, Steps(incidents))
+    in_doubt = _in_doubt(own, Slowdowns(incidents))
     failing = distinct(own, *_COMPARISON, where=field("verdict") == "failing")
     of_failing = is_among("case", (case for case, _, _ in failing))
     ran = distinct(past, "case", "night", where=of_failing & ~IS_CHECK & (field("treatment") > 0))
@@ -88,7 +88,7 @@ def last_good(
     return good
 
 
-def _in_doubt(rows: pa.Table, steps: Steps) -> set[tuple[str, dt.date, dt.date]]:
+def _in_doubt(rows: pa.Table, steps: Slowdowns) -> set[tuple[str, dt.date, dt.date]]:
     """A signal that no incident explains was muted, or its task was killed. It must come up again."""
     comparisons = defaultdict(list)
     for row in to_rows(rows, IS_SIGNAL | field("verdict").isin(("inconclusive", "improved"))):

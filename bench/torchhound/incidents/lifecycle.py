@@ -22,7 +22,7 @@ from torchhound.incidents.records import (
     record_signals,
 )
 from torchhound.incidents.recovery import ending
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, is_among, to_rows
@@ -39,7 +39,7 @@ def close_incidents(
     still_open = [each for each in incidents if each.state == "open" and each.night < night]
     if not still_open:
         return
-    held, steps = by_case(still_open), Steps(incidents)
+    held, steps = by_case(still_open), Slowdowns(incidents)
     earlier = _earlier_rows(store, target, min(each.night for each in still_open), night, held)
     rows_of: dict[str, list[Row]] = {each.id: [] for each in still_open}
     for row in (*earlier, *rows):
@@ -66,7 +66,7 @@ def open_incidents(store: Store, target: str, night: dt.date, rows: Sequence[Row
 
 def still_shown(incidents: Sequence[Incident], rows: Sequence[Row]) -> list[Incident]:
     """The incidents whose change these rows show."""
-    steps, held = Steps(incidents), by_case(incidents)
+    steps, held = Slowdowns(incidents), by_case(incidents)
     shown = {incident.id for row in rows if row.verdict.is_signal for incident in steps.explaining(row)}
     # One more failure of a case that is known to fail now and then needs no second proof.
     shown.update(

@@ -17,7 +17,7 @@ from torchhound.incidents.records import (
     signals_name,
     with_records,
 )
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, is_among
@@ -106,7 +106,7 @@ def find_lost_incidents(
     incidents = {each.id: each for each in known if each.target == target}
     if not (signals := sorted(signals, key=lambda row: row.night)):
         return []
-    folders, mutes, steps = incident_folders(store, target), all_mutes(store), Steps(incidents.values())
+    folders, mutes, steps = incident_folders(store, target), all_mutes(store), Slowdowns(incidents.values())
     unreadable = folders.keys() - incidents.keys()
     unexplained = [
         row
@@ -117,7 +117,7 @@ def find_lost_incidents(
     found = {}
     for night, group in groupby(unexplained, lambda row: row.night):
         then = [each for each in incidents.values() if each.night <= night]
-        rows = [row for row in group if not Steps(then).explaining(row)]
+        rows = [row for row in group if not Slowdowns(then).explaining(row)]
         for incident in triage(target, rows, then, (), _earlier(store, target, rows, night)):
             found[incident.id] = incident
             incidents[incident.id] = with_records(store, incident, folders.get(incident.id, []))

@@ -10,7 +10,7 @@ from typing import Literal
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
-from torchhound.judge.verdicts import Kind, Verdict
+from torchhound.judge.verdicts import SignalKind, Verdict
 from torchhound.records.build import Build
 from torchhound.records.metrics import matches
 
@@ -59,7 +59,7 @@ class CheckedSignal:
 
 
 @dataclass(frozen=True)
-class Check:
+class FixCheck:
     """A proposed fix, measured beside the incident's good and bad builds."""
 
     build: Build
@@ -83,7 +83,7 @@ class Mute:
 @dataclass(frozen=True)
 class Incident:
     target: str
-    kind: Kind
+    kind: SignalKind
     control: dt.date
     """The last good night."""
     night: dt.date
@@ -94,7 +94,7 @@ class Incident:
     retirement: Retirement | None = None
     later_bisections: tuple[str, ...] = ()
     """The ids of its bisections after the first, oldest first."""
-    checks: tuple[Check, ...] = ()
+    checks: tuple[FixCheck, ...] = ()
     """Oldest first."""
 
     @cached_property

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from torchhound.base.ids import digest
 from torchhound.bisection.state import number_of
-from torchhound.incidents.model import Acceptance, Check, Incident, Mute, Recovery, Retirement
-from torchhound.store.copies import copied_keys, create_copied, has_copied, mend_copied, read_copied
-from torchhound.store.objects import MissingObjectError, Store, name_damage, note_mended
+from torchhound.incidents.model import Acceptance, FixCheck, Incident, Mute, Recovery, Retirement
+from torchhound.store.copies import copied_keys, create_copied, has_copied, read_copied, repair_copied
+from torchhound.store.objects import MissingObjectError, Store, name_damage, note_repaired
 from torchhound.store.view import prefetched
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ _KINDS: dict[str, type] = {
     "announcement": _Announcement,
     "reported": _Announcement,
     "bisection": _LaterBisection,
-    "check": Check,
+    "check": FixCheck,
 }
 
 
@@ -76,7 +76,7 @@ def bisection_record_key(incident: Incident, bisection_id: str) -> str:
     return f"{_folder(incident)}/bisection-{number_of(bisection_id)}.json"
 
 
-def record_check(store: Store, incident: Incident, check: Check) -> None:
+def record_check(store: Store, incident: Incident, check: FixCheck) -> None:
     name = f"check-{check.time:%Y%m%dT%H%M%S.%f}-{check.build.id}"
     create_copied(store, f"{_folder(incident)}/{name}.json", check)
 
@@ -105,7 +105,7 @@ def restore_announcement(store: Store, incident: Incident) -> None:
     if not has_copied(store, key := f"{_folder(incident)}/announcement.json"):
         name_damage(MissingObjectError(store.location, key))
         create_copied(store, key, _Announcement(run=""))
-        note_mended(key)
+        note_repaired(key)
 
 
 def unreported(store: Store, incidents: Sequence[Incident]) -> list[Incident]:
@@ -153,20 +153,20 @@ def with_records(store: Store, incident: Incident, keys: Sequence[str]) -> Incid
         acceptance=next(iter(read(Acceptance)), None),
         retirement=next(iter(read(Retirement)), None),
         later_bisections=tuple(sorted(later, key=number_of)),
-        checks=tuple(read(Check)),
+        checks=tuple(read(FixCheck)),
     )
 
 
-def mend_records(store: Store, found_again: Sequence[Incident] = ()) -> None:
+def repair_records(store: Store, found_again: Sequence[Incident] = ()) -> None:
     """Restore incidents and mutes from their copies, and else from the incidents that were found again."""
     for key in copied_keys(store, "mutes/"):
-        mend_copied(store, key, Mute)
+        repair_copied(store, key, Mute)
     for incident in found_again:
         record_signals(store, incident)
-        note_mended(signals_name(incident.target, incident.id))
+        note_repaired(signals_name(incident.target, incident.id))
     for keys in incident_folders(store).values():
         for key in keys:
-            if not (kind := _kind(key)) or mend_copied(store, key, kind):
+            if not (kind := _kind(key)) or repair_copied(store, key, kind):
                 continue
             if kind is _Announcement:  # that it exists is enough to announce nothing twice
                 create_copied(store, key, _Announcement(run=""))

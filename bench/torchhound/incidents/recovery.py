@@ -11,16 +11,16 @@ from torchhound.incidents.model import Incident, Recovery, Retirement
 from torchhound.incidents.steps import (
     MODELS,
     SIZE_TOLERANCE,
-    Model,
-    Step,
-    Steps,
+    Prediction,
+    Slowdown,
+    Slowdowns,
     expected_change,
     harm_bounds,
     log_floor,
 )
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict, undecided
-from torchhound.records.metrics import Watch
+from torchhound.records.metrics import WatchedSeries
 
 _GAINS = ("improved", "fixed")
 _CONCLUSIVE = ("unchanged", "improved", "regressed")
@@ -37,7 +37,7 @@ _MOST_FIXED_AT_ONCE = 3
 
 def ending(
     incident: Incident,
-    steps: Steps,
+    steps: Slowdowns,
     night: dt.date,
     rows: Sequence[Row],
     suite: Collection[str] | None,
@@ -65,7 +65,7 @@ def ending(
     return Recovery(night=max(fixes, default=night), measured=night)
 
 
-def good_builds(signal: Row, steps: Steps) -> set[dt.date]:
+def good_builds(signal: Row, steps: Slowdowns) -> set[dt.date]:
     """The builds to compare with until the signal's incident ends.
 
     Its own control may hold earlier slowdowns. When one of those is fixed, the case gets faster than that
@@ -84,12 +84,12 @@ def clean_pairs_needed(failures: int, pairs: int) -> int:
     return math.ceil(math.log(_CHANCE_OF_A_CLEAN_RUN) / math.log1p(-lowest_rate))
 
 
-def watch_of(signal: Row) -> Watch:
+def watch_of(signal: Row) -> WatchedSeries:
     """What a job must measure in order to show that the signal is gone."""
     verdict = signal.verdict
     is_failure = verdict.kind in ("failure", "output")
     pairs = clean_pairs_needed(verdict.failures, verdict.pairs) if is_failure else 0
-    return Watch(verdict.case, verdict.metric, pairs)
+    return WatchedSeries(verdict.case, verdict.metric, pairs)
 
 
 def _why_unmeasurable(signal: Row, tonight: Sequence[Row], suite: Collection[str] | None) -> str:
@@ -105,7 +105,7 @@ def _why_unmeasurable(signal: Row, tonight: Sequence[Row], suite: Collection[str
     return ""
 
 
-def _is_gone(signal: Row, steps: Steps, tonight: Sequence[Row], rows: Sequence[Row]) -> bool:
+def _is_gone(signal: Row, steps: Slowdowns, tonight: Sequence[Row], rows: Sequence[Row]) -> bool:
     series = signal.verdict.case, signal.verdict.definition
     now = [row for row in tonight if (row.verdict.case, row.verdict.definition) == series]
     # An older build stands in for a good build that can no longer be installed.
@@ -155,7 +155,7 @@ def _failure_is_gone(signal: Row, history: Sequence[Row], night: dt.date) -> boo
     return any(row.night == night for row in history) and clean >= clean_pairs_needed(failures, pairs)
 
 
-def _slowdown_is_gone(signal: Row, stack: Sequence[Step], measured: Sequence[Row]) -> bool:
+def _slowdown_is_gone(signal: Row, stack: Sequence[Slowdown], measured: Sequence[Row]) -> bool:
     """Whether tonight's level fits some mix of the series' slowdowns without this one, and none with it."""
     own = next(step for step in stack if step.signal == signal)
     night, oldest = measured[0].night, min(row.control for row in measured)
@@ -163,7 +163,7 @@ def _slowdown_is_gone(signal: Row, stack: Sequence[Step], measured: Sequence[Row
     accepted = [step for step in others if step.incident.state == "accepted" and step.is_in(night)]
     unsettled = [step for step in others if step.incident.state == "open" and step.signal.control < night]
 
-    def expected(lasting: Sequence[Step], model: Model, row: Row) -> tuple[float, float]:
+    def expected(lasting: Sequence[Slowdown], model: Prediction, row: Row) -> tuple[float, float]:
         before, after = {step for step in stack if step.is_in(row.control)}, {*accepted, *lasting}
         low, high = expected_change(before, after, model)
         slack = math.hypot(
@@ -171,11 +171,11 @@ def _slowdown_is_gone(signal: Row, stack: Sequence[Step], measured: Sequence[Row
         )
         return low - slack, high + slack
 
-    def could_be(lasting: Sequence[Step], model: Model, row: Row) -> bool:
+    def could_be(lasting: Sequence[Slowdown], model: Prediction, row: Row) -> bool:
         (low, high), (least, most) = expected(lasting, model, row), harm_bounds(row.verdict)
         return least <= high and low <= most
 
-    def looks_like(lasting: Sequence[Step], model: Model, row: Row) -> bool:
+    def looks_like(lasting: Sequence[Slowdown], model: Prediction, row: Row) -> bool:
         (low, high), floor = expected(lasting, model, row), log_floor(row.verdict)
         return (low - floor if lasting else -math.inf) <= row.verdict.harm <= high + floor
 
@@ -187,7 +187,7 @@ def _slowdown_is_gone(signal: Row, stack: Sequence[Step], measured: Sequence[Row
     return is_as_before or any(all(looks_like(mix, model, row) for row in measured) for mix, model in mixes)
 
 
-def _mixes(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+def _mixes(steps: Sequence[Slowdown]) -> Iterator[Sequence[Slowdown]]:
     """The sets of these steps that may still be there."""
     yield ()
     for count in range(max(len(steps) - _MOST_FIXED_AT_ONCE, 1), len(steps) + 1):

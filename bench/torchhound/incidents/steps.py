@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from torchhound.incidents.model import Incident
 from torchhound.judge.failures import manner_of
 from torchhound.judge.rows import Row
-from torchhound.judge.verdicts import Kind, Verdict
+from torchhound.judge.verdicts import SignalKind, Verdict
 from torchhound.records.metrics import METRICS
 
 SIZE_TOLERANCE = 0.1
@@ -20,7 +20,7 @@ SIZE_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Slowdown:
     """One incident's part in the level of one series."""
 
     incident: Incident
@@ -51,34 +51,34 @@ class Step:
         return overlaps and not self.is_fixed_in(row.night)
 
 
-Model = Callable[[Collection[Step]], float]
+Prediction = Callable[[Collection[Slowdown]], float]
 
-MODELS: tuple[Model, ...] = (
+MODELS: tuple[Prediction, ...] = (
     lambda steps: sum(step.size for step in steps),
     lambda steps: math.log1p(sum(step.added for step in steps)),
 )
 """The level that some steps give: stacked slowdowns may multiply, or may each add a fixed amount."""
 
 
-class Steps:
+class Slowdowns:
     """The steps of one target's incidents."""
 
     def __init__(self, incidents: Iterable[Incident]) -> None:
-        self._signals: dict[tuple[str, Kind], list[tuple[Incident, Row]]] = defaultdict(list)
+        self._signals: dict[tuple[str, SignalKind], list[tuple[Incident, Row]]] = defaultdict(list)
         for incident in incidents:
             for signal in incident.signals:
                 self._signals[signal.verdict.case, incident.kind].append((incident, signal))
 
-    def on(self, series: Verdict) -> list[Step]:
+    def on(self, series: Verdict) -> list[Slowdown]:
         """The steps on this verdict's case, definition and metric, oldest first."""
-        steps: list[Step] = []
+        steps: list[Slowdown] = []
         own = [each for each in self._of_case(series) if each.signal.verdict.metric == series.metric]
         for step in sorted(own, key=lambda each: each.signal.night - each.signal.control):
             inside = sum(other.size for other in steps if other.may_show_in(step.signal))
             steps.append(replace(step, size=max(step.size - inside, log_floor(step.signal.verdict))))
         steps.sort(key=lambda step: (step.signal.night, step.signal.control))
 
-        def with_difference(step: Step) -> Step:
+        def with_difference(step: Slowdown) -> Slowdown:
             level = sum(other.size for other in steps if other.is_in(step.signal.control))
             return replace(step, added=math.expm1(step.size) * math.exp(level))
 
@@ -119,15 +119,17 @@ class Steps:
         has_grown = _least_harm(signal) > _greatest_expected(signal, steps)
         return max(step.signal.night for step in shown) if has_grown else None
 
-    def _of_case(self, series: Verdict) -> list[Step]:
+    def _of_case(self, series: Verdict) -> list[Slowdown]:
         return [
-            Step(incident, signal, signal.verdict.harm)
+            Slowdown(incident, signal, signal.verdict.harm)
             for incident, signal in self._signals.get((series.case, series.kind), ())
             if signal.verdict.definition == series.definition
         ]
 
 
-def expected_change(before: Collection[Step], after: Collection[Step], model: Model) -> tuple[float, float]:
+def expected_change(
+    before: Collection[Slowdown], after: Collection[Slowdown], model: Prediction
+) -> tuple[float, float]:
     """The least and the greatest change from a build with some steps to a build with others.
 
     A step that is gone may already have been gone from the first build, since an incident stays open until
@@ -148,7 +150,7 @@ def log_floor(verdict: Verdict) -> float:
     return math.log1p(verdict.floor or 0)
 
 
-def _accepted_since(steps: Sequence[Step], build: dt.date) -> list[Incident]:
+def _accepted_since(steps: Sequence[Slowdown], build: dt.date) -> list[Incident]:
     incidents = (step.incident for step in steps)
     return [each for each in incidents if each.acceptance and build < each.acceptance.baseline]
 
@@ -161,7 +163,7 @@ def _least_harm(signal: Row) -> float:
     return harm_bounds(signal.verdict)[0]
 
 
-def _shown_in(signal: Row, steps: Sequence[Step]) -> list[Step]:
+def _shown_in(signal: Row, steps: Sequence[Slowdown]) -> list[Slowdown]:
     """A drift builds up over its whole range, so a comparison that starts late in it does not show it."""
     return [
         step
@@ -171,7 +173,7 @@ def _shown_in(signal: Row, steps: Sequence[Step]) -> list[Step]:
     ]
 
 
-def _greatest_expected(signal: Row, steps: Sequence[Step]) -> float:
+def _greatest_expected(signal: Row, steps: Sequence[Slowdown]) -> float:
     shown, before = _shown_in(signal, steps), [step for step in steps if step.is_in(signal.control)]
     after = [*(step for step in before if step.is_in(signal.night)), *shown]
     expected = max(expected_change(before, after, model)[1] for model in MODELS)
@@ -179,7 +181,7 @@ def _greatest_expected(signal: Row, steps: Sequence[Step]) -> float:
     return expected + noise + log_floor(signal.verdict) / 2
 
 
-def _leeway(signal: Row, steps: Sequence[Step]) -> float:
+def _leeway(signal: Row, steps: Sequence[Slowdown]) -> float:
     """How much larger a known slowdown may measure, as on another machine, without being news.
 
     That hides nothing: narrower comparisons see each further step, and `Steps.outgrown` sees the rest.

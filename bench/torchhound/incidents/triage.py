@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from torchhound.incidents.model import Incident, Mute, by_case, is_muted
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.judge.rows import Row
 
 
@@ -26,7 +26,7 @@ def triage(
     # The narrowest comparison goes first, and then explains what wider ones saw of the same change.
     signals.sort(key=lambda row: (row.control, row.role != "anchor"), reverse=True)
     for _, comparison in groupby(signals, lambda row: (row.control, row.role)):
-        steps = Steps(known.values())
+        steps = Slowdowns(known.values())
         for signal in comparison:
             if steps.explaining(signal):
                 continue

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from torchhound.judge.sequential import critical_t, discovery_threshold, t_evidence
 from torchhound.records.metrics import Policy
 
-Finding = Literal["regressed", "improved", "unchanged", "inconclusive"]
+EffectVerdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 
 # Each end of the 95% interval may be wrong one time in 40.
 _INTERVAL_EVIDENCE = 40.0
@@ -92,7 +92,7 @@ class Effect:
         return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
 
 
-def findings(effects: Sequence[Effect], policy: Policy) -> list[Finding]:
+def findings(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
     """Judge a run. Each direction is a family of its own, so speed-ups never lower the bar for a signal."""
     tests = with_room_for(effects, policy).tests
     evidence = [each.weight * each.evidence if _is_candidate(each, policy) else 0.0 for each in effects]
@@ -120,7 +120,7 @@ def _is_candidate(effect: Effect, policy: Policy) -> bool:
     return effect.pairs >= policy.min_pairs and effect.over_floor
 
 
-def _finding(effect: Effect, discovered: bool, policy: Policy) -> Finding:
+def _finding(effect: Effect, discovered: bool, policy: Policy) -> EffectVerdict:
     if discovered:
         return "regressed" if effect.harm > 0 else "improved"
     within = not effect.over_floor and abs(effect.harm) + effect.margin(policy) < effect.tolerance

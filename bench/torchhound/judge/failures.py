@@ -30,7 +30,7 @@ _FLAKY_CASES = 10
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FailureVerdict:
     verdict: Literal["broken", "fixed", "failing", "added", "removed", "inconclusive", "unchanged"]
     detail: str
 
@@ -82,34 +82,34 @@ def count_failures(pairs: Sequence[Pair]) -> Failures:
     )
 
 
-def failure_outcome(pairs: Sequence[Pair], policy: Policy) -> Outcome | None:
+def failure_outcome(pairs: Sequence[Pair], policy: Policy) -> FailureVerdict | None:
     """The verdict of a case that does not run in both arms. None if it does, or while that is in doubt."""
     for pair in pairs:
         if "unsupported" in (pair.control.status, pair.treatment.status):
             return _unsupported(pair)
     failures = count_failures(pairs)
     if _is_streak([(pair.treatment, pair.control) for pair in pairs]):
-        return Outcome("broken", failures.detail)
+        return FailureVerdict("broken", failures.detail)
     if _is_streak([(pair.control, pair.treatment) for pair in pairs]):
-        return Outcome("fixed", failures.detail)
+        return FailureVerdict("fixed", failures.detail)
     if failures.evidence >= _FLAKY_CASES / policy.false_discovery_rate:
         worse = failures.treatment_alone > failures.control_alone
-        return Outcome("broken" if worse else "fixed", failures.detail)
+        return FailureVerdict("broken" if worse else "fixed", failures.detail)
     if not failures.in_doubt and not any(map(is_sound, pairs)):
         hung = any(pair.control.status == pair.treatment.status == "timeout" for pair in pairs)
         if hung or failures.both >= 2:
-            return Outcome("failing", failures.detail)
+            return FailureVerdict("failing", failures.detail)
     return None
 
 
-def output_outcome(pairs: Sequence[Pair]) -> Outcome | None:
+def output_outcome(pairs: Sequence[Pair]) -> FailureVerdict | None:
     """None where the outputs agree, or cannot be judged."""
     mismatches = _mismatches(pairs)
     if not mismatches:
         return None
     summary = f"outputs differ in {len(mismatches)} of {len(output_pairs(pairs))} pairs"
     detail = _join(summary, mismatches[-1].output_detail)
-    return Outcome("broken" if _is_output_wrong(pairs) else "inconclusive", detail)
+    return FailureVerdict("broken" if _is_output_wrong(pairs) else "inconclusive", detail)
 
 
 def output_pairs(pairs: Sequence[Pair]) -> list[Pair]:
@@ -146,15 +146,15 @@ def _is_streak(arms: Sequence[tuple[ArmResult, ArmResult]]) -> bool:
     return sum(alone) == length
 
 
-def _unsupported(pair: Pair) -> Outcome:
+def _unsupported(pair: Pair) -> FailureVerdict:
     control, treatment = pair.control, pair.treatment
     if treatment.status == "ok":
-        return Outcome("added", _describe(control))
+        return FailureVerdict("added", _describe(control))
     if control.status == "ok":
-        return Outcome("removed", _describe(treatment))
+        return FailureVerdict("removed", _describe(treatment))
     if control.status == treatment.status:
-        return Outcome("failing", _join(SKIPPED, treatment.detail or control.detail))
-    return Outcome("failing", f"treatment: {_describe(treatment)}; control: {_describe(control)}")
+        return FailureVerdict("failing", _join(SKIPPED, treatment.detail or control.detail))
+    return FailureVerdict("failing", f"treatment: {_describe(treatment)}; control: {_describe(control)}")
 
 
 def manner_of(failure: ArmResult | str) -> str:

@@ -27,7 +27,7 @@ AXES = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class ScoredCase:
     """A case that counts."""
 
     verdict: Verdict
@@ -55,7 +55,7 @@ class Anchored(Mean):
 
 
 @dataclass(frozen=True)
-class Part:
+class SubScore:
     axis: str
     tag: str
     mean: Mean
@@ -75,7 +75,7 @@ class Turnover:
 
 def sort_out(
     results: Sequence[CaseResult], verdicts: Sequence[Verdict], device: str
-) -> tuple[list[Entry], list[Verdict]]:
+) -> tuple[list[ScoredCase], list[Verdict]]:
     """The cases that count, and for each of the others the verdict that keeps it out."""
     rows = {(row.case, row.metric): row for row in verdicts}
     entries, left_out = [], []
@@ -88,11 +88,11 @@ def sort_out(
         elif timed.kind != "time" or len(harms) < 2:
             left_out.append(timed)
         else:
-            entries.append(Entry(timed, frozenset({*case.tags, device.partition(":")[0]}), harms))
+            entries.append(ScoredCase(timed, frozenset({*case.tags, device.partition(":")[0]}), harms))
     return entries, left_out
 
 
-def mean(entries: Sequence[Entry]) -> Mean:
+def mean(entries: Sequence[ScoredCase]) -> Mean:
     """The cases of one round fork from one worker and share its luck, so the round is the unit of error."""
     harm = fmean(fmean(entry.harms) for entry in entries)
     rounds: dict[int, float] = defaultdict(float)
@@ -105,9 +105,9 @@ def mean(entries: Sequence[Entry]) -> Mean:
     return Mean(_points(harm), _points(harm + margin), _points(harm - margin), len(entries))
 
 
-def parts(entries: Sequence[Entry]) -> list[Part]:
+def parts(entries: Sequence[ScoredCase]) -> list[SubScore]:
     return [
-        Part(axis, tag, mean(tagged))
+        SubScore(axis, tag, mean(tagged))
         for axis, tags in AXES.items()
         for tag in tags
         if (tagged := [entry for entry in entries if tag in entry.tags])

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.files import quote
-from torchhound.judge.verdicts import Verdict, Word
+from torchhound.judge.verdicts import Verdict, VerdictName
 from torchhound.records.matching import match
 from torchhound.records.metrics import METRICS, Policy, matches
 from torchhound.records.results import Case
-from torchhound.records.runs import Measurement, Run
+from torchhound.records.runs import Measurement, ToolRun
 
 TORCHBENCH_THRESHOLD = 0.07
 # The Performance Bot refuses runs that differ in these.
@@ -43,7 +43,7 @@ def _is_named(each: Measurement, patterns: tuple[str, ...]) -> bool:
     return any(matches(name, pattern) for name in names if name for pattern in patterns)
 
 
-def check_related(control: Run, treatment: Run) -> None:
+def check_related(control: ToolRun, treatment: ToolRun) -> None:
     """Runs that have nothing in common were most likely given by mistake."""
     old, new = (
         {
@@ -62,7 +62,7 @@ def check_related(control: Run, treatment: Run) -> None:
         )
 
 
-def judge_runs(control: Run, treatment: Run, criteria: Criteria) -> list[Verdict]:
+def judge_runs(control: ToolRun, treatment: ToolRun, criteria: Criteria) -> list[Verdict]:
     """Broken rows first, then by harm."""
     matched = match(control, treatment)
     if criteria.rule == "performance-bot" and not criteria.any_machine:
@@ -72,7 +72,7 @@ def judge_runs(control: Run, treatment: Run, criteria: Criteria) -> list[Verdict
     return [row for row, _ in rows]
 
 
-def _check_machines(control: Run, treatment: Run) -> None:
+def _check_machines(control: ToolRun, treatment: ToolRun) -> None:
     for fact in _BOT_MACHINE:
         if (old := control.machine.get(fact)) != (new := treatment.machine.get(fact)):
             raise TorchhoundError(
@@ -92,7 +92,9 @@ def _row(before: Measurement | None, after: Measurement | None, criteria: Criter
     if not (before and after):
         return replace(row, verdict="added" if after else "removed", detail=either.failure), 0
     if before.failure or after.failure:
-        word: Word = "failing" if before.failure and after.failure else "broken" if after.failure else "fixed"
+        word: VerdictName = (
+            "failing" if before.failure and after.failure else "broken" if after.failure else "fixed"
+        )
         return replace(row, verdict=word, detail=after.failure or before.failure), 0
     if old is None or new is None:
         return (row if old == new else replace(row, verdict="inconclusive", detail="one run has no value")), 0

@@ -24,7 +24,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Check:
+class GateCheck:
     limit: float
     result: Literal["passed", "failed", "undecided"]
 
@@ -38,11 +38,11 @@ class Speed:
     """Seconds a call. None where no pair ran in both arms."""
     relative: Estimate | None
     """The control's time over the treatment's."""
-    least_ratio: Check | None
-    greatest_seconds: Check | None
+    least_ratio: GateCheck | None
+    greatest_seconds: GateCheck | None
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[GateCheck]:
         return [check for check in (self.least_ratio, self.greatest_seconds) if check]
 
     @property
@@ -87,11 +87,11 @@ def _estimate(logs: Sequence[float], floor: float, policy: Policy) -> Estimate |
     return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
 
-def _check(estimate: Estimate | None, limit: float | None, is_least: bool) -> Check | None:
+def _check(estimate: Estimate | None, limit: float | None, is_least: bool) -> GateCheck | None:
     if limit is None:
         return None
     if estimate is None or estimate.low is None or estimate.high is None:
-        return Check(limit, "undecided")
+        return GateCheck(limit, "undecided")
     if estimate.low <= limit <= estimate.high:
-        return Check(limit, "undecided")
-    return Check(limit, "passed" if (estimate.low > limit) == is_least else "failed")
+        return GateCheck(limit, "undecided")
+    return GateCheck(limit, "passed" if (estimate.low > limit) == is_least else "failed")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.judge.effects import Finding, findings, with_room_for
+from torchhound.judge.effects import EffectVerdict, findings, with_room_for
 from torchhound.judge.failures import (
-    Outcome,
+    FailureVerdict,
     count_failures,
     count_mismatches,
     failure_outcome,
@@ -21,10 +21,10 @@ from torchhound.judge.warnings import warnings
 from torchhound.records.metrics import METRICS, Policy, main_metric, time_metric
 from torchhound.records.results import CaseResult
 
-Word = Literal[
+VerdictName = Literal[
     "regressed", "improved", "unchanged", "inconclusive", "broken", "fixed", "failing", "added", "removed"
 ]
-Kind = Literal["time", "memory", "failure", "output"]
+SignalKind = Literal["time", "memory", "failure", "output"]
 
 SIGNALS = ("regressed", "broken")
 
@@ -36,7 +36,7 @@ _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1
 class Verdict:
     case: str
     metric: str
-    verdict: Word
+    verdict: VerdictName
     control: float | None
     treatment: float | None
     unit: str
@@ -69,7 +69,7 @@ class Verdict:
         return -math.log(self.ratio) if higher_is_better else math.log(self.ratio)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> SignalKind:
         if self.metric == "output":
             return "output"
         if self.verdict in ("broken", "fixed", "failing", "added", "removed"):
@@ -163,7 +163,7 @@ def _output_rows(result: CaseResult, policy: Policy) -> list[Verdict]:
         return [replace(row, failures=count_mismatches(result.pairs))]
     compared = [pair.output for pair in output_pairs(result.pairs)]
     if policy.is_watched(result.case, "output") and set(compared) == {"same"}:
-        row = _unmeasured_row(result, "output", "", Outcome("unchanged", ""))
+        row = _unmeasured_row(result, "output", "", FailureVerdict("unchanged", ""))
         return [replace(row, pairs=len(compared))]
     return []
 
@@ -174,7 +174,7 @@ def _overruled(row: Verdict, secondary: str) -> Verdict:
     return replace(row, verdict="inconclusive", detectable=None, detail=detail)
 
 
-def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: Outcome) -> Verdict:
+def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: FailureVerdict) -> Verdict:
     return Verdict(
         case=result.case.name,
         metric=metric,
@@ -191,7 +191,7 @@ def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: Outcome
     )
 
 
-def _measured_row(result: CaseResult, reading: Reading, finding: Finding, policy: Policy) -> Verdict:
+def _measured_row(result: CaseResult, reading: Reading, finding: EffectVerdict, policy: Policy) -> Verdict:
     metric, effect = reading.metric, reading.effect
     failures = count_failures(result.pairs)
     finding = "unchanged" if reading.negligible else finding

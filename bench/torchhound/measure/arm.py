@@ -16,13 +16,13 @@ from typing import Any
 import psutil
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import kill_group, last_words
+from torchhound.base.programs import kill_group, last_lines
 from torchhound.base.secrets import scrub
 from torchhound.builds.environments import Environment
 from torchhound.measure.scratch import Scratch
 from torchhound.measure.variables import folder_variables, worker_variables
 from torchhound.measure.worker.system import descendants
-from torchhound.records.results import Status
+from torchhound.records.results import ArmStatus
 from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
 
@@ -40,7 +40,7 @@ _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 class CaseFailedError(Exception):
     """A failure of the build or the case: a result, where a TorchhoundError is a fault."""
 
-    def __init__(self, status: Status, detail: str) -> None:
+    def __init__(self, status: ArmStatus, detail: str) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
@@ -267,7 +267,7 @@ class Arm:
             output, _, stack = (
                 log.read(_TAIL_BYTES).decode(errors="replace").partition("Fatal Python error: ")
             )
-        said = last_words(output, lines=2)
+        said = last_lines(output, lines=2)
         detail = f"the process {how}" + (f": {said}" if said else "") + _place(_FRAME.findall(stack))
         # SIGKILL is how the kernel ends a process that has run out of memory.
         return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)

@@ -24,10 +24,10 @@ _WHOLE_OUTPUT = 0
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Part:
+class OutputPart:
     """One value in an output: a container, an array, a number, or something that must match exactly."""
 
-    parent: "Part | None"
+    parent: "OutputPart | None"
     step: str
     """How the parent leads to it, such as `[2]` or `.loss`."""
     kind: str = ""
@@ -37,7 +37,7 @@ class Part:
     text: str = ""
     number: int | float = 0
     length: int = 0
-    children: dict[str, "Part"] = field(default_factory=dict)
+    children: dict[str, "OutputPart"] = field(default_factory=dict)
     names: Sequence[str] = ()
     """The fields of a named tuple."""
     dtype: str = ""
@@ -68,14 +68,14 @@ class Part:
 
 
 # Every part, starting with the returned value itself.
-Output = list[Part]
+Output = list[OutputPart]
 
 
 def read_output(described: Mapping[str, Any] | None, path: Path) -> Output | None:
     """Read what the worker's `write_output` wrote. `described` is None if the case opted out."""
     if described is None:
         return None
-    parts: list[Part] = []
+    parts: list[OutputPart] = []
     pieces: defaultdict[tuple[int, str], list[NDArray[Any]]] = defaultdict(list)
     try:
         with path.open("rb") as file:
@@ -90,25 +90,25 @@ def read_output(described: Mapping[str, Any] | None, path: Path) -> Output | Non
                 else:
                     parts[number].skipped = facts["skipped"]
     except (OSError, ValueError) as error:
-        return [Part(None, "", skipped=f"its file could not be read ({error})")]
+        return [OutputPart(None, "", skipped=f"its file could not be read ({error})")]
     for (number, section), arrays in pieces.items():
         parts[number].arrays[section] = np.concatenate(arrays)
     return parts
 
 
-def _new_part(facts: dict[str, Any], parts: Sequence[Part]) -> Part:
+def _new_part(facts: dict[str, Any], parts: Sequence[OutputPart]) -> OutputPart:
     above = facts.pop("parent")
     parent = parts[above] if parts else None
     if "target" in facts:
         facts["text"] = f"a reference to {parts[facts.pop('target')].path}"
-    part = Part(parent, **facts)
+    part = OutputPart(parent, **facts)
     if parent and parent.children.setdefault(part.step, part) is not part:
-        parent.children[part.step] = Part(parent, part.step, skipped="several keys look the same")
+        parent.children[part.step] = OutputPart(parent, part.step, skipped="several keys look the same")
     return part
 
 
 @dataclass
-class Findings:
+class OutputComparison:
     """What a comparison of two outputs found."""
 
     differences: dict[int, str] = field(default_factory=dict)
@@ -132,14 +132,16 @@ class Findings:
         return "same" if self.compared and not self.is_one_sided else "uncompared", scrub(detail)
 
 
-def compare(control: Output | None, treatment: Output | None, ignored: Set[int] = frozenset()) -> Findings:
+def compare(
+    control: Output | None, treatment: Output | None, ignored: Set[int] = frozenset()
+) -> OutputComparison:
     """Finds every difference, except at the `ignored` places."""
     if control is None and treatment is None:
-        return Findings()
+        return OutputComparison()
     if control is None or treatment is None:
         reason = f"output: the {'treatment' if control else 'control'} did not record it"
-        return Findings(skipped=[reason], is_one_sided=True)
-    found = Findings()
+        return OutputComparison(skipped=[reason], is_one_sided=True)
+    found = OutputComparison()
     if control[0].text == treatment[0].text == "None":
         return found
     pending, largest = [(control[0], treatment[0], _WHOLE_OUTPUT)], _largest_float(control)
@@ -179,14 +181,14 @@ def compare(control: Output | None, treatment: Output | None, ignored: Set[int] 
     return found
 
 
-def _form(part: Part) -> tuple[str, str]:
+def _form(part: OutputPart) -> tuple[str, str]:
     """What must match before values or children can be compared."""
     if part.kind == "array":
         return part.kind, str(part)
     return part.kind, "" if part.kind in ("mapping", "record") else str(part.length)
 
 
-def _value_difference(old: Part, new: Part, largest: float, index: int | None) -> str:
+def _value_difference(old: OutputPart, new: OutputPart, largest: float, index: int | None) -> str:
     if old.kind == "number":
         return _number_difference(old, new, largest)
     if old.dtype:
@@ -201,21 +203,21 @@ def _largest_float(output: Output) -> float:
     return float(max(each.max(initial=0) for each in sizes))
 
 
-def _children(part: Part) -> dict[str, Part]:
+def _children(part: OutputPart) -> dict[str, OutputPart]:
     """Unpacks a list that was stored as an array, for when the other arm's was not."""
     if part.dtype in ("", "text") or part.skipped:
         return part.children
     items = [
-        Part(part, f"[{index}]", "exact", text=str(bool(value)))
+        OutputPart(part, f"[{index}]", "exact", text=str(bool(value)))
         if part.dtype == "bool"
-        else Part(part, f"[{index}]", "number", number=value)
+        else OutputPart(part, f"[{index}]", "number", number=value)
         for index, value in enumerate(part.arrays["values"].tolist())
     ]
     return {item.step: item for item in items}
 
 
 def _missing_children(
-    old: Part, new: Part, olds: dict[str, Part], news: dict[str, Part]
+    old: OutputPart, new: OutputPart, olds: dict[str, OutputPart], news: dict[str, OutputPart]
 ) -> Iterator[tuple[str, str]]:
     """Each difference, after the step to the child that it concerns, if any."""
     if "text" in (old.dtype, new.dtype):
@@ -228,7 +230,7 @@ def _missing_children(
         yield "", f"{old.path}: {old} became {new}"
 
 
-def _number_difference(old: Part, new: Part, largest: float) -> str:
+def _number_difference(old: OutputPart, new: OutputPart, largest: float) -> str:
     if old.number == new.number:
         return ""
     if isinstance(old.number, int) and isinstance(new.number, int):
@@ -240,7 +242,7 @@ def _number_difference(old: Part, new: Part, largest: float) -> str:
 
 
 @np.errstate(all="ignore")
-def _array_difference(old: Part, new: Part, largest: float, index: int | None = None) -> str:
+def _array_difference(old: OutputPart, new: OutputPart, largest: float, index: int | None = None) -> str:
     """Looks at one value if given its `index`, and otherwise at all."""
     if all(np.array_equal(numbers, new.arrays[name], equal_nan=True) for name, numbers in old.arrays.items()):
         return ""
@@ -276,7 +278,7 @@ def _array_difference(old: Part, new: Part, largest: float, index: int | None = 
     return f"{place}: the block of values that starts here differs ({changed.sum()} of {changed.size} blocks)"
 
 
-def _place(part: Part, position: int) -> str:
+def _place(part: OutputPart, position: int) -> str:
     """The path of one value of an array."""
     if not part.shape or part.kind == "set":
         return part.path

@@ -19,9 +19,9 @@ from torchhound.builds.environments import Environment
 from torchhound.judge.observations import is_sound
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
+from torchhound.measure.arm_case import ArmCase
 from torchhound.measure.gpu import find_gpu, was_throttled
-from torchhound.measure.returned import Referee
-from torchhound.measure.side import Side
+from torchhound.measure.returned import OutputChecker
 from torchhound.measure.turns import Turns
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
@@ -51,7 +51,7 @@ class Bench:
         self._workload = workload
         self._gpu = find_gpu(workload.device)
         self._random = random.Random()
-        self._referees: defaultdict[str, Referee] = defaultdict(Referee)
+        self._referees: defaultdict[str, OutputChecker] = defaultdict(OutputChecker)
         self._closer: Mapping[str, Collection[str]] = {}
         self._apart: set[str] = set()
         """The cases whose arms cannot run together."""
@@ -192,7 +192,7 @@ class Bench:
                 side.arm.close()
         return _noting(self._pair_of(case, sides), "alone", 1)
 
-    def _clashes(self, case: Case, refused: Side) -> bool:
+    def _clashes(self, case: Case, refused: ArmCase) -> bool:
         """Whether the other arm fails as well when it sets up second. Otherwise the failure is real."""
         if case.name in self._no_clash:
             return False
@@ -202,7 +202,7 @@ class Bench:
             refused_too = _refused(sides)
         return refused_too is not None
 
-    def _measure(self, case: Case, sides: list[Side]) -> Side | None:
+    def _measure(self, case: Case, sides: list[ArmCase]) -> ArmCase | None:
         """Gives the side that set up second, if it alone failed to."""
         sides = self._random.sample(sides, len(sides))
         with self._loaded(case, sides) as turns:
@@ -212,7 +212,7 @@ class Bench:
             turns.finish()
         return refused
 
-    def _pair_of(self, case: Case, sides: list[Side]) -> Pair:
+    def _pair_of(self, case: Case, sides: list[ArmCase]) -> Pair:
         control, treatment = sides
         pair = Pair(control.result(), treatment.result())
         if not is_sound(pair) or are_different(self.frameworks):  # which draw other numbers from one seed
@@ -240,8 +240,8 @@ class Bench:
                 for arm in arms:
                     arm.close()
 
-    def _sides(self, case: Case, arms: list[Arm]) -> list[Side]:
-        sides = [Side(arm, case, case.timeout or self._workload.measuring.timeout) for arm in arms]
+    def _sides(self, case: Case, arms: list[Arm]) -> list[ArmCase]:
+        sides = [ArmCase(arm, case, case.timeout or self._workload.measuring.timeout) for arm in arms]
         sides[0].other, sides[1].other = sides[1], sides[0]
         return sides
 
@@ -253,7 +253,7 @@ class Bench:
                 arm.cases()
 
     @contextmanager
-    def _loaded(self, case: Case, sides: list[Side], set_up: bool = True) -> Iterator[Turns]:
+    def _loaded(self, case: Case, sides: list[ArmCase], set_up: bool = True) -> Iterator[Turns]:
         """The case, in a process of its own on each side. They set up in the order given."""
         self._load([side.arm for side in sides])
         cores = self._cores(case)
@@ -279,7 +279,7 @@ class Bench:
         return allowed[: max(measuring.threads, case.cores or 1, least)]
 
 
-def _refused(sides: list[Side]) -> Side | None:
+def _refused(sides: list[ArmCase]) -> ArmCase | None:
     """The second side, if only its set-up failed."""
     first, last = sides[0], sides[-1]
     if first.failure or not last.failure or last.failure.status == "unsupported":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from torchhound.base.secrets import scrub
-from torchhound.measure.outputs import Findings, Output, compare
+from torchhound.measure.outputs import Output, OutputComparison, compare
 from torchhound.records.results import Agreement
 
 _CALLS = ("", "on the second call, ", "on the last call, ")
@@ -43,7 +43,7 @@ class _Variation:
             self._earlier = output
 
 
-class Referee:
+class OutputChecker:
     """Compares one case's outputs, pair after pair, leaving out the places where the control varies.
 
     A place may have caused mismatches before it was known to vary. The pair that reveals this is `unstable`,
@@ -65,7 +65,7 @@ class Referee:
             return "uncompared", f"it could not be written: {problem}"
         self._pairs += 1
         varied: list[str] = []
-        found: list[Findings] = []
+        found: list[OutputComparison] = []
         for call, (old, new) in enumerate(zip(control.outputs, treatment.outputs, strict=True)):
             if call < _LAST:
                 own = self._control[call]
@@ -86,7 +86,7 @@ class Referee:
             return "unstable", scrub(varied[0])
         return _worst(found)
 
-    def _compare_call(self, call: int, old: Output | None, new: Output | None) -> Findings:
+    def _compare_call(self, call: int, old: Output | None, new: Output | None) -> OutputComparison:
         varying = self._control[call].places
         found = compare(old, new, varying.keys())
         found.skipped += (f"the control's differs between runs: {detail}" for detail in varying.values())
@@ -95,7 +95,7 @@ class Referee:
             found.is_one_sided |= len(in_both) < len(varying) and bool(compare(old, new, in_both).differences)
         return found
 
-    def _mismatches_stand(self, found: list[Findings], has_varied: bool) -> bool:
+    def _mismatches_stand(self, found: list[OutputComparison], has_varied: bool) -> bool:
         """Whether earlier mismatches still count, if the control has just varied at a new place."""
         differing = {(call, place) for call, each in enumerate(found) for place in each.differences}
         earlier, self._suspects = self._suspects, self._suspects & differing if self._pairs > 1 else differing
@@ -110,7 +110,7 @@ class Referee:
         return True
 
 
-def _worst(found: list[Findings]) -> tuple[Agreement | None, str]:
+def _worst(found: list[OutputComparison]) -> tuple[Agreement | None, str]:
     words = [each.agreement() for each in found]
     for call, (word, detail) in enumerate(words):
         if word == "different":

@@ -5,8 +5,8 @@ import random
 import time
 
 from torchhound.measure.arm import Message, Workload
+from torchhound.measure.arm_case import ArmCase
 from torchhound.measure.gpu import Gpu
-from torchhound.measure.side import Side
 
 # Long enough to drown the clock and the hand-over. A GPU also switches contexts between turns.
 _TURN_SECONDS = {"cpu": 0.0005, "cuda": 0.005}
@@ -35,7 +35,7 @@ def is_long_enough(turns: int, loops: int, share_of_time: float) -> bool:
 class Turns:
     """A lone survivor goes on too, or a failure that both arms share would be blamed on one."""
 
-    def __init__(self, sides: list[Side], workload: Workload, gpu: Gpu | None) -> None:
+    def __init__(self, sides: list[ArmCase], workload: Workload, gpu: Gpu | None) -> None:
         self._sides = sides
         self._workload = workload
         self._gpu = gpu
@@ -116,7 +116,7 @@ class Turns:
             loops = round(loops * factor)
         return loops
 
-    def _ask(self, loops: int) -> dict[Side, Message]:
+    def _ask(self, loops: int) -> dict[ArmCase, Message]:
         order = self._random.sample(self._sides, len(self._sides))
         return {side: reply for side in order if (reply := side.ask(do="turn", loops=loops))}
 

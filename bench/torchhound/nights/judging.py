@@ -16,7 +16,7 @@ from torchhound.nights.plan import Plan, read_plan
 from torchhound.nights.runs import NightRun
 from torchhound.nights.second_look import after_second_look
 from torchhound.nights.status import (
-    Status,
+    NightStatus,
     cases_that_ran,
     status_footer,
     status_of,
@@ -42,7 +42,7 @@ class Night:
     plan: Plan
     rows: list[Row]
     unfinished: list[Job]
-    status: Status = field(default_factory=lambda: Status("unfinished"))
+    status: NightStatus = field(default_factory=lambda: NightStatus("unfinished"))
     score: Anchored | None = None
 
     @property

@@ -22,7 +22,7 @@ from torchhound.nights.controls import Nightlies, failed_on_import, record_ancho
 from torchhound.nights.history import recent
 from torchhound.nights.runs import NightRun
 from torchhound.nights.setbacks import (
-    Kind,
+    SetbackKind,
     clear_setback,
     read_setback,
     record_setback,
@@ -30,7 +30,7 @@ from torchhound.nights.setbacks import (
     standing_setback,
 )
 from torchhound.records.jobs import Job, Role
-from torchhound.records.metrics import Watch
+from torchhound.records.metrics import WatchedSeries
 from torchhound.store import Store
 from torchhound.store.jobs import save_job
 from torchhound.store.objects import dated_keys, if_intact
@@ -80,7 +80,7 @@ class _Wanted:
     control: dt.date
     cases: tuple[str, ...] | None = None
     """None for the whole suite."""
-    watched: tuple[Watch, ...] = ()
+    watched: tuple[WatchedSeries, ...] = ()
 
 
 def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
@@ -131,7 +131,7 @@ def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[
     return dated_keys(store, f"nights/{target}/", first, last)
 
 
-def _no_night(store: Store, run: NightRun, kind: Kind, reason: str) -> NoNightError:
+def _no_night(store: Store, run: NightRun, kind: SetbackKind, reason: str) -> NoNightError:
     record_setback(store, run, kind, reason)
     return NoNightError(reason)
 

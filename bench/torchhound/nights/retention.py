@@ -8,7 +8,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.incidents.follow_ups import last_good
 from torchhound.incidents.records import read_incidents
 from torchhound.incidents.recovery import good_builds
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.nights.controls import recorded_anchor
 from torchhound.nights.history import recent
 
@@ -40,7 +40,7 @@ def first_of_each_quarter(nights: Iterable[dt.date]) -> list[dt.date]:
 
 def _needed(workspace: Workspace, target: str, night: dt.date) -> Iterator[tuple[dt.date, dt.date]]:
     incidents = read_incidents(workspace.store, target)
-    steps = Steps(incidents)
+    steps = Slowdowns(incidents)
     for incident in incidents:
         if incident.state == "open":  # its bisection may use any wheel in between
             yield min(signal.control for signal in incident.signals), incident.night

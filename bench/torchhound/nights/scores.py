@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyarrow.compute import field
 
-from torchhound.judge.score import Entry, Mean, Turnover, mean, sort_out, turnover
+from torchhound.judge.score import Mean, ScoredCase, Turnover, mean, sort_out, turnover
 from torchhound.judge.table import distinct
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.judged import judge_experiments
@@ -27,7 +27,7 @@ class Score(Mean):
     night: dt.date
     control: Build
     treatment: Build
-    entries: tuple[Entry, ...]
+    entries: tuple[ScoredCase, ...]
     left_out: tuple[Verdict, ...]
     anchor: dt.date | None = None
     """None for a comparison on demand."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchhound.base.models import Model
 from torchhound.incidents.model import Incident
-from torchhound.incidents.steps import Steps
+from torchhound.incidents.steps import Slowdowns
 from torchhound.judge.rows import Row
 from torchhound.measure.judged import judge_experiments
 from torchhound.nights.plan import Plan, PlannedComparison
@@ -26,7 +26,7 @@ def plan_second_look(
     store: Store, run: NightRun, plan: Plan, rows: Sequence[Row], incidents: Sequence[Incident], nodes: int
 ) -> list[Job]:
     """Store a job for the new signals of each node, which must run on another."""
-    steps = Steps(incidents)
+    steps = Slowdowns(incidents)
     news = [row for row in rows if row.verdict.is_signal and not steps.explaining(row)]
     look = agree_on(store, _key(run), _SecondLook(comparisons=tuple(_comparisons(plan, news, nodes))))
     return [save_job(store, each.shards[0]) for each in look.comparisons]

@@ -25,7 +25,7 @@ from torchhound.store.verdicts import intact_summaries, summaries
 
 log = logging.getLogger(__name__)
 
-Measure = Callable[[Job, Workspace], None]
+RunJob = Callable[[Job, Workspace], None]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Conclusion:
         return " ".join(status.faults) if status.state == "failed" else ""
 
 
-def run_night(workspace: Workspace, run: NightRun, measure: Measure = run_experiment) -> Conclusion:
+def run_night(workspace: Workspace, run: NightRun, measure: RunJob = run_experiment) -> Conclusion:
     """Every step in this process, with any retakes."""
     try:
         _measure_all(workspace, run, plan_night(workspace, run).jobs, measure)
@@ -114,7 +114,7 @@ def mark_reported(store: Store, conclusion: Conclusion) -> None:
         record_reported(store, incident, conclusion.night.run.run)
 
 
-def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measure: Measure) -> None:
+def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measure: RunJob) -> None:
     """A job that fails costs only its own verdicts."""
     for job in jobs:
         log.info("%s: %s against %s", job.role, job.treatment.name, job.control.name, extra={"keep": True})

@@ -12,17 +12,17 @@ from torchhound.store import Store
 from torchhound.store.objects import dated_keys, if_intact
 from torchhound.store.records import create_record, read_record
 
-Kind = Literal["no_wheel", "first", "outage", "failed"]
+SetbackKind = Literal["no_wheel", "first", "outage", "failed"]
 
 
 @dataclass(frozen=True)
 class Setback:
-    kind: Kind | None
+    kind: SetbackKind | None
     """None says that the setback before this record is over."""
     reason: str = ""
 
 
-def record_setback(store: Store, run: NightRun, kind: Kind | None, reason: str = "") -> None:
+def record_setback(store: Store, run: NightRun, kind: SetbackKind | None, reason: str = "") -> None:
     """A run's records are numbered, and the last one counts."""
     keys, setback = _keys_of(store, run), Setback(kind, reason)
     if setback != (standing_setback(store, keys) or Setback(None)):

@@ -57,7 +57,7 @@ _HAS_RUN = field("treatment") > 0
 
 
 @dataclass(frozen=True)
-class Status:
+class NightStatus:
     state: State
     faults: tuple[str, ...] = ()
     """What went wrong in the run itself, as sentences. A task that fails sends a notification of its own."""
@@ -82,7 +82,7 @@ class Status:
         """Whether the night's wheel was compared with its control, and the result can be trusted."""
         return self.state in ("signals", "worse", "quiet", "partial", "blind")
 
-    def after(self, setback: Setback | None) -> "Status":
+    def after(self, setback: Setback | None) -> "NightStatus":
         """With what a failed step has recorded since."""
         if setback is None or setback.kind is None or setback.reason in self.faults:
             return self
@@ -92,7 +92,7 @@ class Status:
         return replace(self, state=state, faults=(*self.faults, setback.reason))
 
 
-_STATUS = TypeAdapter(Status)
+_STATUS = TypeAdapter(NightStatus)
 
 
 def status_of(
@@ -102,14 +102,16 @@ def status_of(
     faults: Sequence[str] = (),
     gaps: Sequence[str] = (),
     mutes: Sequence[Mute] = (),
-) -> Status:
+) -> NightStatus:
     """`is_complete` says whether every job that compares the wheel with its control has finished."""
     if self_check(to_rows(verdicts, IS_CHECK)).false_alarms:
-        return Status("unsound", ("The machine measured a difference between two copies of one build.",))
+        return NightStatus("unsound", ("The machine measured a difference between two copies of one build.",))
     found = distinct(verdicts, "role", "verdict", where=~IS_CHECK)
     if found and all(verdict == "failing" for _, verdict in found):
         first = to_rows(verdicts.filter(~IS_CHECK).slice(0, 1))[0].verdict
-        return Status("failed", (f"No case ran with either build. {first.case}: {first.detail}", *faults))
+        return NightStatus(
+            "failed", (f"No case ran with either build. {first.case}: {first.detail}", *faults)
+        )
     gaps = (*_failing_cases(verdicts, mutes), *gaps)
     state: State
     if not is_complete:
@@ -120,14 +122,14 @@ def status_of(
         state = "blind"
     else:
         state = "partial" if faults or gaps else "quiet"
-    return Status(state, tuple(faults), gaps)
+    return NightStatus(state, tuple(faults), gaps)
 
 
-def status_footer(status: Status) -> dict[bytes, bytes]:
+def status_footer(status: NightStatus) -> dict[bytes, bytes]:
     return {_FOOTER_KEY: _STATUS.dump_json(status)}
 
 
-def stored_status(summary: pa.Table) -> Status:
+def stored_status(summary: pa.Table) -> NightStatus:
     """A summary that holds no status gets the one that its verdicts alone give."""
     text = (summary.schema.metadata or {}).get(_FOOTER_KEY)
     return _STATUS.validate_json(text) if text else status_of(summary)

@@ -13,16 +13,16 @@ from torchhound.nights.plan import Plan, plan_keys, planned_targets, read_plan
 from torchhound.nights.runs import NightRun
 from torchhound.store import Store
 from torchhound.store.copies import add_copies
-from torchhound.store.experiments import mend_experiment
+from torchhound.store.experiments import repair_experiment
 from torchhound.store.jobs import load_job
 from torchhound.store.months import write_month
 from torchhound.store.objects import (
     MissingObjectError,
     collect_damage,
     if_intact,
-    mend,
     name_damage,
-    note_mended,
+    note_repaired,
+    repair,
 )
 from torchhound.store.pack import PACK_KEY, PACKED_FOLDERS, is_whole, write_pack
 from torchhound.store.records import encode_record, read_record
@@ -43,7 +43,7 @@ def refresh_summaries(store: Store, target: str, night: dt.date) -> None:
 def rebuild_summaries(
     store: Store, first: dt.date, last: dt.date, everything: bool = False
 ) -> list[NightRun]:
-    """Mend the plans and experiments, judge the runs again whose verdicts are lost, and return those."""
+    """Repair the plans and experiments, judge the runs again whose verdicts are lost, and return those."""
     rebuilt = []
     for target in sorted({*planned_targets(store), *judged_targets(store)}):
         intact = set()
@@ -51,16 +51,16 @@ def rebuild_summaries(
         for summary, table in intact_summaries(store, stored, ["run", *SCHEMA.names]):
             intact.add(summary.key)
             for (name,) in distinct(table, "run"):
-                _mend_plan(store, NightRun(target, summary.night, name))
+                _repair_plan(store, NightRun(target, summary.night, name))
         for run, plan in _planned_runs(store, target, first, last):
-            key, has_all_samples = summary_key(target, run.night, run.run), _mend_experiments(store, plan)
+            key, has_all_samples = summary_key(target, run.night, run.run), _repair_experiments(store, plan)
             # Verdicts that were judged from all the samples are better than new ones from what is left.
             if has_finished(store, plan) and (key not in intact or (everything and has_all_samples)):
                 log.info("Judging %s of %s again", run.night, target)
                 if not store.exists(key):
                     name_damage(MissingObjectError(store.location, key))
                 if if_intact(partial(judge_night, store, run)):
-                    note_mended(key)
+                    note_repaired(key)
                     rebuilt.append(run)
     for target, month in sorted(
         {(s.target, s.night.replace(day=1)) for s in summaries(store, None, first, last)}
@@ -71,9 +71,9 @@ def rebuild_summaries(
     return rebuilt
 
 
-def _mend_plan(store: Store, run: NightRun) -> None:
+def _repair_plan(store: Store, run: NightRun) -> None:
     if not if_intact(partial(read_plan, store, run)) and (plan := plan_from_jobs(store, run)):
-        mend(store, run.key, encode_record(plan))
+        repair(store, run.key, encode_record(plan))
 
 
 def _planned_runs(
@@ -84,12 +84,12 @@ def _planned_runs(
             yield NightRun(target, night, plan.jobs[0].run), plan
 
 
-def _mend_experiments(store: Store, plan: Plan) -> bool:
+def _repair_experiments(store: Store, plan: Plan) -> bool:
     """False if some of their results are lost for good."""
     for job in plan.jobs:
         if not if_intact(partial(load_job, store, job.id)):
-            mend(store, f"experiments/{job.id}/job.json", encode_record(job))
-    are_whole = [mend_experiment(store, job) for job in plan.jobs]
+            repair(store, f"experiments/{job.id}/job.json", encode_record(job))
+    are_whole = [repair_experiment(store, job) for job in plan.jobs]
     return all(are_whole)
 
 
@@ -104,4 +104,4 @@ def _refresh_pack(store: Store) -> None:
         add_copies(store, prefix, records)
     if damage.errors or len(records.keys() - packed.keys()) > _LOOSE_RECORDS:
         write_pack(store, packed | records)
-        note_mended(PACK_KEY)
+        note_repaired(PACK_KEY)

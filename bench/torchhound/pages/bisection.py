@@ -37,7 +37,7 @@ class Searched:
 
 
 @dataclass(frozen=True)
-class Progress:
+class BisectionProgress:
     searches: Sequence[Searched]
     builds: int
     measurements: int
@@ -46,7 +46,7 @@ class Progress:
     """The commits that it waits for."""
 
 
-def read_progress(snapshot: Snapshot, bisection_id: str) -> Progress | None:
+def read_progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress | None:
     folder = key(bisection_id, "")
     if not (keys := snapshot.keys(folder)):
         return None
@@ -54,7 +54,7 @@ def read_progress(snapshot: Snapshot, bisection_id: str) -> Progress | None:
     return snapshot.once(folder, partial(_progress, snapshot, bisection_id))
 
 
-def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:
+def _progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress:
     request = read_request(snapshot, bisection_id)
     journal = Journal(snapshot, bisection_id, request)
     # Batches with no range are no search: they compare the two ends, or try a culprit on another case.
@@ -64,7 +64,7 @@ def _progress(snapshot: Snapshot, bisection_id: str) -> Progress:
         if (searched := read_range(journal, search))
     ]
     wanted = (name.rpartition("/")[2] for name in snapshot.keys(key(bisection_id, "wanted/")))
-    return Progress(
+    return BisectionProgress(
         searches=searches,
         builds=len(journal.builds),
         measurements=sum(batch.measurements for batch in journal.batches),

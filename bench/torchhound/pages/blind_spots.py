@@ -10,7 +10,7 @@ from pyarrow.compute import field
 from torchhound.judge.table import IS_CHECK, distinct, is_among, tuples
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.status import UNDECIDED
-from torchhound.pages.runs import Run
+from torchhound.pages.runs import RunView
 
 _UNDECIDED_NIGHTS = 3
 _COSTED_NIGHTS = 7
@@ -27,14 +27,14 @@ class Undecided:
 
 
 @dataclass(frozen=True)
-class Cost:
+class CaseCost:
     case: str
     seconds: float
     """On an average night."""
     share: float
 
 
-def undecided(judged: Sequence[Run]) -> list[Undecided]:
+def undecided(judged: Sequence[RunView]) -> list[Undecided]:
     """The series of the newest run that have had no conclusive verdict for some nights, the longest first."""
     streaks: dict[tuple[str, ...], tuple[int, dt.date]] = {}
     going = None
@@ -56,13 +56,13 @@ def undecided(judged: Sequence[Run]) -> list[Undecided]:
     return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case, streak.verdict.metric))
 
 
-def _in_doubt(run: Run) -> set[tuple[str, ...]]:
+def _in_doubt(run: RunView) -> set[tuple[str, ...]]:
     doubted = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
     of_doubted = is_among("case", (case for case, _ in doubted))
     return doubted - distinct(run.verdicts, "case", "metric", where=of_doubted & ~IS_CHECK & ~_IS_UNDECIDED)
 
 
-def costliest(judged: Sequence[Run]) -> list[Cost]:
+def costliest(judged: Sequence[RunView]) -> list[CaseCost]:
     if not (recent := judged[-_COSTED_NIGHTS:]):
         return []
     # Each metric's row repeats the seconds of its case.
@@ -73,4 +73,4 @@ def costliest(judged: Sequence[Run]) -> list[Cost]:
     )
     total = sum(by_case.values())
     worst = sorted(by_case, key=lambda case: (-by_case[case], case))[:_COSTLIEST]
-    return [Cost(case, by_case[case] / len(recent), by_case[case] / total) for case in worst]
+    return [CaseCost(case, by_case[case] / len(recent), by_case[case] / total) for case in worst]

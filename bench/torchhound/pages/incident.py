@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from torchhound.incidents.lost import name_lost_records
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL
-from torchhound.pages.bisection import Progress, read_progress
+from torchhound.pages.bisection import BisectionProgress, read_progress
 from torchhound.pages.incidents import Followed, follow, follow_bisections, named_incident
-from torchhound.pages.night import Compared, read_comparisons, read_packages
-from torchhound.pages.runs import Run, read_runs
+from torchhound.pages.night import ComparisonView, read_comparisons, read_packages
+from torchhound.pages.runs import RunView, read_runs
 from torchhound.pages.snapshot import Snapshot
 
 
@@ -17,15 +17,15 @@ from torchhound.pages.snapshot import Snapshot
 class BisectionView:
     followed: Followed
     """The incident, with the result of this bisection alone."""
-    progress: Progress | None
+    progress: BisectionProgress | None
 
 
 @dataclass(frozen=True)
 class IncidentView:
     followed: Followed
-    signals: Sequence[tuple[Row, Run | None]]
+    signals: Sequence[tuple[Row, RunView | None]]
     """Each with the run that holds its pairs."""
-    compared: Compared | None
+    compared: ComparisonView | None
     """The comparison that gave the worst signal."""
     packages: Sequence[str]
     """How the dependencies of its two builds differ."""
@@ -33,7 +33,7 @@ class IncidentView:
     """Oldest first."""
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> BisectionProgress | None:
         """Of the bisection that is running."""
         return next((each.progress for each in self.bisections if each.followed.is_bisecting), None)
 

@@ -14,7 +14,7 @@ from torchhound.judge.table import to_rows
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.runs import last_summaries, summary_of
 from torchhound.pages.snapshot import NoPageError, Snapshot
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.report.bisection import HEADLINES
 from torchhound.report.phrases import change
 from torchhound.store.verdicts import judged_targets
@@ -26,7 +26,7 @@ _OUTCOMES = HEADLINES | {"inconclusive": "The bisection is inconclusive"}
 @dataclass(frozen=True)
 class Followed:
     incident: Incident
-    result: Result | None
+    result: BisectionResult | None
     is_bisecting: bool
     is_damaged: bool
     """The bisection has a result, which cannot be read."""

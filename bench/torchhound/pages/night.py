@@ -18,7 +18,7 @@ from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.days import Day, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.runs import Run, night_after, night_before, plan_of, stored_targets
+from torchhound.pages.runs import RunView, night_after, night_before, plan_of, stored_targets
 from torchhound.pages.search import MOST_ROWS
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.records.jobs import Completion, Job
@@ -37,7 +37,7 @@ _TITLES = {
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparisonView:
     role: str
     control: dt.date
     shards: Sequence[Job]
@@ -69,8 +69,8 @@ class Compared:
 class NightView:
     target: str
     day: Day
-    run: Run | None
-    comparisons: Sequence[Compared]
+    run: RunView | None
+    comparisons: Sequence[ComparisonView]
     finished: Sequence[int]
     """For a run with no verdicts: how many shards of each comparison are stored."""
     packages: Sequence[str]
@@ -110,19 +110,19 @@ def read_night(
     )
 
 
-def named_run(runs: Sequence[Run], run_id: str) -> Run:
+def named_run(runs: Sequence[RunView], run_id: str) -> RunView:
     for run in runs:
         if run.id == run_id:
             return run
     raise NoPageError(f"This night has no run {run_id}.")
 
 
-def read_comparisons(snapshot: Snapshot, run: Run, case: str | None = None) -> list[Compared]:
+def read_comparisons(snapshot: Snapshot, run: RunView, case: str | None = None) -> list[ComparisonView]:
     plan = plan_of(snapshot, run)
     shards = {(each.shards[0].role, each.control): each.shards for each in (plan.comparisons if plan else ())}
     table = run.verdicts if case is None else run.verdicts.filter(field("case") == case)
     found = (
-        Compared(role, control, shards.get((role, control), ()), *_telling(table, role, control))
+        ComparisonView(role, control, shards.get((role, control), ()), *_telling(table, role, control))
         for role, control in {*shards, *distinct(table, "role", "control_date")}
     )
     order = {role: rank for rank, role in enumerate(_TITLES)}
@@ -137,7 +137,9 @@ def _telling(table: pa.Table, role: str, control: dt.date) -> tuple[list[Row], i
     return rows, len(quiet) - len(moved_most)
 
 
-def read_samples(snapshot: Snapshot, compared: Compared, case: str) -> tuple[CaseResult, Conditions] | None:
+def read_samples(
+    snapshot: Snapshot, compared: ComparisonView, case: str
+) -> tuple[CaseResult, Conditions] | None:
     stored = (job for job in compared.shards if has_result(snapshot, job, case))
     job = next(stored, None) or next((job for job in compared.shards if _measured(snapshot, job, case)), None)
     if job is None:
@@ -152,6 +154,6 @@ def _measured(snapshot: Snapshot, job: Job, case: str) -> bool:
     return completion is not None and case in completion.cases
 
 
-def read_packages(snapshot: Snapshot, compared: Compared) -> list[str]:
+def read_packages(snapshot: Snapshot, compared: ComparisonView) -> list[str]:
     stored = read_samples(snapshot, compared, compared.rows[0].verdict.case) if compared.rows else None
     return package_changes(stored[1].control, stored[1].treatment) if stored else []

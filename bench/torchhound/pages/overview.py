@@ -10,8 +10,8 @@ from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
-from torchhound.nights.status import Status
-from torchhound.pages.blind_spots import Cost, Undecided, costliest, undecided
+from torchhound.nights.status import NightStatus
+from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
 from torchhound.pages.days import DAY, Day, read_days
 from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
 from torchhound.pages.runs import night_before, stored_nights, stored_targets
@@ -39,7 +39,7 @@ class TargetView:
     open_incidents: int
     missing_wheels: Sequence[dt.date]
     undecided: Sequence[Undecided]
-    costs: Sequence[Cost]
+    costs: Sequence[CaseCost]
 
     @property
     def troubles(self) -> list[str]:
@@ -153,7 +153,7 @@ def _latest(days: Sequence[Day], today: dt.date) -> list[Day]:
     tonight = [known[today]] if today in known and known[today].runs else []
     if tonight and (tonight[0].status.is_judged or days[0].night == today):
         return tonight
-    return [known.get(today - DAY, Day(today - DAY, Status("not_run"), ())), *tonight]
+    return [known.get(today - DAY, Day(today - DAY, NightStatus("not_run"), ())), *tonight]
 
 
 def _trouble(target: str, day: Day) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from torchhound.judge.observations import observation, samples
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.night import Compared, named_run, read_comparisons, read_samples
+from torchhound.pages.night import ComparisonView, named_run, read_comparisons, read_samples
 from torchhound.pages.paths import unslug
-from torchhound.pages.runs import Run, read_runs
+from torchhound.pages.runs import RunView, read_runs
 from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.records.metrics import METRICS
 from torchhound.records.results import ArmResult, CaseResult
@@ -25,8 +25,8 @@ class RawPair:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    compared: Compared
+class ComparisonPairs:
+    compared: ComparisonView
     conditions: Conditions | None
     """None where the samples are gone or damaged."""
     metrics: Sequence[tuple[Verdict, Sequence[RawPair]]]
@@ -34,9 +34,9 @@ class Evidence:
 
 @dataclass(frozen=True)
 class PairsView:
-    run: Run
+    run: RunView
     case: str
-    evidence: Sequence[Evidence]
+    evidence: Sequence[ComparisonPairs]
 
 
 def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, case_slug: str) -> PairsView:
@@ -49,7 +49,7 @@ def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, cas
         if verdicts := compared.verdicts:
             result, conditions = read_samples(snapshot, compared, case) or (None, None)
             metrics = [(verdict, _raw(result, verdict.metric) if result else []) for verdict in verdicts]
-            evidence.append(Evidence(compared, conditions, metrics))
+            evidence.append(ComparisonPairs(compared, conditions, metrics))
     return PairsView(run, case, evidence)
 
 

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchhound.base.printable import printable, printable_command
 from torchhound.base.secrets import scrub
+from torchhound.base.wording import counted
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
 from torchhound.pages import charts, paths
@@ -53,7 +54,7 @@ _templates.globals.update(cause_facts=cause_facts, culprit_title=culprit_title)
 _templates.globals.update(equal_score=EQUAL, most_rows=MOST_ROWS)
 _templates.filters.update(
     quantity=phrases.quantity,
-    counted=phrases.counted,
+    counted=counted,
     median=statistics.median,
     duration=_duration,
     printable_command=printable_command,

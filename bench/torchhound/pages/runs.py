@@ -16,7 +16,7 @@ from torchhound.judge.table import IS_CHECK, to_rows, to_table
 from torchhound.nights.lost import name_missing_verdicts
 from torchhound.nights.plan import Plan, plan_keys, planned_targets
 from torchhound.nights.setbacks import Setback, setback_keys, standing_setback
-from torchhound.nights.status import Status, stored_status
+from torchhound.nights.status import NightStatus, stored_status
 from torchhound.pages.snapshot import Snapshot
 from torchhound.store.records import read_record
 from torchhound.store.verdicts import Summary, judged_targets, read_summary, summaries
@@ -26,7 +26,7 @@ _DAY = dt.timedelta(days=1)
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RunView:
     target: str
     night: dt.date
     id: str
@@ -37,9 +37,9 @@ class Run:
     setback: Setback | None
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> NightStatus:
         if self.table is None:
-            return Status("damaged" if self.summary_key else "unfinished").after(self.setback)
+            return NightStatus("damaged" if self.summary_key else "unfinished").after(self.setback)
         return stored_status(self.table).after(self.setback)
 
     @cached_property
@@ -84,7 +84,7 @@ def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
     return list(summaries(snapshot, target, first))
 
 
-def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[Run]]:
+def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[RunView]]:
     """Oldest night first. A night's first run is the one that speaks for it: sound, and the fullest."""
     nights = sorted(_catalogue(snapshot, target, first, last).items())
     name_missing_verdicts(snapshot, target, first, last)
@@ -105,7 +105,7 @@ def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) ->
     }
 
 
-def plan_of(snapshot: Snapshot, run: Run) -> Plan | None:
+def plan_of(snapshot: Snapshot, run: RunView) -> Plan | None:
     # Verdicts show that there was a plan, so it is named if it is missing.
     key = run.plan_key or (run.summary_key and f"nights/{run.target}/{run.night}/{run.id}.json")
     return snapshot.once(key, partial(read_record, snapshot, key, Plan)) if key else None
@@ -146,8 +146,8 @@ def _catalogue(
     return found
 
 
-def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> Run:
+def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> RunView:
     key = keys.get("verdicts")
     table = summary_of(snapshot, Summary(key, target, night)) if key else None
     setback = standing_setback(snapshot, [keys["setbacks"]] if "setbacks" in keys else [])
-    return Run(target, night, name, keys.get("nights"), key, table, setback)
+    return RunView(target, night, name, keys.get("nights"), key, table, setback)

@@ -22,12 +22,12 @@ RATE_INTERVAL_SCORE = 1.96
 # Keeps a change of exactly the floor from being lost to rounding.
 ROUNDING = 1e-9
 
-Finding = Literal["worse", "not_worse", "open"]
+ContrastOutcome = Literal["worse", "not_worse", "open"]
 
 
 @dataclass(frozen=True)
 class Contrast:
-    finding: Finding
+    finding: ContrastOutcome
     harm: float | None = None
     low: float | None = None
     high: float | None = None

@@ -50,14 +50,14 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Build:
+class BuildStep:
     """Add each position to `built`, or else to `untestable`."""
 
     positions: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Measure:
+class MeasureStep:
     """Add from one to `pairs` observations to the evidence, or else mark the treatment untestable."""
 
     control: int
@@ -83,7 +83,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Stop:
+class StopStep:
     """The answer. `harm` is the estimate between the two ends; only `found` blames its `culprits`."""
 
     outcome: Literal["found", "not_reproduced", "inconclusive"]
@@ -92,4 +92,4 @@ class Stop:
     harm: float | None = None
 
 
-Step = Build | Measure | Stop
+NextStep = BuildStep | MeasureStep | StopStep

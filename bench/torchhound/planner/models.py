@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchhound.planner.noise import Floats, Summary, summarise
+from torchhound.planner.noise import Floats, PooledSamples, summarise
 
 # A step under this share of the harm between the ends is a wobble beside the real change.
 SMALLEST_SHARE = 0.1
@@ -36,7 +36,7 @@ SMALLEST_RATE_CHANGE = 0.4
 
 
 @dataclass(frozen=True)
-class Model:
+class LevelModel:
     """A hidden level for the reference and for each probed position after it."""
 
     levels: Floats
@@ -55,7 +55,7 @@ def smallest_step(floor: float, harm: float) -> float:
     return max(math.log1p(floor), SMALLEST_SHARE * harm, 1e-9)
 
 
-def value_model(samples: Sequence[Sequence[float]], floor: float) -> Model:
+def value_model(samples: Sequence[Sequence[float]], floor: float) -> LevelModel:
     summary = summarise(samples)
     harm = float(summary.means[-1])
     step = smallest_step(floor, harm)
@@ -69,10 +69,10 @@ def value_model(samples: Sequence[Sequence[float]], floor: float) -> Model:
     log_likelihood[0] += log_prior[:, None]
     jumps = _upward_jumps(len(levels))
     rises, falls = (1 - DOWNWARD_SHARE) * jumps, DOWNWARD_SHARE * jumps.T
-    return Model(levels, log_likelihood, rises, falls, JUMP_SLACK * step, summary.deviation)
+    return LevelModel(levels, log_likelihood, rises, falls, JUMP_SLACK * step, summary.deviation)
 
 
-def _noise_hypotheses(summary: Summary, step: float) -> tuple[Floats, Floats]:
+def _noise_hypotheses(summary: PooledSamples, step: float) -> tuple[Floats, Floats]:
     """The variance of each position's mean under each pairing of the two noises, and their log priors."""
     factors = np.exp(PAIR_NOISE_SCORES / math.sqrt(2 * summary.freedom))
     pair_prior = -summary.freedom * (np.log(factors) + 0.5 / factors**2)
@@ -87,7 +87,7 @@ def _upward_jumps(count: int) -> Floats:
     return np.where(distance >= LEVELS_PER_JUMP, 1 / (np.maximum(distance, 1) * math.log(JUMP_RANGE)), 0.0)
 
 
-def failure_model(samples: Sequence[Sequence[float]]) -> Model:
+def failure_model(samples: Sequence[Sequence[float]]) -> LevelModel:
     reference = np.log(STRAY_PRIOR)[:, None] + np.where(FAULT_RATES == 0, 0.0, -np.inf)
     log_likelihood = np.array([reference, *map(failure_log_likelihood, samples)])
     change = FAULT_RATES - FAULT_RATES[:, None]
@@ -95,7 +95,7 @@ def failure_model(samples: Sequence[Sequence[float]]) -> Model:
     falls = RATE_CHANGE_WEIGHT * FAULT_PRIOR * (change <= -SMALLEST_RATE_CHANGE)
     rises[0] = FAULT_PRIOR
     falls[1:, 0] = DOWNWARD_SHARE
-    return Model(FAULT_RATES, log_likelihood, rises, falls, FAULT_RATES[1] / 2, deviation=math.inf)
+    return LevelModel(FAULT_RATES, log_likelihood, rises, falls, FAULT_RATES[1] / 2, deviation=math.inf)
 
 
 def failure_log_likelihood(sample: Sequence[float]) -> Floats:

@@ -18,7 +18,7 @@ CLIP_ALLOWANCE = 1.1
 
 
 @dataclass(frozen=True)
-class Summary:
+class PooledSamples:
     """Several samples that share one noise level, `deviation`, known to `freedom` degrees."""
 
     means: Floats
@@ -27,7 +27,7 @@ class Summary:
     freedom: int
 
 
-def summarise(samples: Sequence[Sequence[float]]) -> Summary:
+def summarise(samples: Sequence[Sequence[float]]) -> PooledSamples:
     arrays = [_finite(sample) for sample in samples]
     reach = CLIP_DEVIATIONS * _robust_deviation(arrays)
     clipped = [_clip(values, reach) for values in arrays]
@@ -35,7 +35,7 @@ def summarise(samples: Sequence[Sequence[float]]) -> Summary:
     counts = np.array([len(values) for values in clipped], dtype=float)
     freedom = max(int(counts.sum()) - len(clipped), 1)
     squares = np.square(np.concatenate(clipped) - np.repeat(means, counts.astype(int))).sum()
-    return Summary(means, counts, CLIP_ALLOWANCE * float(np.sqrt(squares / freedom)), freedom)
+    return PooledSamples(means, counts, CLIP_ALLOWANCE * float(np.sqrt(squares / freedom)), freedom)
 
 
 def _finite(sample: Sequence[float]) -> Floats:

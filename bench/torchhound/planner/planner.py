@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from torchhound.planner import positions
 from torchhound.planner.contrast import LEAST_PAIRS, Contrast
-from torchhound.planner.evidence import REFERENCE, Budget, Build, Evidence, Gap, Measure, Step, Stop
+from torchhound.planner.evidence import (
+    REFERENCE,
+    Budget,
+    BuildStep,
+    Evidence,
+    Gap,
+    MeasureStep,
+    NextStep,
+    StopStep,
+)
 from torchhound.planner.posterior import Stretch
 from torchhound.planner.search import MOST_PAIRS, SURE, Search, contrast, more_pairs
 
@@ -13,10 +22,10 @@ DEFAULT_BUDGET = Budget()
 OUT_OF_BUILDS = "the budget of builds is spent"
 
 
-def plan(evidence: Evidence, budget: Budget = DEFAULT_BUDGET) -> Step:
+def plan(evidence: Evidence, budget: Budget = DEFAULT_BUDGET) -> NextStep:
     """The next step. The same arguments always give the same one, and following them always ends."""
     if obstacle := _obstacle(evidence):
-        return Stop("inconclusive", reason=obstacle)
+        return StopStep("inconclusive", reason=obstacle)
     ends = _ends(evidence)
     if ends.finding != "worse" or ends.harm is None:
         return _reproduce(evidence, budget, ends)
@@ -52,21 +61,23 @@ def _ends(evidence: Evidence) -> Contrast:
     return contrast(evidence, evidence.probes.get(evidence.size - 1, ()))
 
 
-def _reproduce(evidence: Evidence, budget: Budget, ends: Contrast) -> Step:
+def _reproduce(evidence: Evidence, budget: Budget, ends: Contrast) -> NextStep:
     last = evidence.size - 1
     have = len(evidence.probes.get(last, ()))
     if ends.finding == "not_worse":
-        return Stop("not_reproduced", reason=_why_not_reproduced(evidence, ends), harm=ends.harm)
+        return StopStep("not_reproduced", reason=_why_not_reproduced(evidence, ends), harm=ends.harm)
     if have >= MOST_PAIRS:
         reason = f"{have} pairs could not tell whether the bad end is worse than the good end"
-        return Stop("inconclusive", reason=reason, harm=ends.harm)
+        return StopStep("inconclusive", reason=reason, harm=ends.harm)
     unbuilt = tuple(position for position in (REFERENCE, last) if position not in evidence.built)
     too_many = unbuilt and len(evidence.built) + len(unbuilt) > budget.builds
     if spent := _spent(evidence, budget) or (OUT_OF_BUILDS if too_many else ""):
-        return Stop("inconclusive", reason=f"{spent}, and the change is not yet reproduced", harm=ends.harm)
+        return StopStep(
+            "inconclusive", reason=f"{spent}, and the change is not yet reproduced", harm=ends.harm
+        )
     if unbuilt:
-        return Build(unbuilt[: max(budget.width, 1)])
-    return _within(Measure(REFERENCE, last, more_pairs(have, LEAST_PAIRS)), evidence, budget)
+        return BuildStep(unbuilt[: max(budget.width, 1)])
+    return _within(MeasureStep(REFERENCE, last, more_pairs(have, LEAST_PAIRS)), evidence, budget)
 
 
 def _why_not_reproduced(evidence: Evidence, ends: Contrast) -> str:
@@ -88,20 +99,20 @@ def _spent(evidence: Evidence, budget: Budget) -> str:
     return "the budget of pairs is spent" if _pairs_left(evidence, budget) <= 0 else ""
 
 
-def _within(step: Build | Measure, evidence: Evidence, budget: Budget) -> Build | Measure:
-    if isinstance(step, Build):
+def _within(step: BuildStep | MeasureStep, evidence: Evidence, budget: Budget) -> BuildStep | MeasureStep:
+    if isinstance(step, BuildStep):
         return step
     return replace(step, pairs=min(step.pairs, _pairs_left(evidence, budget)))
 
 
-def _conclude(search: Search, spent: str = "") -> Stop:
+def _conclude(search: Search, spent: str = "") -> StopStep:
     gaps = [_gap(search, stretch) for stretch in _sure_ranges(search)]
     if not spent and search.width <= 0 and _could_narrow(search):
         spent = OUT_OF_BUILDS
     if confirmed := tuple(gap for gap in gaps if gap.confirmed):
         others = "" if len(confirmed) == len(gaps) else "another change could not be pinned to a commit"
-        return Stop("found", confirmed, spent or others, search.harm)
-    return Stop("inconclusive", tuple(gaps), spent or _why_no_blame(search), search.harm)
+        return StopStep("found", confirmed, spent or others, search.harm)
+    return StopStep("inconclusive", tuple(gaps), spent or _why_no_blame(search), search.harm)
 
 
 def _could_narrow(search: Search) -> bool:

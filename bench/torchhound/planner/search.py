@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from torchhound.planner import positions
 from torchhound.planner.contrast import LEAST_PAIRS, Contrast, contrast_failures, contrast_values
-from torchhound.planner.evidence import REFERENCE, Budget, Build, Evidence, Measure
+from torchhound.planner.evidence import REFERENCE, Budget, BuildStep, Evidence, MeasureStep
 from torchhound.planner.models import smallest_step
 from torchhound.planner.posterior import Posterior, Stretch
 
@@ -55,7 +55,7 @@ class Search:
     def confirmation(self, stretch: Stretch) -> Contrast:
         return contrast(self.evidence, self._fresh(stretch), self.harm)
 
-    def steps(self) -> Iterator[Build | Measure]:
+    def steps(self) -> Iterator[BuildStep | MeasureStep]:
         yield from self._fill_first_batches()
         yield from self._recheck_refuted()
         yield from self._narrow(self.sure)
@@ -75,44 +75,44 @@ class Search:
             yield from self._look_at(positions.revert_checks(self.evidence, stretch.good, stretch.bad))
         yield from self._confirm()
 
-    def _fill_first_batches(self) -> Iterator[Measure]:
+    def _fill_first_batches(self) -> Iterator[MeasureStep]:
         yield from self._top_up(self.posterior.positions, FIRST_PAIRS)
 
-    def _recheck_refuted(self) -> Iterator[Measure]:
+    def _recheck_refuted(self) -> Iterator[MeasureStep]:
         for stretch in self.refuted:
             most = min(RECHECK_FACTOR * len(self._fresh(stretch)), MOST_PAIRS)
             yield from self._top_up((stretch.good, stretch.bad), most)
 
-    def _sharpen(self, probed: Sequence[int]) -> Iterator[Measure]:
+    def _sharpen(self, probed: Sequence[int]) -> Iterator[MeasureStep]:
         error = max(ERROR_PER_FLOOR * smallest_step(self.evidence.floor, 0.0), ERROR_PER_HARM * self.harm)
         most = math.ceil(min((self.posterior.model.deviation / error) ** 2, MOST_PAIRS))
         yield from self._top_up(probed, most)
 
-    def _top_up(self, probed: Sequence[int], most: int) -> Iterator[Measure]:
+    def _top_up(self, probed: Sequence[int], most: int) -> Iterator[MeasureStep]:
         counts = [(len(self.evidence.probes[p]), p) for p in probed if p != REFERENCE]
         for have, position in sorted(counts):
             if have < most:
-                yield Measure(REFERENCE, position, more_pairs(have, FIRST_PAIRS, most))
+                yield MeasureStep(REFERENCE, position, more_pairs(have, FIRST_PAIRS, most))
 
-    def _narrow(self, stretches: Sequence[Stretch]) -> Iterator[Build | Measure]:
+    def _narrow(self, stretches: Sequence[Stretch]) -> Iterator[BuildStep | MeasureStep]:
         wide = [s for s in stretches if positions.inside(self.evidence, s.good, s.bad)]
         share = max(1, self.width // max(len(wide), 1))
         yield from self._look_at(
             [p for s in wide for p in positions.split(self.evidence, s.good, s.bad, share)]
         )
 
-    def _look_at(self, unprobed: Sequence[int]) -> Iterator[Build | Measure]:
+    def _look_at(self, unprobed: Sequence[int]) -> Iterator[BuildStep | MeasureStep]:
         for position in unprobed:
             if position in self.evidence.built:
-                yield Measure(REFERENCE, position, FIRST_PAIRS)
+                yield MeasureStep(REFERENCE, position, FIRST_PAIRS)
         if unprobed and self.width > 0:
-            yield Build(tuple(sorted(unprobed[: self.width])))
+            yield BuildStep(tuple(sorted(unprobed[: self.width])))
 
-    def _confirm(self) -> Iterator[Measure]:
+    def _confirm(self) -> Iterator[MeasureStep]:
         for stretch in self.sure:
             have = len(self._fresh(stretch))
             if have < MOST_PAIRS and self.confirmation(stretch).finding == "open":
-                yield Measure(stretch.good, stretch.bad, more_pairs(have, LEAST_PAIRS), confirming=True)
+                yield MeasureStep(stretch.good, stretch.bad, more_pairs(have, LEAST_PAIRS), confirming=True)
 
     def _fresh(self, stretch: Stretch) -> tuple[float, ...]:
         return self.evidence.confirmations.get((stretch.good, stretch.bad), ())

@@ -6,10 +6,10 @@ from torchhound.base.models import Model
 from torchhound.records.build import Build
 from torchhound.records.commit import Commit
 
-Outcome = Literal["found", "not_reproduced", "environment", "inconclusive"]
+BisectionOutcome = Literal["found", "not_reproduced", "environment", "inconclusive"]
 
 
-class Explained(Model):
+class CaseEffect(Model):
     """What a culprit does to one case, from fresh pairs against its parent."""
 
     case: str
@@ -26,7 +26,7 @@ class Explained(Model):
     """Of the incident's change in this case. Noise can take it over 1."""
 
 
-class Cost(Model):
+class OperatorCost(Model):
     """An operator's part in one call of a case."""
 
     seconds: float = 0
@@ -36,8 +36,8 @@ class Cost(Model):
 
 class Operator(Model):
     name: str
-    control: Cost
-    treatment: Cost
+    control: OperatorCost
+    treatment: OperatorCost
 
 
 class Revert(Model):
@@ -47,7 +47,7 @@ class Revert(Model):
     outcome: Literal["removes", "removes_part", "no_effect", "unclear", "not_tried"]
     reason: str = ""
     """Why it was not tried."""
-    effect: Explained | None = None
+    effect: CaseEffect | None = None
     """The newest wheel against itself with the revert."""
 
 
@@ -58,7 +58,7 @@ class Culprit(Model):
     ratio: float | None
     control: Build
     treatment: Build
-    cases: tuple[Explained, ...]
+    cases: tuple[CaseEffect, ...]
     """The first is the case that it was found on, which `ratio`, `operators` and `error` are about."""
     details: tuple[Commit, ...] = ()
     """Of the last few commits, where the range is long."""
@@ -84,8 +84,8 @@ class Difference(Model):
     packaging: tuple[str, ...]
 
 
-class Result(Model):
-    outcome: Outcome
+class BisectionResult(Model):
+    outcome: BisectionOutcome
     reason: str = ""
     culprits: tuple[Culprit, ...] = ()
     """Only with the outcome `found`."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from torchhound.base.ids import digest
 from torchhound.base.models import Model
 from torchhound.records.build import Build
-from torchhound.records.metrics import Policy, Watch
+from torchhound.records.metrics import Policy, WatchedSeries
 from torchhound.records.results import Frameworks
 from torchhound.records.settings import Judging, Measuring
 
@@ -58,7 +58,7 @@ class Job(Model):
     budget_seconds: float | None = None
     measuring: Measuring = Measuring()
     judging: Judging = Judging()
-    watched: tuple[Watch, ...] = ()
+    watched: tuple[WatchedSeries, ...] = ()
 
     def policy(self, tests: int) -> Policy:
         return replace(self.judging.policy(tests), watched=self.watched)

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from torchhound.records.runs import Measurement, Run
+from torchhound.records.runs import Measurement, ToolRun
 
-Pair = tuple[Measurement | None, Measurement | None]
+MatchedMeasurements = tuple[Measurement | None, Measurement | None]
 
 
-def match(control: Run, treatment: Run) -> list[Pair]:
+def match(control: ToolRun, treatment: ToolRun) -> list[MatchedMeasurements]:
     """Each measurement with its counterpart. No two pairs have the same case and metric.
 
     A case goes by its short name, unless another in either run shares that.
@@ -44,7 +44,9 @@ def match(control: Run, treatment: Run) -> list[Pair]:
         for shared in old.keys() & new.keys():
             if len(old[shared]) == len(new[shared]) == 1:
                 counterparts[new[shared][0]] = unmatched.pop(old[shared][0])
-    pairs: list[Pair] = [(counterparts.get(place), each) for place, each in enumerate(treatment.measurements)]
+    pairs: list[MatchedMeasurements] = [
+        (counterparts.get(place), each) for place, each in enumerate(treatment.measurements)
+    ]
     pairs += [(each, None) for each in unmatched.values()]
     cases = _distinct_cases(_shortened([either for before, after in pairs if (either := after or before)]))
     return [
@@ -53,7 +55,7 @@ def match(control: Run, treatment: Run) -> list[Pair]:
     ]
 
 
-def told_apart(run: Run) -> Run:
+def told_apart(run: ToolRun) -> ToolRun:
     """For a file in which a measurement has only its case and metric to name it."""
     named = zip(run.measurements, _distinct_cases(run.measurements), strict=True)
     return replace(run, measurements=tuple(replace(each, case=case) for each, case in named))

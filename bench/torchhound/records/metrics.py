@@ -92,7 +92,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Watch:
+class WatchedSeries:
     """A series of an open incident. It gets a verdict even when nothing has changed."""
 
     case: str
@@ -109,7 +109,7 @@ class Policy:
     min_pairs: int = 6
     max_pairs: int = 60
     limits: tuple[Limit, ...] = ()
-    watched: tuple[Watch, ...] = ()
+    watched: tuple[WatchedSeries, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.false_discovery_rate < 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # `unsupported` is not a failure: the arm lacks the case, or the suite's own code opted out.
-Status = Literal["ok", "error", "crash", "out_of_memory", "timeout", "unsupported"]
+ArmStatus = Literal["ok", "error", "crash", "out_of_memory", "timeout", "unsupported"]
 
 # `unstable` means that the control disagrees with itself, so a difference between the arms proves nothing.
 # `uncompared` means that no part of the output could be compared. If only some parts could not, and the rest
@@ -46,7 +46,7 @@ class Case:
 class ArmResult:
     """What one process did with one case."""
 
-    status: Status = "ok"
+    status: ArmStatus = "ok"
     detail: str = ""
     samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """`latency` and `cpu_time` hold seconds a call, one value a turn, in step with the other arm's.

@@ -55,7 +55,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Run:
+class ToolRun:
     tool: Tool
     name: str
     """Of the suite."""

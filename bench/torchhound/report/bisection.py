@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from torchhound.base.wording import counted
-from torchhound.records.bisection import Culprit, Difference, Explained, Operator, Result, Revert
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Difference, Operator, Revert
 from torchhound.records.commit import Commit
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code
@@ -31,7 +31,7 @@ _MOST_FILES = 8
 Facts = list[tuple[str, str]]
 
 
-def bisection_text(result: Result) -> RenderableType:
+def bisection_text(result: BisectionResult) -> RenderableType:
     parts: list[RenderableType] = [text.plain(_headline(result), "bold")]
     for culprit in result.culprits:
         parts += ["", text.plain(culprit_title(culprit), "bold red"), *_lines(_about(culprit)), ""]
@@ -44,7 +44,7 @@ def bisection_text(result: Result) -> RenderableType:
     return Group(*parts, "", *_lines(_closing(result), "dim"))
 
 
-def bisection_markdown(result: Result) -> str:
+def bisection_markdown(result: BisectionResult) -> str:
     parts = [f"**{_headline(result)}**"]
     for culprit in result.culprits:
         parts += [f"### {code(culprit_title(culprit))}", _items(_about(culprit))]
@@ -55,7 +55,7 @@ def bisection_markdown(result: Result) -> str:
     return "\n\n".join(filter(None, [*parts, _items(_closing(result))]))
 
 
-def bisection_json(result: Result) -> dict[str, Any]:
+def bisection_json(result: BisectionResult) -> dict[str, Any]:
     document = result.model_dump(mode="json")
     for culprit in document["culprits"]:
         if culprit["inside"] is None:  # only a merge has it
@@ -63,7 +63,7 @@ def bisection_json(result: Result) -> dict[str, Any]:
     return document
 
 
-def _headline(result: Result) -> str:
+def _headline(result: BisectionResult) -> str:
     return HEADLINES.get(result.outcome) or f"Found {counted(len(result.culprits), 'culprit')}"
 
 
@@ -121,13 +121,13 @@ def _commit_facts(culprit: Culprit) -> Iterator[tuple[str, str]]:
         yield "files", ", ".join(commit.files[:_MOST_FILES]) + (f" and {more} more" if more > 0 else "")
 
 
-def _case_row(case: Explained) -> tuple[object, ...]:
+def _case_row(case: CaseEffect) -> tuple[object, ...]:
     share = "" if case.share is None else f"{min(case.share, 1):.0%}"
     is_crash = case.failure_rate is not None and case.metric != "output"
     return case.case, "failure" if is_crash else case.metric, _effect(case), share, case.pairs
 
 
-def _effect(case: Explained) -> str:
+def _effect(case: CaseEffect) -> str:
     if case.failure_rate is not None:
         return f"{'differs' if case.metric == 'output' else 'fails'} in {case.failure_rate:.0%} of runs"
     if case.values is None:
@@ -161,7 +161,7 @@ def _difference(difference: Difference) -> Facts:
     ]
 
 
-def _closing(result: Result) -> Facts:
+def _closing(result: BisectionResult) -> Facts:
     compiled = f" ({result.compilations} compiled)" if result.compilations else ""
     cost = f"{counted(result.builds, 'build')}{compiled}, {counted(result.measurements, 'measurement')}"
     return [

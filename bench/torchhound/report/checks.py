@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from rich.console import Group, RenderableType
 
-from torchhound.incidents.model import Check, CheckedSignal
+from torchhound.incidents.model import CheckedSignal, FixCheck
 from torchhound.judge.verdicts import Verdict
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code
@@ -22,7 +22,7 @@ _HEADLINES = {
 }
 
 
-def check_text(check: Check) -> RenderableType:
+def check_text(check: FixCheck) -> RenderableType:
     return Group(
         text.plain(check_title(check), "bold"),
         "",
@@ -32,17 +32,17 @@ def check_text(check: Check) -> RenderableType:
     )
 
 
-def check_markdown(check: Check) -> str:
+def check_markdown(check: FixCheck) -> str:
     rows = [(outcome, code(case), *rest) for outcome, case, *rest in map(check_row, check.signals)]
     facts = "\n".join(markdown.fact(label, value) for label, value in check_facts(check))
     return "\n\n".join((f"**{check_title(check, code)}**", markdown.table(HEADER, rows), facts))
 
 
-def check_json(check: Check) -> dict[str, Any]:
-    return dict(TypeAdapter(Check).dump_python(check, mode="json"))
+def check_json(check: FixCheck) -> dict[str, Any]:
+    return dict(TypeAdapter(FixCheck).dump_python(check, mode="json"))
 
 
-def check_title(check: Check, quote: Callable[[str], str] = str) -> str:
+def check_title(check: FixCheck, quote: Callable[[str], str] = str) -> str:
     return _HEADLINES[check.outcome].format(quote(build_label(check.build)))
 
 
@@ -52,7 +52,7 @@ def check_row(signal: CheckedSignal) -> tuple[str, ...]:
     return signal.outcome.replace("_", " "), signal.case, signal.metric, *against, share
 
 
-def check_facts(check: Check) -> list[tuple[str, str]]:
+def check_facts(check: FixCheck) -> list[tuple[str, str]]:
     return [
         *(("note", f"{each.case}, {each.metric}: {each.detail}") for each in check.signals if each.detail),
         *(("also worse", f"{row.case}, {row.metric}: {_against(row)}") for row in check.other_signals),

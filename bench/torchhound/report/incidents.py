@@ -8,15 +8,15 @@ from pydantic import TypeAdapter
 from rich.console import Group, RenderableType
 
 from torchhound.base.wording import counted
-from torchhound.bisection.state import Result
 from torchhound.incidents.model import Incident, Mute
+from torchhound.records.bisection import BisectionResult
 from torchhound.report import markdown, text
 from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
 from torchhound.report.checks import check_markdown, check_text
 from torchhound.report.phrases import change
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 
-Followed = tuple[Incident, Result | None]
+Followed = tuple[Incident, BisectionResult | None]
 """An incident, with the answer of its bisections if there is one."""
 
 _HEADER = ("incident", "state", "target", "night", "worst", "culprit")
@@ -46,7 +46,7 @@ def incidents_json(followed: Sequence[Followed], mutes: Sequence[Mute]) -> dict[
     }
 
 
-def incident_text(incident: Incident, result: Result | None = None) -> RenderableType:
+def incident_text(incident: Incident, result: BisectionResult | None = None) -> RenderableType:
     return Group(
         text.plain(f"{incident_title(incident)} {incident.closing_reason}", "bold"),
         verdicts_text([row.verdict for row in incident.signals]),
@@ -55,14 +55,14 @@ def incident_text(incident: Incident, result: Result | None = None) -> Renderabl
     )
 
 
-def incident_markdown(incident: Incident, result: Result | None = None) -> str:
+def incident_markdown(incident: Incident, result: BisectionResult | None = None) -> str:
     title = f"**{incident_title(incident, markdown.code)}** {markdown.code(incident.closing_reason)}".strip()
     table = verdicts_markdown([row.verdict for row in incident.signals])
     answer = [bisection_markdown(result)] if result else []
     return "\n\n".join((title, table, *answer, *map(check_markdown, incident.checks)))
 
 
-def incident_json(incident: Incident, result: Result | None = None) -> dict[str, Any]:
+def incident_json(incident: Incident, result: BisectionResult | None = None) -> dict[str, Any]:
     body = TypeAdapter(Incident).dump_python(incident, mode="json")
     return {
         "id": incident.id,
@@ -99,7 +99,7 @@ def _cells(followed: Followed) -> tuple[str, ...]:
     return incident.id, _state(incident), incident.target, str(incident.night), summary, _culprit(*followed)
 
 
-def _culprit(incident: Incident, result: Result | None) -> str:
+def _culprit(incident: Incident, result: BisectionResult | None) -> str:
     # A cancelled bisection is inconclusive too.
     if result is None or (result.outcome == "inconclusive" and incident.state != "open"):
         return ""

@@ -17,7 +17,7 @@ Fact = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Side:
+class BuildSummary:
     """One of the two builds."""
 
     name: str
@@ -34,8 +34,8 @@ class Report:
     headline: str
     verdicts: tuple[Verdict, ...]
     """All of them: broken rows first, then by harm. People are shown `rows`."""
-    control: Side
-    treatment: Side
+    control: BuildSummary
+    treatment: BuildSummary
     device: str = ""
     differences: tuple[str, ...] = ()
     """Between the two machines or their packages, each as `name before → after`."""
@@ -105,8 +105,8 @@ def comparison_report(comparison: Comparison, gate: Gate | None = None) -> Repor
     return Report(
         headline=_gate_result(gate) + headline(comparison.verdicts),
         verdicts=tuple(comparison.verdicts),
-        control=Side(job.control.name, job.control.version, job.control.commit),
-        treatment=Side(job.treatment.name, job.treatment.version, job.treatment.commit),
+        control=BuildSummary(job.control.name, job.control.version, job.control.commit),
+        treatment=BuildSummary(job.treatment.name, job.treatment.version, job.treatment.commit),
         device=f"{job.device} on {conditions.machine.machine_class}",
         differences=tuple(package_changes(conditions.control, conditions.treatment)),
         warnings=comparison.warnings,

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from torchhound.base.wording import counted
-from torchhound.judge.score import EQUAL, Mean, Part, mean, parts
+from torchhound.judge.score import EQUAL, Mean, SubScore, mean, parts
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.scores import Score
 from torchhound.report import markdown, text
@@ -74,11 +74,11 @@ def _score_json(score: Score) -> dict[str, Any]:
     }
 
 
-def _parts_json(found: Sequence[Part]) -> list[dict[str, Any]]:
+def _parts_json(found: Sequence[SubScore]) -> list[dict[str, Any]]:
     return [{"axis": part.axis, "tag": part.tag} | asdict(part.mean) for part in found]
 
 
-def _overall(scores: Sequence[Score]) -> tuple[Mean, list[Part]]:
+def _overall(scores: Sequence[Score]) -> tuple[Mean, list[SubScore]]:
     entries = [entry for score in scores for entry in score.entries]
     return mean(entries), [part for part in parts(entries) if part.axis == "device"]
 
@@ -112,11 +112,11 @@ def _facts(score: Score) -> list[tuple[str, str]]:
     return facts
 
 
-def _parts_text(found: Sequence[Part]) -> RenderableType:
+def _parts_text(found: Sequence[SubScore]) -> RenderableType:
     return text.table(_PARTS, map(_part_row, found), _PARTS[2:])
 
 
-def _part_row(part: Part) -> tuple[object, ...]:
+def _part_row(part: SubScore) -> tuple[object, ...]:
     return part.axis, part.tag, f"{part.mean.value:.0f}", _interval(part.mean), part.mean.cases
 
 

@@ -7,15 +7,15 @@ from torchhound.base.wording import counted, package_changes
 from torchhound.judge.single_runs import TORCHBENCH_THRESHOLD, Criteria
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.matching import match
-from torchhound.records.runs import Run
-from torchhound.report.model import Fact, Report, Side
+from torchhound.records.runs import ToolRun
+from torchhound.report.model import BuildSummary, Fact, Report
 from torchhound.report.phrases import headline
 
 _MOST_NAMED = 3
 
 
 def runs_report(
-    runs: tuple[Run, Run],
+    runs: tuple[ToolRun, ToolRun],
     files: Sequence[str],
     criteria: Criteria,
     verdicts: Sequence[Verdict],
@@ -34,8 +34,8 @@ def runs_report(
     return Report(
         headline=f"{headline(verdicts).removesuffix(': ')} (single runs, not confirmed)",
         verdicts=tuple(verdicts),
-        control=Side(files[0], control.version, control.commit),
-        treatment=Side(files[-1], treatment.version, treatment.commit),
+        control=BuildSummary(files[0], control.version, control.commit),
+        treatment=BuildSummary(files[-1], treatment.version, treatment.commit),
         device=" → ".join(dict.fromkeys(filter(None, (control.device, treatment.device)))),
         differences=(*machines, *package_changes(dict(control.setup), dict(treatment.setup))),
         warnings=tuple(warning for warning in warnings if warning),
@@ -46,7 +46,7 @@ def runs_report(
     )
 
 
-def _guesses(runs: tuple[Run, Run], criteria: Criteria, verdicts: Sequence[Verdict]) -> Iterator[str]:
+def _guesses(runs: tuple[ToolRun, ToolRun], criteria: Criteria, verdicts: Sequence[Verdict]) -> Iterator[str]:
     moved = {(row.case, row.metric) for row in verdicts if row.verdict in ("regressed", "improved")}
     guessed = [
         each

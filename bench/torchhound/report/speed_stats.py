@@ -11,7 +11,7 @@ from rich.text import Text
 from torchhound.base.wording import counted
 from torchhound.comparisons.comparison import Comparison
 from torchhound.judge.gate import Gate
-from torchhound.judge.speeds import Check, Estimate, Speed
+from torchhound.judge.speeds import Estimate, GateCheck, Speed
 from torchhound.report import markdown, text
 from torchhound.report.comparison import report_json, report_markdown, report_text
 from torchhound.report.model import Report, comparison_report
@@ -97,7 +97,7 @@ def _cells(speed: Speed) -> tuple[str, ...]:
     return *times, _relative(speed.relative), ", ".join(gates), str(speed.pairs)
 
 
-def _gate(check: Check, limit: str) -> str:
+def _gate(check: GateCheck, limit: str) -> str:
     return f"{_MARKS[check.result]} {limit}"
 
 

@@ -7,12 +7,12 @@ from pydantic import Field, StringConstraints
 
 from torchhound.base.models import Model
 
-Quantity = Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)?([KMGT]i|[kMGT])?$")]
+ResourceAmount = Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)?([KMGT]i|[kMGT])?$")]
 
 
 class Placement(Model):
     cpu: int = Field(8, ge=1, description="Whole cores, which a static CPU manager keeps for the pod alone.")
-    memory: Quantity = Field("32Gi", description="Memory for both arms together.")
+    memory: ResourceAmount = Field("32Gi", description="Memory for both arms together.")
     node_selector: dict[str, str] = Field({}, description="Labels that the node must have.")
     tolerations: tuple[dict[str, Any], ...] = Field((), description="As in a pod's spec.")
     hours: float = Field(8, gt=0, description="The pod's deadline. A retry goes on from what is stored.")
@@ -21,12 +21,14 @@ class Placement(Model):
 
 class BenchmarkPod(Placement):
     gpus: int | None = Field(None, ge=0, description="`nvidia.com/gpu`. By default 1 for CUDA, else none.")
-    shared_memory: Quantity = Field("8Gi", description="The size of `/dev/shm`, for data loaders and NCCL.")
+    shared_memory: ResourceAmount = Field(
+        "8Gi", description="The size of `/dev/shm`, for data loaders and NCCL."
+    )
 
 
 class BuildPod(Placement):
     cpu: int = Field(16, ge=1, description="Whole cores. The recipe gets the number as `MAX_JOBS`.")
-    memory: Quantity = Field("64Gi", description="Memory for compiling.")
+    memory: ResourceAmount = Field("64Gi", description="Memory for compiling.")
     image: str | None = Field("torchhound-builder:0.1.0", description="An image with the compilers.")
 
 

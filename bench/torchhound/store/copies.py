@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from torchhound.store.objects import Store, aside, if_intact, mend
+from torchhound.store.objects import Store, aside, if_intact, repair
 from torchhound.store.records import encode_record, read_record
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ def create_copied(store: Store, key: str, record: Any) -> bool:
     if store.exists(copy_key(key)) or not store.create(key, content):
         if read_copied(store, key, type(record)) is not None:
             return False
-        mend(store, key, content)
+        repair(store, key, content)
     store.replace(copy_key(key), content)
     return True
 
@@ -53,12 +53,12 @@ def add_copies(store: Store, prefix: str, records: Mapping[str, bytes]) -> None:
             store.create(copy_key(key), content)
 
 
-def mend_copied(store: Store, key: str, kind: type) -> bool:
+def repair_copied(store: Store, key: str, kind: type) -> bool:
     """Restore the record from its copy, or the copy from the record. False if neither can be read."""
     copy = copy_key(key)
     is_whole = if_intact(partial(read_record, store, key, kind)) is not None
     has_copy = store.exists(copy) and if_intact(partial(read_record, store, copy, kind)) is not None
     if is_whole != has_copy:
         source, destination = (key, copy) if is_whole else (copy, key)
-        mend(store, destination, store.read(source))
+        repair(store, destination, store.read(source))
     return is_whole or has_copy

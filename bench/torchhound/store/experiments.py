@@ -16,8 +16,8 @@ from torchhound.store.objects import (
     MissingObjectError,
     Store,
     if_intact,
-    mend,
     name_damage,
+    repair,
 )
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.records import create_record, read_record
@@ -53,7 +53,7 @@ def is_complete(store: Store, job: Job) -> bool:
     return False
 
 
-def mend_experiment(store: Store, job: Job) -> bool:
+def repair_experiment(store: Store, job: Job) -> bool:
     """Restore its samples from their copy, or the copy from them. False if something is lost for good."""
     if not is_complete(store, job):
         return not store.exists(_copy_key(job))
@@ -64,9 +64,9 @@ def mend_experiment(store: Store, job: Job) -> bool:
     intact = {result.case.name for result, _ in stored}
     for result, conditions in copy:
         if result.case.name not in intact:
-            mend(store, result_key(job, result.case.name), encode_result(job, result, conditions))
+            repair(store, result_key(job, result.case.name), encode_result(job, result, conditions))
     if stored and not copy and len(stored) == len(completion.cases):
-        mend(store, _copy_key(job), _encode_copy(stored))
+        repair(store, _copy_key(job), _encode_copy(stored))
     return bool(copy) or len(stored) == len(completion.cases)
 
 

@@ -45,7 +45,7 @@ class Damage:
     """The objects that were found damaged or missing, by key, and the keys that were written again."""
 
     errors: dict[str, UnreadableObjectError] = field(default_factory=dict)
-    mended: set[str] = field(default_factory=set)
+    repaired: set[str] = field(default_factory=set)
 
     @property
     def messages(self) -> list[str]:
@@ -64,7 +64,7 @@ class Store(Protocol):
         """Write the object unless the key is taken. Of several writers, exactly one gets True."""
 
     def replace(self, key: str, content: bytes) -> None:
-        """Write the object whatever is there. Only for what can be derived again, and to mend damage."""
+        """Write the object whatever is there. Only for what can be derived again, and to repair damage."""
 
     def delete(self, key: str) -> None:
         """Remove the object if it is there. Results are never removed."""
@@ -123,13 +123,13 @@ def collect_damage() -> Iterator[Damage]:
         _collectors.reset(token)
 
 
-def mend(store: Store, key: str, content: bytes) -> None:
+def repair(store: Store, key: str, content: bytes) -> None:
     """Write an object in place of a damaged or missing one. What was there is kept under `damaged/`."""
     if store.exists(key):
         remains = store.read(key)
         store.create(f"{aside('damaged', key)}.{hashlib.sha256(remains).hexdigest()[:8]}", remains)
     store.replace(key, content)
-    note_mended(key)
+    note_repaired(key)
 
 
 def aside(folder: str, key: str) -> str:
@@ -138,21 +138,21 @@ def aside(folder: str, key: str) -> str:
     return f"{top}/_{folder}/{rest}" if top == "bisections" else f"{folder}/{key}"
 
 
-def note_mended(key: str) -> None:
+def note_repaired(key: str) -> None:
     for each in _collectors.get():
-        each.mended.add(key)
+        each.repaired.add(key)
 
 
 def _with_remedy(error: UnreadableObjectError) -> str:
     remedies = {
-        "imported": "Import its file again to mend it.",
+        "imported": "Import its file again to repair it.",
         "wheels": "It is fetched again if the index still has it.",
         "dependencies": "It is worked out again from the index.",
         "anchors": "The next night records the anchor again.",
         "setbacks": "It only said why a night was held up, and you may delete it.",
         "github": "The next update of the issues does without it.",
     }
-    remedy = remedies.get(error.key.partition("/")[0], "Run `torchhound rebuild` to mend it.")
+    remedy = remedies.get(error.key.partition("/")[0], "Run `torchhound rebuild` to repair it.")
     return f"{str(error).rstrip('.')}. {remedy}"
 
 

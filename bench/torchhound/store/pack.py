@@ -35,7 +35,7 @@ def read_pack(store: Store) -> dict[str, bytes]:
 
 
 def is_whole(content: bytes) -> bool:
-    """A torn record is never packed or copied, so that it is read again once it has been mended."""
+    """A torn record is never packed or copied, so that it is read again once it has been repaired."""
     try:
         json.loads(content)
     except ValueError:
@@ -44,7 +44,7 @@ def is_whole(content: bytes) -> bool:
 
 
 def unpack(store: Store, keys: Collection[str]) -> None:
-    """Take records that have been mended out of the pack."""
+    """Take records that have been repaired out of the pack."""
     packed = read_pack(store)
     if any(key in packed for key in keys):
         write_pack(store, {key: content for key, content in packed.items() if key not in keys})

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from torchhound.store.masking import masked
-from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format, if_intact, mend
+from torchhound.store.objects import FORMAT, DamagedObjectError, Store, check_format, if_intact, repair
 
 T = TypeVar("T")
 
@@ -45,5 +45,5 @@ def agree_on(store: Store, key: str, record: T) -> T:
         return record
     if (first := if_intact(partial(read_record, store, key, type(record)))) is not None:
         return first
-    mend(store, key, encode_record(record))
+    repair(store, key, encode_record(record))
     return record

@@ -3,12 +3,12 @@
 import datetime as dt
 
 from tests.nights.simulated import date
-from torchhound.bisection.state import Request, save_request, save_result
+from torchhound.bisection.state import BisectionRequest, save_request, save_result
 from torchhound.incidents.model import Incident, Recovery
 from torchhound.incidents.records import claim_announcement, record_recovery, record_signals
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
-from torchhound.records.bisection import Cost, Culprit, Explained, Operator, Result
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Operator, OperatorCost
 from torchhound.records.build import Build, Wheel
 from torchhound.records.commit import Commit
 from torchhound.records.jobs import Job, Selection
@@ -39,7 +39,7 @@ def announce(store, *arguments, **how):
         run="r", role="night", target=one.target, date=one.night, selection=Selection(suite="quick"), **builds
     )
     record_signals(store, one)
-    save_request(store, one.id, Request(workload=job, limits=Bisecting(), repo=None))
+    save_request(store, one.id, BisectionRequest(workload=job, limits=Bisecting(), repo=None))
     claim_announcement(store, one, "r")
     return one
 
@@ -56,8 +56,12 @@ def blame(store, one, text="Check the input", bisection=None):
         ratio=1.2,
         control=build(one.control),
         treatment=build(one.night),
-        cases=(Explained(case=one.cases[0], metric="latency", pairs=6, ratio=1.2, low=1.1, high=1.3),),
+        cases=(CaseEffect(case=one.cases[0], metric="latency", pairs=6, ratio=1.2, low=1.1, high=1.3),),
         details=(Commit(hash=CULPRIT, subject=text, author=text, date=when, pull_request=7, files=(text,)),),
-        operators=(Operator(name="aten::isfinite", control=Cost(), treatment=Cost(seconds=0.2, count=1)),),
+        operators=(
+            Operator(
+                name="aten::isfinite", control=OperatorCost(), treatment=OperatorCost(seconds=0.2, count=1)
+            ),
+        ),
     )
-    save_result(store, bisection or one.id, Result(outcome="found", culprits=(culprit,)))
+    save_result(store, bisection or one.id, BisectionResult(outcome="found", culprits=(culprit,)))

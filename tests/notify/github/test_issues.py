@@ -16,7 +16,7 @@ from torchhound.bisection.state import cancel, read_request, save_request
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents import announcements
 from torchhound.incidents.decisions import accept
-from torchhound.incidents.model import Check, CheckedSignal
+from torchhound.incidents.model import CheckedSignal, FixCheck
 from torchhound.incidents.records import record_bisection, record_check, record_signals
 from torchhound.measure.machine import this_machine
 from torchhound.notify.github.issues import sync_issues
@@ -93,7 +93,7 @@ def test_an_issue_shows_a_later_bisection_and_a_checked_fix(github, store):
     save_request(store, later, read_request(store, one.id))
     blame(store, one, bisection=later)
     signal = CheckedSignal("hit", "latency", "partial", 0.5, row("hit").verdict, None, "@someone")
-    record_check(store, one, Check(build(date(3)), dt.datetime.now(dt.UTC), "partial", (signal,)))
+    record_check(store, one, FixCheck(build(date(3)), dt.datetime.now(dt.UTC), "partial", (signal,)))
     sync()
 
     body = github.issues[1]["body"]

@@ -34,8 +34,8 @@ _PRINTABLE = {
 }
 
 
-class Part(NamedTuple):
-    """One value of an output. `measure.outputs.Part` explains the facts."""
+class WrittenPart(NamedTuple):
+    """One value of an output. `measure.outputs.OutputPart` explains the facts."""
 
     facts: Message
     children: Iterable[tuple[str, Any]] = ()
@@ -49,15 +49,15 @@ class _Quantized(NamedTuple):
     dtype: str
 
 
-def describe(value: Any) -> Part:
+def describe(value: Any) -> WrittenPart:
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     value = _plain(value)
     if (text := _exact_text(value)) is not None:
-        return Part({"kind": "exact", "text": text})
+        return WrittenPart({"kind": "exact", "text": text})
     if isinstance(value, int):
-        return Part({"kind": "number", "number": int(value)})
+        return WrittenPart({"kind": "number", "number": int(value)})
     if isinstance(value, float):
-        return Part({"kind": "number", "number": float(value)})
+        return WrittenPart({"kind": "number", "number": float(value)})
     if isinstance(value, complex):
         return _array("complex", (), lambda _: from_items([value], "complex"))
     if isinstance(value, _Quantized):
@@ -83,7 +83,9 @@ def describe(value: Any) -> Part:
             return _numpy_array(numpy.asarray(value), numpy)
         if hasattr(value, "reshape") and hasattr(value, "tolist"):
             return _array(_dtype(value), value.shape, lambda _: from_items(items_of(value), _dtype(value)))
-    return Part({"kind": "object", "skipped": f"objects of type {type(value).__name__} cannot be compared"})
+    return WrittenPart(
+        {"kind": "object", "skipped": f"objects of type {type(value).__name__} cannot be compared"}
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -183,11 +185,11 @@ def _field_names(value: Any) -> list[str] | None:
     return None
 
 
-def _container(kind: str, length: int, children: Iterable[tuple[str, Any]], **facts: Any) -> Part:
-    return Part({"kind": kind, "length": length, **facts}, children)
+def _container(kind: str, length: int, children: Iterable[tuple[str, Any]], **facts: Any) -> WrittenPart:
+    return WrittenPart({"kind": kind, "length": length, **facts}, children)
 
 
-def _record(fields: Mapping[str, Any], kind: str = "record") -> Part:
+def _record(fields: Mapping[str, Any], kind: str = "record") -> WrittenPart:
     return _container(kind, len(fields), ((f".{name}", each) for name, each in fields.items()))
 
 
@@ -195,7 +197,7 @@ def _numbered(items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     return ((f"[{index}]", each) for index, each in enumerate(items))
 
 
-def _sequence(items: Any, kind: str = "sequence") -> Part:
+def _sequence(items: Any, kind: str = "sequence") -> WrittenPart:
     length = len(items)
     if isinstance(items, tuple) and (names := getattr(items, "__match_args__", None)):
         return _container(kind, length, _numbered(items), names=list(names))
@@ -216,10 +218,10 @@ def _sequence(items: Any, kind: str = "sequence") -> Part:
     if dtype is None:
         return _container(kind, length, _numbered(items))
     facts = {"kind": kind, "length": length, "dtype": dtype, "shape": [length]}
-    return Part(facts, read=lambda _: from_items(values, dtype))
+    return WrittenPart(facts, read=lambda _: from_items(values, dtype))
 
 
-def _set(members: Set[Any]) -> Part:
+def _set(members: Set[Any]) -> WrittenPart:
     if all(isinstance(each, float) for each in members):  # sorted, so that they can differ by rounding
         return _sequence(sorted(members, key=lambda each: (math.isnan(each), each)), "set")
     if len(members) > _MANY:
@@ -231,24 +233,24 @@ def _dtype(tensor: Any) -> str:
     return str(getattr(tensor.dtype, "name", tensor.dtype)).rpartition(".")[2]
 
 
-def _array(dtype: str, shape: Iterable[int], read: Callable[[int], Iterator[Section]]) -> Part:
+def _array(dtype: str, shape: Iterable[int], read: Callable[[int], Iterator[Section]]) -> WrittenPart:
     facts: Message = {"kind": "array", "dtype": dtype, "shape": [int(each) for each in shape]}
     if math.prod(facts["shape"]) > _MOST_READ:
-        return Part(facts | {"skipped": f"it has more than {_MOST_READ:,} values"})
-    return Part(facts, read=read)
+        return WrittenPart(facts | {"skipped": f"it has more than {_MOST_READ:,} values"})
+    return WrittenPart(facts, read=read)
 
 
-def _tensor(tensor: Any, library: Any, dtype: str) -> Part:
+def _tensor(tensor: Any, library: Any, dtype: str) -> WrittenPart:
     return _array(dtype, tensor.shape, functools.partial(from_tensor, tensor, library, dtype))
 
 
-def _torch_tensor(tensor: Any, torch: Any) -> Part:
+def _torch_tensor(tensor: Any, torch: Any) -> WrittenPart:
     if tensor.is_nested:
         return _sequence(tensor.detach().unbind(), "nested tensor")
     dtype, layout = _dtype(tensor), str(tensor.layout).rpartition(".")[2]
     if tensor.is_meta or hasattr(tensor, "fake_mode"):
         facts = _tensor(tensor, torch, dtype).facts
-        return Part(facts | {"skipped": "a meta or fake tensor has no values"})
+        return WrittenPart(facts | {"skipped": "a meta or fake tensor has no values"})
     tensor = tensor.detach()
     if tensor.is_quantized:
         if "per_channel" in str(tensor.qscheme()):
@@ -269,7 +271,7 @@ def _torch_tensor(tensor: Any, torch: Any) -> Part:
     return _record(fields, f"{layout} tensor")
 
 
-def _numpy_array(value: Any, numpy: Any) -> Part:
+def _numpy_array(value: Any, numpy: Any) -> WrittenPart:
     if hasattr(value, "filled") and hasattr(value, "mask"):
         return _record({"mask": numpy.ma.getmaskarray(value), "data": value.filled()}, "masked array")
     if value.dtype.names:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from . import Message
-from .output_parts import Part, describe
+from .output_parts import WrittenPart, describe
 
 MOST_PARTS = 100_000  # an array or a list of numbers is one part
 MOST_VALUES = 1 << 22  # large tensors share this many, and one that exceeds its share is sampled
@@ -37,7 +37,7 @@ def write_output(value: Any, file: BinaryIO) -> Message:
 def _lines(output: Any) -> Iterator[_Line]:
     # The containers that are being walked, by id. Each is kept alive so that no other object gets its id.
     opened: dict[int, tuple[int, Any, Iterator[tuple[str, Any]]]] = {0: (-1, None, iter([("", output)]))}
-    large: list[tuple[int, Part]] = []
+    large: list[tuple[int, WrittenPart]] = []
     number = 0
     while opened:
         parent, _, children = opened[next(reversed(opened))]
@@ -54,7 +54,9 @@ def _lines(output: Any) -> Iterator[_Line]:
             continue
         step, value = child
         part = (
-            Part({"kind": "cycle", "target": opened[id(value)][0]}) if id(value) in opened else _part(value)
+            WrittenPart({"kind": "cycle", "target": opened[id(value)][0]})
+            if id(value) in opened
+            else _part(value)
         )
         yield {"part": number, "parent": parent, "step": step, **part.facts}, b""
         if part.children:
@@ -68,14 +70,14 @@ def _lines(output: Any) -> Iterator[_Line]:
         yield from _numbers(number, part, max(MOST_VALUES // len(large), _SMALL))
 
 
-def _part(value: Any) -> Part:
+def _part(value: Any) -> WrittenPart:
     try:
         return describe(value)
     except Exception as error:
-        return Part({"skipped": _reason(error)})
+        return WrittenPart({"skipped": _reason(error)})
 
 
-def _numbers(number: int, part: Part, most: int) -> Iterable[_Line]:
+def _numbers(number: int, part: WrittenPart, most: int) -> Iterable[_Line]:
     try:
         for section, numbers in part.read(most) if part.read else ():
             data = numbers.tobytes()

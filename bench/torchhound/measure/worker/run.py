@@ -16,7 +16,7 @@ from .growth import Growth
 from .outputs import write_output
 from .suite import PREFIX, Suite
 from .system import memory, threads
-from .timing import Cost, Timer
+from .timing import CallCost, Timer
 
 SEED = 0
 
@@ -28,7 +28,7 @@ def _version(value: Any) -> str:
     return ""
 
 
-class Run:
+class CaseRunner:
     """Each public method is a request that the driver can make."""
 
     def __init__(self, suite: Suite, name: str, config: Message) -> None:
@@ -37,7 +37,7 @@ class Run:
         self.device: Device
         self.timer: Timer
         self.growth: Growth
-        self.turns = Cost()
+        self.turns = CallCost()
         self.elapsed = 0.0
 
     def open(self, cores: list[int]) -> Message:

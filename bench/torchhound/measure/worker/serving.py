@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from . import Message, SetUpError, UnsupportedError
 from .allocator import memory_in_use
-from .run import Run
+from .run import CaseRunner
 from .suite import Suite
 from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, threads
 
@@ -61,7 +61,7 @@ def failure(error: BaseException, suite: Suite | None = None) -> Message:
     return {"failed": "out_of_memory" if starved else "error", "detail": detail, "frames": frames[::-1][:10]}
 
 
-def serve_case(run: Run, channel: Channel) -> None:
+def serve_case(run: CaseRunner, channel: Channel) -> None:
     """Answer requests until the case finishes or fails, and then end the process."""
     try:
         channel.send({"pid": os.getpid()})
@@ -120,7 +120,7 @@ def main(config: Message) -> None:
         child = channel.fork() if forks else 0
         if child == 0:
             os.setpgid(0, 0)
-            serve_case(Run(suite, request["case"], config), channel)
+            serve_case(CaseRunner(suite, request["case"], config), channel)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         end_children(helpers)
         channel.send({"ended": status})

@@ -9,7 +9,7 @@ from .lazy import Runner, is_lazy
 from .system import page_faults, waited_for_core
 
 
-class Cost(NamedTuple):
+class CallCost(NamedTuple):
     """Of some calls together. Times are in nanoseconds."""
 
     calls: int = 0
@@ -19,8 +19,8 @@ class Cost(NamedTuple):
     """The wall time, less the time for which other programs had the core."""
     faults: int = 0
 
-    def plus(self, other: "Cost") -> "Cost":
-        return Cost(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+    def plus(self, other: "CallCost") -> "CallCost":
+        return CallCost(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
     def seconds(self, nanoseconds: int) -> float:
         """For one call."""
@@ -42,7 +42,7 @@ class Timer:
         self._is_lazy = False
         synchronize()
 
-    def once(self) -> tuple[Any, Cost]:
+    def once(self) -> tuple[Any, CallCost]:
         """One call, and its output. It also tells us whether calls return something that must be run."""
         outputs = []
 
@@ -54,11 +54,11 @@ class Timer:
         cost = self._time_prepared(call) if self._prepare else self._time(call, 1)
         return outputs.pop(), cost
 
-    def repeat(self, loops: int) -> Cost:
+    def repeat(self, loops: int) -> CallCost:
         call = self._call_to_its_end if self._is_lazy else self._call
         if not self._prepare:
             return self._time(call, loops)
-        total = Cost()
+        total = CallCost()
         for _ in range(loops):
             total = total.plus(self._time_prepared(call))
         return total
@@ -66,14 +66,14 @@ class Timer:
     def _call_to_its_end(self, *arguments: Any) -> None:
         self._runner.exhaust(self._call(*arguments))
 
-    def _time_prepared(self, call: Callable[[Any], Any]) -> Cost:
+    def _time_prepared(self, call: Callable[[Any], Any]) -> CallCost:
         """Only one input exists at a time, and it is freed after the clock has stopped."""
         assert self._prepare
         prepared = self._runner.awaited(self._prepare())
         self._synchronize()
         return self._time(partial(call, prepared), 1)
 
-    def _time(self, call: Callable[[], Any], loops: int) -> Cost:
+    def _time(self, call: Callable[[], Any], loops: int) -> CallCost:
         repeats, synchronize, clock = range(loops), self._synchronize, time.perf_counter_ns
         faults, waited, cpu = page_faults(), waited_for_core(), time.process_time_ns()
         start = clock()
@@ -84,4 +84,4 @@ class Timer:
         cpu = time.process_time_ns() - cpu
         waited = waited_for_core() - waited
         # Waiting for the case's own threads is the case's cost, and shows in its CPU time.
-        return Cost(loops, wall, cpu, max(wall - waited, min(wall, cpu)), page_faults() - faults)
+        return CallCost(loops, wall, cpu, max(wall - waited, min(wall, cpu)), page_faults() - faults)

@@ -11,10 +11,11 @@ from pyarrow.compute import field
 from torchhound.base.ids import digest
 from torchhound.base.wording import package_changes
 from torchhound.bisection.answers import read_answer
-from torchhound.bisection.state import Result, read_request
+from torchhound.bisection.state import read_request
 from torchhound.comparisons.comparison import reproduce_command
 from torchhound.incidents.model import Incident
 from torchhound.pages.paths import framed_url, incident_path
+from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
 from torchhound.records.jobs import Completion, Job
 from torchhound.report.bisection import bisection_markdown, culprit_title
@@ -90,7 +91,7 @@ def _summary(group: Sequence[Incident]) -> str:
     return " ".join(f"{state.capitalize()} on {names}." for state, names in targets.items() if names)
 
 
-def _section(store: Store, incident: Incident, result: Result | None) -> list[str]:
+def _section(store: Store, incident: Incident, result: BisectionResult | None) -> list[str]:
     request = if_intact(lambda: read_request(store, incident.id))
     job = request.workload if request and isinstance(request.workload, Job) else None
     worst = incident.signals[0]

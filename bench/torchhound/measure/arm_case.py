@@ -23,10 +23,10 @@ _FAULT_BATCH_SECONDS = 0.005
 _SPIKE_BYTES = 1 << 22  # the kernel's counts are only roughly up to date
 
 
-class Side:
+class ArmCase:
     """Its processes run only while it is being asked. After a failure it does nothing more."""
 
-    other: "Side"
+    other: "ArmCase"
 
     def __init__(self, arm: Arm, case: Case, timeout: float) -> None:
         self.arm = arm

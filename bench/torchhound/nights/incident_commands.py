@@ -11,18 +11,18 @@ from torchhound.bisection.state import read_request, read_result, scheduled
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.checks import check_fix
-from torchhound.incidents.model import Check, Incident
+from torchhound.incidents.model import FixCheck, Incident
 from torchhound.judge.rows import Row
 from torchhound.measure.gpu import find_gpu
 from torchhound.nights.incident_jobs import incident_job
 from torchhound.nights.local import Publisher
-from torchhound.records.bisection import Result
+from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
 
-def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) -> Result:
+def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) -> BisectionResult:
     """Returns the incident's answer. If a bisection could not test its ends, it returns that one's result."""
     store = workspace.store
     in_a_pod = (
@@ -54,7 +54,7 @@ def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) 
 
 def check_here(
     workspace: Workspace, publisher: Publisher, incident: Incident, build: str, base: str | None = None
-) -> Check:
+) -> FixCheck:
     in_a_pod = f"compare the fix with nightly:{incident.control} in the form of the DAG `compare`"
     job = _for_this_machine(workspace, incident_job(workspace, incident, incident.signals), in_a_pod)
     check = check_fix(workspace, incident, job, build, base)

@@ -38,7 +38,7 @@ class Trial:
 TakePair = Callable[[Sequence[Signal]], list[Trial]]
 
 
-class Gauge(Protocol):
+class Sampler(Protocol):
     def open(self, control: Build, treatment: Build) -> AbstractContextManager[TakePair]: ...
 
 
@@ -54,7 +54,7 @@ class _Files(Model):
     names: tuple[str, ...]
 
 
-class SuiteGauge:
+class SuiteSampler:
     def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
         self._journal = journal

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
 
-from torchhound.bisection.checks import FEW_PAIRS, Check, check
+from torchhound.bisection.candidates import Candidates
+from torchhound.bisection.checks import FEW_PAIRS, PairedCheck, check
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.gauges import SuiteGauge
 from torchhound.bisection.journal import Journal
-from torchhound.bisection.lines import Line
 from torchhound.bisection.loop import Loop, search_floor
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal
 from torchhound.builds.commits import Repo
-from torchhound.builds.layouts import Kind
+from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.overlays import Overlays
 from torchhound.builds.pin_moves import Move, joined, pin_moves
 from torchhound.builds.workspace import Workspace
@@ -27,7 +27,7 @@ WORTH_A_SEARCH = 0.25
 
 
 @dataclass
-class Inquiry:
+class Investigation:
     signal: Signal
     commits: Sequence[str]
     good: Build
@@ -35,7 +35,7 @@ class Inquiry:
     """Both are locked."""
     whole: float
     """The harm to account for."""
-    gauge: SuiteGauge
+    sampler: SuiteSampler
     journal: Journal
     workspace: Workspace
     open_repo: Callable[[], Repo]
@@ -61,20 +61,20 @@ class Inquiry:
         request = self.journal.request
         return any(each.wheel == self.good.wheel for each in (*request.wheels, *request.bases))
 
-    def search(self, line: Line) -> list[Finding]:
-        return Loop(line, self.signal, self.gauge, self.journal).findings()
+    def search(self, line: Candidates) -> list[Finding]:
+        return Loop(line, self.signal, self.sampler, self.journal).findings()
 
     def compare(
         self, control: Build, treatment: Build, share: float = WORTH_A_SEARCH, most_pairs: int = FEW_PAIRS
-    ) -> Check:
+    ) -> PairedCheck:
         """Whether the treatment is worse by this share of the whole change."""
         # A failure is there or not, so nothing under half its rate needs to be ruled out.
         step = self.whole / 2 if self.signal.failures else max(self.floor, share * self.whole)
-        return check((control, treatment), {self.signal: step}, self.gauge, self.journal, most_pairs)[
+        return check((control, treatment), {self.signal: step}, self.sampler, self.journal, most_pairs)[
             self.signal
         ]
 
-    def confirm(self, control: Build, treatment: Build, share: float = SMALLEST_SHARE) -> Check:
+    def confirm(self, control: Build, treatment: Build, share: float = SMALLEST_SHARE) -> PairedCheck:
         return self.compare(control, treatment, share, MOST_PAIRS)
 
     @property
@@ -145,7 +145,7 @@ class Inquiry:
         return next(bases, build).model_copy(update={"pins": build.pins})
 
     @cached_property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, ChangeKind]:
         """What each commit after the first changes."""
         layouts = [each.layout for each in self._wheels]
         return {new: max(each.kind(old, new) for each in layouts) for old, new in pairwise(self.commits)}

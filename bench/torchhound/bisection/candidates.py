@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from torchhound.base.ids import digest
-from torchhound.bisection.journal import Journal, Made
+from torchhound.bisection.journal import BuildOutcome, Journal
 from torchhound.builds.commits import Repo
 from torchhound.builds.overlays import Overlays
-from torchhound.planner.evidence import Measure
+from torchhound.planner.evidence import MeasureStep
 from torchhound.records.build import Build, InstallError
 
 
-class Line:
+class Candidates:
     noun = "commit"
     width = 1
     is_compiled = False
@@ -21,7 +21,7 @@ class Line:
         """Lines of one scope share their builds, and their pairs where they have the same names."""
         self.names = names
 
-    def made(self) -> dict[int, Made]:
+    def made(self) -> dict[int, BuildOutcome]:
         """The positions that have a build, or are known to have none."""
         raise NotImplementedError
 
@@ -42,7 +42,7 @@ class Line:
         assert build
         return build
 
-    def arms(self, step: Measure) -> tuple[Build, Build] | None:
+    def arms(self, step: MeasureStep) -> tuple[Build, Build] | None:
         """The builds to measure for a step. None if the line has changed, and the planner must look again."""
         return self.build(step.control), self.build(step.treatment)
 
@@ -51,7 +51,7 @@ class Line:
         return False
 
 
-class FixedLine(Line):
+class FixedCandidates(Candidates):
     """Builds that exist already. None stands for one that cannot be had."""
 
     def __init__(self, scope: str, noun: str, names: Sequence[str], builds: Sequence[Build | None]) -> None:
@@ -59,21 +59,21 @@ class FixedLine(Line):
         self.noun = noun
         self._builds = builds
 
-    def made(self) -> dict[int, Made]:
-        missing = Made(failure="its version is not known")
-        return dict(enumerate(Made(build=build) if build else missing for build in self._builds))
+    def made(self) -> dict[int, BuildOutcome]:
+        missing = BuildOutcome(failure="its version is not known")
+        return dict(enumerate(BuildOutcome(build=build) if build else missing for build in self._builds))
 
     def may_skip(self, position: int, error: InstallError) -> bool:
         return 0 < position < len(self.names) - 1
 
 
-class CommitLine(Line):
+class CommitCandidates(Candidates):
     def __init__(self, scope: str, commits: Sequence[str], repo: Repo, journal: Journal) -> None:
         super().__init__(scope, commits)
         self._repo = repo
         self._journal = journal
 
-    def made(self) -> dict[int, Made]:
+    def made(self) -> dict[int, BuildOutcome]:
         found = (self._journal.builds.get(self._key(position)) for position in range(len(self.names)))
         return {position: made for position, made in enumerate(found) if made}
 
@@ -85,14 +85,14 @@ class CommitLine(Line):
         positions = {commit: position for position, commit in enumerate(self.names)}
         return {positions[old]: positions[new] for old, new in self._repo.reverts(self.names).items()}
 
-    def _record(self, position: int, made: Made) -> None:
+    def _record(self, position: int, made: BuildOutcome) -> None:
         self._journal.add_build(self._key(position), made)
 
     def _key(self, position: int) -> str:
         return f"{self.scope}-{self.names[position]}"
 
 
-class OverlayLine(CommitLine):
+class OverlayCandidates(CommitCandidates):
     """Each commit's Python and data files on a wheel, whatever native commits lie between the two.
 
     With several wheels, a commit goes on the first with which the case runs.
@@ -115,7 +115,7 @@ class OverlayLine(CommitLine):
     def make(self, positions: Sequence[int]) -> None:
         for position in positions:
             *preferred, last = (each.at(self.names[position]) for each in self._wheels)
-            self._record(position, Made(build=next(filter(self._can_run, preferred), last)))
+            self._record(position, BuildOutcome(build=next(filter(self._can_run, preferred), last)))
 
     @cached_property
     def ranks(self) -> tuple[int, ...]:
