@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchhound.base.printable import printable, printable_command
 from torchhound.base.secrets import scrub
-from torchhound.base.wording import counted
+from torchhound.base.wording import counted, package_changes
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
 from torchhound.pages import charts, paths
@@ -51,7 +51,7 @@ def _duration(seconds: float) -> str:
 
 _templates.globals.update(charts=charts, checks=checks, paths=paths, phrases=phrases, states=STATES)
 _templates.globals.update(cause_facts=cause_facts, culprit_title=culprit_title)
-_templates.globals.update(equal_score=EQUAL, most_rows=MOST_ROWS)
+_templates.globals.update(package_changes=package_changes, equal_score=EQUAL, most_rows=MOST_ROWS)
 _templates.filters.update(
     quantity=phrases.quantity,
     counted=counted,
