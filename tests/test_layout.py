@@ -1,7 +1,9 @@
 """Imports point one way: dags, then plugins, then bench."""
 
 import ast
+import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -48,3 +50,11 @@ def test_the_worker_needs_only_the_standard_library_and_its_own_folder():
 def test_built_in_suites_need_nothing_of_ours():
     for path in BUILTIN.rglob("*.py"):
         assert not imports(path) & {"torchhound", "torchhound_airflow", "airflow"}
+
+
+def test_the_diagram_shows_the_layers_that_make_lint_enforces():
+    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    diagram = re.search(r"```text\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
+    drawn = [name for line in diagram.splitlines() for name in line.split("  ")[0].split(" → ")]
+    assert ["__main__", *drawn] == contract["layers"]
+    assert "ignore_imports" not in contract

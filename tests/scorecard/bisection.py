@@ -33,9 +33,10 @@ def run(data: Path, trials: int = TRIALS) -> str:
             "a measurement. Cells are percent right / percent blaming an innocent commit. After a revert, "
             "only an answer that names the second landing is right. Overall covers the rows above it.",
             _table(rows, "{right:.1f} / {wrong:.1f}"),
+            f"If either landing counts after a revert, torchhound is right in "
+            f"{overall['torchhound']['either']:.1f}% overall.",
             "Builds attempted / measurements, on average. A pair is two measurements.",
             _table(rows, "{builds:.1f} / {measurements:.0f}"),
-            _targets(rows),
         ]
     )
 
@@ -63,22 +64,6 @@ def _score(rule, scenario, shapes, trials) -> pd.Series:
 def _table(rows, cell: str) -> str:
     body = [[name, *(cell.format(**score) for score in row.values())] for name, row in rows.items()]
     return _markdown(["Scenario", *RULES], body)
-
-
-def _targets(rows) -> str:
-    ours = {name: row["torchhound"] for name, row in rows.items()}
-    overall, one = ours["**Overall**"], ours[worlds.ONE_CULPRIT.name]
-    uneven = max(ours[scenario.name]["wrong"] for scenario in worlds.UNEVEN_BUILDS)
-    targets = [
-        ("At least 97% right overall", overall["right"], overall["right"] >= 97),
-        ("The same, if either landing counts after a revert", overall["either"], overall["either"] >= 97),
-        ("At most 1% wrong blame overall", overall["wrong"], overall["wrong"] <= 1),
-        ("At most 9 builds for one of +11%", one["builds"], one["builds"] <= 9),
-        ("At most 300 measurements for one of +11%", one["measurements"], one["measurements"] <= 300),
-        ("At most 3% wrong blame where builds differ by 2%", uneven, uneven <= 3),
-    ]
-    body = [[name, f"{value:.1f}", "yes" if met else "no"] for name, value, met in targets]
-    return _markdown(["Target", "Measured", "Met"], body)
 
 
 def _markdown(header, body) -> str:

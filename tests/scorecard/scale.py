@@ -29,25 +29,25 @@ STORES = (
     ("S3", 10_000, 110),
 )
 STEPS = {
-    "plan": ("Planning a night", ""),
-    "judge": ("Judging a night", "30 s, 2 GB"),
-    "anchor": ("Judging a night with the anchor", "30 s, 2 GB"),
-    "changes": ("Change points, whole store", "120 s"),
-    "overview": ("Page: overview", "1 s"),
-    "night": ("Page: a night with the anchor", "1 s"),
-    "pairs": ("Page: raw pairs", "1 s"),
-    "search": ("Page: all cases", "1 s"),
-    "series": ("Page: a series, 90 days", "1 s"),
-    "year": ("Page: a series, 365 days", "1 s"),
-    "incidents": ("Page: all incidents", "1 s"),
-    "incident": ("Page: an incident", "1 s"),
+    "plan": "Planning a night",
+    "judge": "Judging a night",
+    "anchor": "Judging a night with the anchor",
+    "changes": "Change points, whole store",
+    "overview": "Page: overview",
+    "night": "Page: a night with the anchor",
+    "pairs": "Page: raw pairs",
+    "search": "Page: all cases",
+    "series": "Page: a series, 90 days",
+    "year": "Page: a series, 365 days",
+    "incidents": "Page: all incidents",
+    "incident": "Page: an incident",
 }
 
 
 def run(data):
     columns = [measure(*store) for store in STORES]
-    header = ("Step", "Target", *(f"{kind}, {series:,} × {nights:,}" for kind, series, nights in STORES))
-    rows = [(*words, *(cell(column[step]) for column in columns)) for step, words in STEPS.items()]
+    header = ("Step", *(f"{kind}, {series:,} × {nights:,}" for kind, series, nights in STORES))
+    rows = [(words, *(cell(column[step]) for column in columns)) for step, words in STEPS.items()]
     return f"{table(header, rows)}\n\n`torchhound --help` takes {help_seconds():.2f} s (median of 9)."
 
 

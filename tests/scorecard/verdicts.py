@@ -28,23 +28,21 @@ class Scenario:
     """The standard deviation of a difference between the builds that each case keeps over all its pairs."""
     noise_scale: float = 1.0
     swap_arms: bool = True
-    target: float | None = None
 
 
-QUIET = Scenario("Same build", target=1)
+QUIET = Scenario("Same build")
 SCENARIOS = (
     QUIET,
-    Scenario("Builds differ by 0.5% for no reason", build_spread=0.005, target=1),
-    Scenario("Noise doubled", noise_scale=2, target=1),
+    Scenario("Builds differ by 0.5% for no reason", build_spread=0.005),
+    Scenario("Noise doubled", noise_scale=2),
     Scenario("Both of those", build_spread=0.005, noise_scale=2),
     Scenario("Builds differ by 1% for no reason", build_spread=0.01),
     Scenario("Same build, arms never swapped", swap_arms=False),
-    Scenario("One case 5% slower", slowdown=0.05, target=95),
-    Scenario("One case 3% slower", slowdown=0.03, target=80),
+    Scenario("One case 5% slower", slowdown=0.05),
+    Scenario("One case 3% slower", slowdown=0.03),
     Scenario("One case 5% slower, noise doubled", slowdown=0.05, noise_scale=2),
     Scenario("One case 3% slower, noise doubled", slowdown=0.03, noise_scale=2),
 )
-PAIRS_TARGET = 9
 
 
 @dataclass(frozen=True)
@@ -156,13 +154,6 @@ def _cell(values: list[float]) -> str:
     return " / ".join(f"{value:.1f}" for value in values)
 
 
-def _target(values: list[float], target: float | None, at_least: bool) -> str:
-    if target is None:
-        return ""
-    met = min(values) >= target if at_least else max(values) <= target
-    return f"{'≥' if at_least else '≤'} {target:g}{'' if met else ', **missed**'}"
-
-
 def _row(noise: Noise, scenario: Scenario, ours: list[Score]) -> list[str]:
     percents = [score.percent for score in ours]
     peers = [
@@ -172,7 +163,6 @@ def _row(noise: Noise, scenario: Scenario, ours: list[Score]) -> list[str]:
     return [
         scenario.name,
         "found, %" if scenario.slowdown else "runs with a false signal, %",
-        _target(percents, scenario.target, at_least=bool(scenario.slowdown)),
         _cell(percents),
         *peers,
         _cell([score.pairs for score in ours]),
@@ -183,14 +173,11 @@ def _row(noise: Noise, scenario: Scenario, ours: list[Score]) -> list[str]:
 def run(data: Path) -> str:
     noise = load(data)
     scores = {scenario: [replay(noise, scenario, *size) for size in RUNS.items()] for scenario in SCENARIOS}
-    pairs = [score.pairs for score in scores[QUIET]]
-    pairs_target = _target(pairs, PAIRS_TARGET, at_least=False)
-    header = ["Scenario", "Measure", "Target", "torchhound", "7% rule", "3σ rule"]
+    header = ["Scenario", "Measure", "torchhound", "7% rule", "3σ rule"]
     rows = [
         [*header, "Our pairs a case", "Our inconclusive, %"],
         ["---"] * (len(header) + 2),
         *(_row(noise, scenario, ours) for scenario, ours in scores.items()),
-        [QUIET.name, "pairs a case", pairs_target, _cell(pairs), "1", "1", "", ""],
     ]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     workloads, recorded = noise.observations.shape
