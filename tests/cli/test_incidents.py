@@ -5,11 +5,11 @@ from typer.testing import CliRunner
 
 from tests.nights.simulated import date
 from tests.notify.github.made_up import announce, recover, row
+from tests.store.made_up import write_verdicts
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.state import cancel
 from torchhound.cli.incidents import incidents
 from torchhound.incidents.records import read_incidents
-from torchhound.store.verdicts import write_verdicts
 
 
 def run(*arguments):

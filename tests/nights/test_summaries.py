@@ -5,6 +5,7 @@ import pytest
 
 from tests import in_process
 from tests.nights.simulated import date, spans, step
+from tests.store.made_up import write_verdicts
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes, record_mute
 from torchhound.judge.rows import Row
@@ -17,7 +18,7 @@ from torchhound.pages.series import read_series
 from torchhound.pages.snapshot import Snapshot
 from torchhound.store.folder import FolderStore
 from torchhound.store.samples import result_key
-from torchhound.store.verdicts import read_verdicts, write_verdicts
+from torchhound.store.verdicts import read_verdicts
 
 cli = in_process.cli
 ALL = dt.date.min, dt.date.max

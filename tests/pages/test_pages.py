@@ -10,6 +10,7 @@ import pytest
 from tests.nights.simulated import date
 from tests.pages.conftest import LAST
 from tests.pages.reader import HOSTILE, Page
+from tests.store.made_up import write_verdicts
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages import paths
@@ -21,7 +22,6 @@ from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.pages.standalone import report_html
 from torchhound.report.model import BuildSummary, Report
 from torchhound.store.copies import copy_key
-from torchhound.store.verdicts import write_verdicts
 
 TODAY = date(LAST + 1)
 SLOWER = Verdict("conv", "latency", "regressed", 1.0, 2.0, "s", 2.0, 1.9, 2.1, 6, floor=0.02)

@@ -23,6 +23,7 @@ from torchhound.pages import paths
 from torchhound.pages.site import Site
 from torchhound.report.changes import changes_markdown
 from torchhound.report.night import nights_text, read_report
+from torchhound.store.objects import collect_damage
 
 requests = []
 
@@ -72,10 +73,9 @@ def pages(workspace, run):
         seconds = []
         for _ in range(3):
             svg._convert.cache_clear()
-            with cost() as spent:
-                site = Site(workspace, run.night)
-                site.page(path.removeprefix(paths.OVERVIEW), **query)
-            assert not site.snapshot.problems
+            with collect_damage() as damage, cost() as spent:
+                Site(workspace, run.night).page(path.removeprefix(paths.OVERVIEW), **query)
+            assert not damage.errors
             seconds.append(spent["seconds"])
         found[name] = spent | {"seconds": statistics.median(seconds)}
     return found

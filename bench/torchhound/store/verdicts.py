@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
 from torchhound.judge.score import Anchored
-from torchhound.judge.table import SCHEMA, to_rows, to_table, with_failures
+from torchhound.judge.table import SCHEMA, to_rows, with_failures
 from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_intact
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.view import prefetched
@@ -29,12 +29,6 @@ class Summary(NamedTuple):
     key: str
     target: str
     night: dt.date
-
-
-def write_verdicts(
-    store: Store, target: str, night: dt.date, run: str, rows: Sequence[Row], score: Anchored | None = None
-) -> None:
-    write_summary(store, target, night, run, to_table(rows), score)
 
 
 def write_summary(

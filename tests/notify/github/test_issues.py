@@ -11,6 +11,7 @@ from tests.nights.simulated import Nights, date
 from tests.notify.github.made_up import CULPRIT, announce, blame, build, incident, recover, row
 from tests.notify.github.rendering import HOSTILE, active, spans
 from tests.notify.github.server import BOT, TOKEN, Answer, lose_the_answer, refusal
+from tests.store.made_up import write_verdicts
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.state import cancel, read_request, save_request
 from torchhound.builds.workspace import Workspace
@@ -26,7 +27,6 @@ from torchhound.records.results import Case, CaseResult
 from torchhound.store.jobs import completion_key
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
-from torchhound.store.verdicts import write_verdicts
 
 
 @pytest.fixture
