@@ -116,7 +116,7 @@ def test_the_strict_gate_passes_a_build_that_only_lost_its_stalls():
     verdicts = judge([measure(repeat(swapped(changed(mean_latency=0.002))))], POLICY)
     comparison = Comparison(None, verdicts, SimpleNamespace(frameworks=(None, None)))
     assert "inconclusive" in {row.verdict for row in verdicts}
-    assert gate(comparison.evidence, []).passed
+    assert gate(comparison.gate_verdicts, []).passed
 
 
 def test_the_first_pair_looks_closely_and_later_ones_only_at_what_differed():

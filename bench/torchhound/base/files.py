@@ -93,7 +93,7 @@ def yaml_document(text: str) -> Any:
     """Numbers stay text, because a short commit hash can look like one."""
     try:
         check_yaml(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _YamlLoader)
     except (yaml.YAMLError, TypeError) as error:
         cause = " ".join(str(getattr(error, "problem", error)).split())
         line = f"line {mark.line + 1}: " if (mark := getattr(error, "problem_mark", None)) else ""
@@ -105,7 +105,7 @@ def check_yaml(text: str) -> None:
     if len(text.encode()) > MOST_YAML_BYTES:
         raise UnreadableError(f"the file is over the limit of {MOST_YAML_BYTES >> 20} MiB for YAML.")
     level = 0
-    for count, event in enumerate(yaml.parse(text, _Loader)):
+    for count, event in enumerate(yaml.parse(text, _YamlLoader)):
         if isinstance(event, yaml.AliasEvent):
             raise UnreadableError("it uses a YAML alias, which TorchBench never writes. Spell the value out.")
         level += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -135,11 +135,11 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return found
 
 
-class _Loader(yaml.CSafeLoader):
+class _YamlLoader(yaml.CSafeLoader):
     def as_written(self, node: Any) -> str:
         return str(self.construct_scalar(node))
 
 
 for _kind in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_written)
-_Loader.add_constructor("tag:yaml.org,2002:map", lambda loader, node: _unique(loader.construct_pairs(node)))
+    _YamlLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _YamlLoader.as_written)
+_YamlLoader.add_constructor("tag:yaml.org,2002:map", lambda loader, node: _unique(loader.construct_pairs(node)))

@@ -85,7 +85,7 @@ def ab(
         )
         run_experiment(job, workspace)
     comparison = judge_comparison(workspace.store, job)
-    result = gate(comparison.evidence, waivers) if strict else None
+    result = gate(comparison.gate_verdicts, waivers) if strict else None
     failed = comparison.failed or (result is not None and not result.passed)
     markdown = stats_markdown(comparison, result)
     if issue_path and failed:

@@ -37,7 +37,7 @@ class Comparison:
         return are_different(self.conditions.frameworks)
 
     @property
-    def binding(self) -> list[Verdict]:
+    def decisive_verdicts(self) -> list[Verdict]:
         """Another framework is expected to differ in time and memory, so only cases with no time count."""
         if not self.is_across_frameworks:
             return self.verdicts
@@ -45,10 +45,10 @@ class Comparison:
 
     @property
     def signals(self) -> list[Verdict]:
-        return [verdict for verdict in self.binding if verdict.is_signal]
+        return [verdict for verdict in self.decisive_verdicts if verdict.is_signal]
 
     @property
-    def evidence(self) -> list[Verdict]:
+    def gate_verdicts(self) -> list[Verdict]:
         """The rows for the release gate, in which a case with an undecided gate is inconclusive."""
         open_gates = {each.case for each in self.speeds if each.is_undecided}
         doubts = [
@@ -60,7 +60,7 @@ class Comparison:
         in_doubt = undecided(self.verdicts)
         sure = [
             row
-            for row in self.binding
+            for row in self.decisive_verdicts
             if row not in doubts and (row.verdict != "inconclusive" or row in in_doubt)
         ]
         return [*sure, *(replace(row, verdict="inconclusive") for row in doubts)]

@@ -16,19 +16,19 @@ from torchhound.report.checks import check_markdown, check_text
 from torchhound.report.phrases import change
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 
-Followed = tuple[Incident, BisectionResult | None]
+IncidentAndResult = tuple[Incident, BisectionResult | None]
 """An incident, with the answer of its bisections if there is one."""
 
 _HEADER = ("incident", "state", "target", "night", "worst", "culprit")
 
 
-def incidents_text(followed: Sequence[Followed], mutes: Sequence[Mute]) -> RenderableType:
+def incidents_text(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> RenderableType:
     table = [text.table(_HEADER, map(_cells, followed))] if followed else []
     muted = (text.plain(f"{mute.case} is muted until {mute.until}. {mute.reason}") for mute in mutes)
     return Group(text.plain(_tally(followed), "bold"), *table, *muted)
 
 
-def incidents_markdown(followed: Sequence[Followed], mutes: Sequence[Mute]) -> str:
+def incidents_markdown(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> str:
     rows = [[markdown.code(cell) for cell in _cells(each)] for each in followed]
     muted = (
         f"{markdown.code(mute.case)} is muted until {mute.until}. {markdown.code(mute.reason)}".strip()
@@ -39,7 +39,7 @@ def incidents_markdown(followed: Sequence[Followed], mutes: Sequence[Mute]) -> s
     )
 
 
-def incidents_json(followed: Sequence[Followed], mutes: Sequence[Mute]) -> dict[str, Any]:
+def incidents_json(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> dict[str, Any]:
     return {
         "incidents": [incident_json(*each) for each in followed],
         "mutes": TypeAdapter(list[Mute]).dump_python(list(mutes), mode="json"),
@@ -72,7 +72,7 @@ def incident_json(incident: Incident, result: BisectionResult | None = None) -> 
     }
 
 
-def _tally(followed: Sequence[Followed]) -> str:
+def _tally(followed: Sequence[IncidentAndResult]) -> str:
     still_open = sum(incident.state == "open" for incident, _ in followed)
     return counted(still_open, "open incident").capitalize()
 
@@ -91,7 +91,7 @@ def incident_title(incident: Incident, quote: Callable[[str], str] = str) -> str
     return f"Incident {quote(incident.id)}, {_state(incident)}: {cases} got worse {span} {incident.night}."
 
 
-def _cells(followed: Followed) -> tuple[str, ...]:
+def _cells(followed: IncidentAndResult) -> tuple[str, ...]:
     incident, _ = followed
     worst = incident.signals[0].verdict
     more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""

@@ -14,7 +14,7 @@ from torchhound.judge.self_check import SelfCheck
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.judging import AGAINST, Night, machine_record
 from torchhound.nights.sequence import Conclusion
-from torchhound.report.incidents import Followed, incident_json, incident_markdown, incident_text
+from torchhound.report.incidents import IncidentAndResult, incident_json, incident_markdown, incident_text
 from torchhound.report.markdown import code
 from torchhound.report.phrases import build_label, headline
 from torchhound.report.text import plain
@@ -30,7 +30,7 @@ class NightReport:
     conclusion: Conclusion
     self_checks: SelfCheck
     """The target's, over the recent nights."""
-    incidents: Sequence[Followed]
+    incidents: Sequence[IncidentAndResult]
     """All the target's incidents, the open and the newest first."""
 
     @property
@@ -39,7 +39,7 @@ class NightReport:
         return f"{night.run.target}, {night.run.night}: {night.status.words}"
 
     @property
-    def current_incidents(self) -> list[Followed]:
+    def current_incidents(self) -> list[IncidentAndResult]:
         """Those that are open, or that this night ended."""
         moved = {incident.id for incident in self.conclusion.incidents}
         return [each for each in self.incidents if each[0].state == "open" or each[0].id in moved]

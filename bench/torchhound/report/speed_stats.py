@@ -68,7 +68,7 @@ def stats_report(comparison: Comparison, gate: Gate | None = None) -> Report:
 def _report(comparison: Comparison, gate: Gate | None) -> Report:
     if not comparison.is_across_frameworks:
         return comparison_report(comparison, gate)
-    report = comparison_report(replace(comparison, verdicts=comparison.binding), gate)
+    report = comparison_report(replace(comparison, verdicts=comparison.decisive_verdicts), gate)
     return replace(report, headline=report.headline.removesuffix(": "), differences=())
 
 
