@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from scipy import integrate, stats
 
 from torchhound.judge.sequential import (
     _EFFECT_PRIOR,
+    _student_cdf,
     critical_t,
     discovery_threshold,
     sign_evidence,
@@ -36,6 +39,17 @@ def test_looking_after_every_observation_keeps_the_error_rate(evidence):
 @pytest.mark.parametrize("n", [3, 6, 60, 5000])
 def test_critical_t_inverts_the_evidence(n):
     assert t_evidence(critical_t(n, 4000), n) == pytest.approx(4000, rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 7, 60, 61, 5000])
+def test_the_t_distribution_agrees_with_scipy(n):
+    for t in (0, 0.01, 1, 3, 50, 1e6):
+        assert _student_cdf(t * t / (n + t * t), n) == pytest.approx(stats.t.cdf(t, n), rel=1e-9)
+
+
+def test_importing_the_experiment_driver_loads_neither_scipy_nor_pandas():
+    code = "import sys, torchhound.measure.experiment; print({'scipy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_too_few_observations_reach_no_threshold():

@@ -83,7 +83,8 @@ class Effect:
             evidence, gap = _lone_evidence(policy) / self.weight, size - self.floor / 2
         else:
             evidence, gap = _INTERVAL_EVIDENCE, self.tolerance - size
-        return (critical_t(policy.max_pairs, evidence) * self.noise / max(gap, _ROUNDING)) ** 2
+        pairs = min(policy.max_pairs, 10_000)  # critical_t takes time in proportion to the pairs
+        return (critical_t(pairs, evidence) * self.noise / max(gap, _ROUNDING)) ** 2
 
     def _convincing(self, policy: Policy) -> float:
         return self.floor / 2 + self._margin_at(_lone_evidence(policy) / self.weight)

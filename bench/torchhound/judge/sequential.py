@@ -1,11 +1,12 @@
-"""Tests that stay valid when looked at after every observation. docs/statistics.md has the derivation."""
+"""Statistical tests that stay valid when they are checked after every observation.
+
+docs/statistics.md has the derivation. Every job and most tasks import this module, so it avoids scipy, which
+is slow to import.
+"""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-
-from scipy.optimize import brentq
-from scipy.special import stdtr
 
 # (Scale, weight) of half-normal priors on the effect, in standard deviations. The wide ones let a change
 # that dwarfs its noise be decided in a few pairs.
@@ -29,7 +30,10 @@ def critical_t(n: int, evidence: float) -> float:
     """The t statistic at which `n` observations reach an e-value over 1. Infinite if they are too few."""
     if n < 2 or _evidence_at(1.0, n) <= evidence:
         return math.inf
-    cosine: float = brentq(lambda cosine: math.log(_evidence_at(cosine, n) / evidence), 0.0, 1.0, xtol=1e-15)
+    low, high = 0.0, 1.0
+    while high - low > 1e-15:
+        cosine = (low + high) / 2
+        low, high = (cosine, high) if _evidence_at(cosine, n) < evidence else (low, cosine)
     return cosine * math.sqrt((n - 1) / (1 - cosine**2))
 
 
@@ -40,9 +44,22 @@ def _evidence_at(cosine: float, n: int) -> float:
         spread = 1 + n * scale**2
         explained = cosine**2 * (1 - 1 / spread)
         log_two_sided = -(math.log(spread) + n * math.log1p(-explained)) / 2
-        positive = float(stdtr(n, math.sqrt(n * explained / (1 - explained))))
+        positive = _student_cdf(explained, n)
         total += weight * 2 * positive * math.exp(min(log_two_sided, _LARGEST_LOG))
     return total
+
+
+def _student_cdf(explained: float, n: int) -> float:
+    """The CDF of Student's t with `n` degrees of freedom, at the t ≥ 0 for which t² / (n + t²) = `explained`.
+
+    For a whole `n` it is a sum of n / 2 terms.
+    """
+    is_odd, sine = n % 2, math.sqrt(explained)
+    total, term = 0.0, math.sqrt(1 - explained) if is_odd else 1.0
+    for power in range(is_odd, n - 1, 2):
+        total += term
+        term *= (1 - explained) * (power + 1) / (power + 2)
+    return 0.5 + ((math.asin(sine) + sine * total) / math.pi if is_odd else sine * total / 2)
 
 
 def sign_evidence(heads: int, tails: int) -> float:

@@ -1,7 +1,9 @@
 """Verdicts as columns. Months of them are too many for objects, so only the rows of interest become those."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -24,11 +26,19 @@ SCHEMA = pa.schema(
         "failures": pa.int32(),
     }
 )
-IS_NIGHT = field("role") == "night"
-IS_CHECK = field("role") == "self_check"
-IS_SIGNAL = field("verdict").isin(SIGNALS)
-
 _OF_VERDICT = [each.name for each in fields(Verdict)]
+
+
+def _strings(*values: str) -> pa.StringArray:
+    """Like `pa.array`, which imports pandas, as does comparing a field with a `str`. That takes 0.3 s."""
+    encoded = [value.encode() for value in values]
+    offsets = array("i", accumulate(map(len, encoded), initial=0))
+    return pa.StringArray.from_buffers(len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+IS_NIGHT = field("role") == _strings("night")[0]
+IS_CHECK = field("role") == _strings("self_check")[0]
+IS_SIGNAL = field("verdict").isin(_strings(*SIGNALS))
 
 
 def with_failures(table: pa.Table) -> pa.Table:
