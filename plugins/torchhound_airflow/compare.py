@@ -51,12 +51,12 @@ def plan_measuring(prepared: list[Order]) -> list[Order]:
 def report(prepared: list[Order]) -> None:
     from torchhound.comparisons.requests import requested_comparison
     from torchhound.notify.github.comments import comment_on_pull_request
-    from torchhound.report.comparison import comparison_markdown, comparison_text
+    from torchhound.report.speed_stats import stats_markdown, stats_text
     from torchhound.store import open_store
 
     settings = load_settings()
     store, github = open_store(store_of(prepared[0], settings)), settings.github
     comparison = requested_comparison(store, _request_id(prepared))
-    log_report(comparison_text(comparison))
+    log_report(stats_text(comparison))
     if github.repo and (number := _pull_request()):
-        comment_on_pull_request(github, github_token(), number, comparison_markdown(comparison))
+        comment_on_pull_request(github, github_token(), number, stats_markdown(comparison))

@@ -5,11 +5,9 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from torchhound.comparisons.comparison import Comparison
-from torchhound.judge.gate import Gate
 from torchhound.report import markdown, text
 from torchhound.report.markdown import code
-from torchhound.report.model import Report, comparison_report
+from torchhound.report.model import Report
 from torchhound.report.text import plain
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 
@@ -46,11 +44,3 @@ def report_json(report: Report) -> dict[str, Any]:
         "reproduce": report.reproduce,
         **report.extra,
     }
-
-
-def comparison_text(comparison: Comparison, gate: Gate | None = None) -> RenderableType:
-    return report_text(comparison_report(comparison, gate))
-
-
-def comparison_markdown(comparison: Comparison, gate: Gate | None = None) -> str:
-    return report_markdown(comparison_report(comparison, gate))
