@@ -15,9 +15,8 @@ from torchhound.measure.background import Background
 from torchhound.measure.experiment import open_bench
 from torchhound.measure.turns import Turns, is_long_enough
 from torchhound.measure.worker.growth import Growth, Usage
-from torchhound.records.metrics import Policy
+from torchhound.records.metrics import SAMPLE_UNITS, Policy
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
-from torchhound.store.samples import UNITS
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
@@ -154,7 +153,7 @@ def test_a_spike_in_a_later_call_counts(close_pair):
     grown = pair.treatment.samples["host_memory"][0] - pair.control.samples["host_memory"][0]
     assert grown / (1 << 20) == pytest.approx(100, abs=8)
     assert "late_peak" in pair.treatment.samples
-    assert pair.treatment.samples.keys() <= UNITS.keys()  # or the store would refuse the pair
+    assert pair.treatment.samples.keys() <= SAMPLE_UNITS.keys()  # or the store would refuse the pair
     assert "memory_growth" in worth_a_closer_look(CaseResult(Case("case"), (pair,)), Policy())
 
 

@@ -198,7 +198,7 @@ def search_floor(signal: Signal) -> float:
 
     A secondary metric's floor is wide because small changes in it do not matter, not because of noise.
     """
-    if signal.harm > 0 and signal.metric in METRICS and METRICS[signal.metric].backs:
+    if signal.harm > 0 and signal.metric in METRICS and METRICS[signal.metric].secondary_to:
         return min(signal.floor, math.expm1(signal.harm / _FLOORS_PER_HARM))
     return signal.floor
 

@@ -16,12 +16,12 @@ from torchhound.formats.from_store import own_measurement, run_of
 from torchhound.records.bisection import CaseEffect
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
+from torchhound.records.metrics import SAMPLE_UNITS
 from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
 from torchhound.store.copies import copied_keys
 from torchhound.store.objects import if_intact
 from torchhound.store.parquet import read_table
-from torchhound.store.samples import UNITS
 
 # By the control's build, the treatment's, the case and the metric: each arm's values.
 _Samples = dict[tuple[str, str, str, str], dict[str, list[float]]]
@@ -89,12 +89,14 @@ def _measurements(
 ) -> tuple[Measurement, Measurement]:
     if case.failure_rate is not None:
         metric = "output" if case.metric == "output" else "latency"
-        passed = own_measurement(case.case, metric, UNITS.get(metric, ""), None)
+        passed = own_measurement(case.case, metric, SAMPLE_UNITS.get(metric, ""), None)
         return passed, replace(passed, failure=error or "failed")
     metric = "latency" if case.metric == "throughput" else case.metric
     arms = samples.get((builds[0].name, builds[1].name, case.case, metric), {})
     values = case.values or [median(arms[arm]) if arms.get(arm) else None for arm in ("control", "treatment")]
-    before, after = (own_measurement(case.case, metric, UNITS.get(metric, ""), value) for value in values)
+    before, after = (
+        own_measurement(case.case, metric, SAMPLE_UNITS.get(metric, ""), value) for value in values
+    )
     return before, after
 
 

@@ -97,7 +97,7 @@ class Slowdowns:
             return [step.incident for step in shown]
         if shown and _least_harm(signal) <= _greatest_expected(signal, steps) + _leeway(signal, steps):
             return [step.incident for step in shown]
-        if METRICS[signal.verdict.metric].backs:
+        if METRICS[signal.verdict.metric].secondary_to:
             # One slowdown moves several metrics, and those near their floor come and go in the reports.
             others = (step for step in related if step.signal.verdict.metric != signal.verdict.metric)
             if wider := [

@@ -8,9 +8,6 @@ from torchhound.records.results import ArmResult, Pair
 
 TRIM = 0.2
 
-_SAMPLED_AS = {"throughput": "latency", "page_faults": "default_page_faults"}
-# These are often zero, which has no ratio. A value counts as at least this share of the least change.
-_LOWEST_SHARE = dict.fromkeys(("page_faults", "memory_growth", "device_memory_growth"), 1 / 4)
 # Extra page faults matter once they cost this share of a call's time.
 _FAULTS_SHARE = 0.05
 
@@ -20,7 +17,8 @@ def is_sound(pair: Pair) -> bool:
 
 
 def samples(arm: ArmResult, metric: str) -> tuple[float, ...]:
-    return arm.samples.get(_SAMPLED_AS.get(metric, metric), ())
+    sampled_as = METRICS[metric].sampled_as if metric in METRICS else None
+    return arm.samples.get(sampled_as or metric, ())
 
 
 def observation(pair: Pair, metric: str) -> float | None:
@@ -54,8 +52,8 @@ def _log_turns(pair: Pair, metric: str) -> list[tuple[float, float]]:
     if not is_sound(pair):
         return []
     arms: Sequence[Sequence[float]] = samples(pair.control, metric), samples(pair.treatment, metric)
-    if metric in _LOWEST_SHARE and all(arms):
-        lowest = _LOWEST_SHARE[metric] * least_change(pair, metric)
+    if metric in METRICS and METRICS[metric].lowest_share and all(arms):
+        lowest = METRICS[metric].lowest_share * least_change(pair, metric)
         arms = [[lowest if 0 <= value < lowest else value for value in arm] for arm in arms]
     turns = zip(*arms, strict=False)
     return [

@@ -17,7 +17,7 @@ from torchhound.judge.observations import (
 from torchhound.records.metrics import METRICS, Metric, Policy, main_metric, time_metric
 from torchhound.records.results import Case, CaseResult, Pair
 
-SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.backs)
+SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.secondary_to)
 NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})
 
 _LARGEST_LOG = 700.0
@@ -46,7 +46,7 @@ class Reading:
     @property
     def counts(self) -> bool:
         """A secondary metric gets neither a row nor more pairs unless it is suspect or watched."""
-        return not self.metric.backs or self.is_suspect or self.watched
+        return not self.metric.secondary_to or self.is_suspect or self.watched
 
     def in_doubt(self, policy: Policy) -> bool:
         return self.counts and not (self.negligible or self.exhausted or self.effect.is_settled(policy))
@@ -59,15 +59,15 @@ def readings(result: CaseResult, policy: Policy) -> list[Reading]:
     others = [
         metric
         for metric in METRICS.values()
-        if (metric.backs or metric.kind == "memory") and any(samples(arm, metric.name) for arm in arms)
+        if (metric.secondary_to or metric.kind == "memory") and any(samples(arm, metric.name) for arm in arms)
     ]
-    has_secondary = any(metric.backs for metric in others)
+    has_secondary = any(metric.secondary_to for metric in others)
     read = {
         metric.name: _read(case, metric, sound, policy, metric.weight if has_secondary else 1)
         for metric in (time_metric(case), *others)
     }
     for name, each in read.items():
-        if each.metric.backs:
+        if each.metric.secondary_to:
             main = read.get(main_metric(case, each.metric).name)
             excess = each.effect.beyond(main.effect) if main else each.effect
             read[name] = replace(each, excess=excess, watched=policy.is_watched(case, name))

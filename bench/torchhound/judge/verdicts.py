@@ -112,7 +112,9 @@ def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
     changed = {
         (row.case, row.kind)
         for row in verdicts
-        if row.verdict in ("regressed", "improved") and row.metric in METRICS and METRICS[row.metric].backs
+        if row.verdict in ("regressed", "improved")
+        and row.metric in METRICS
+        and METRICS[row.metric].secondary_to
     }
     return [row for row in verdicts if row.verdict == "inconclusive" and (row.case, row.kind) not in changed]
 

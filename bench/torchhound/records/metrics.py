@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Literal
 
 from torchhound.records.results import Case
@@ -18,33 +19,74 @@ KIB, MIB = 1 << 10, 1 << 20
 class Metric:
     name: str
     unit: str
-    higher_is_better: bool
+    kind: Literal["time", "memory"]
+    words: tuple[str, str]
+    """What reports call a higher value and a lower one."""
     floor: float
     """The smallest change worth a signal, as a fraction."""
     tolerance: float
     """The largest change that `unchanged` may hide, as a fraction."""
-    least: float
+    least: float = 0
     """The smallest change worth a signal, in `unit`."""
-    kind: Literal["time", "memory"]
-    backs: str | None = None
-    """For a secondary metric: the main metric whose blind spot it covers."""
+    lowest_share: float = 0
+    """Zero has no ratio, so where it is common, a value counts as at least this share of `least`."""
+    higher_is_better: bool = False
+    sampled_as: str | None = None
+    """The name of the worker's samples that it is computed from, if that is not its own name."""
+    secondary_to: str | None = None
+    """A secondary metric catches what this main metric misses, and is reported only when it does."""
     weight: float = 1.0
-    """How much of a test it counts as. Secondary metrics take their weights from the memory metrics'."""
+    """Its share of a test in the false discovery rate. A case's weights must add up to `case_weight`."""
 
+
+_TIME, _SIZE, _GROWTH = ("slower", "faster"), ("bigger", "smaller"), ("more", "less")
+_secondary = partial(Metric, floor=0.20, tolerance=0.50, weight=0.1)
+_growth = partial(_secondary, unit="B", kind="memory", words=_GROWTH, least=KIB, lowest_share=1 / 4)
 
 METRICS: Mapping[str, Metric] = {
     metric.name: metric
     for metric in (
-        Metric("latency", "s", False, floor=0.02, tolerance=0.05, least=0, kind="time"),
-        Metric("throughput", "items/s", True, floor=0.02, tolerance=0.05, least=0, kind="time"),
-        Metric("host_memory", "B", False, 0.05, 0.10, least=4 * MIB, kind="memory", weight=0.6),
-        Metric("device_memory", "B", False, 0.05, 0.10, least=4 * MIB, kind="memory", weight=0.9),
-        Metric("mean_latency", "s", False, 0.05, 0.10, 0, "time", backs="latency", weight=0.1),
-        Metric("first_call", "s", False, 0.20, 0.50, 0.005, "time", backs="latency", weight=0.1),
-        Metric("page_faults", "faults", False, 0.20, 0.50, 0, "time", backs="latency", weight=0.1),
-        Metric("memory_growth", "B", False, 0.20, 0.50, KIB, "memory", backs="host_memory", weight=0.1),
-        Metric("device_memory_growth", "B", False, 0.20, 0.50, KIB, "memory", "device_memory", weight=0.1),
+        Metric("latency", "s", "time", _TIME, floor=0.02, tolerance=0.05),
+        Metric(
+            "throughput",
+            "items/s",
+            "time",
+            ("faster", "slower"),
+            floor=0.02,
+            tolerance=0.05,
+            higher_is_better=True,
+            sampled_as="latency",
+        ),
+        Metric("host_memory", "B", "memory", _SIZE, floor=0.05, tolerance=0.10, least=4 * MIB, weight=0.6),
+        Metric("device_memory", "B", "memory", _SIZE, floor=0.05, tolerance=0.10, least=4 * MIB, weight=0.9),
+        _secondary("mean_latency", "s", "time", _TIME, floor=0.05, tolerance=0.10, secondary_to="latency"),
+        _secondary("first_call", "s", "time", _TIME, least=0.005, secondary_to="latency"),
+        _secondary(
+            "page_faults",
+            "faults",
+            "time",
+            ("more", "fewer"),
+            lowest_share=1 / 4,
+            sampled_as="default_page_faults",
+            secondary_to="latency",
+        ),
+        _growth("memory_growth", secondary_to="host_memory"),
+        _growth("device_memory_growth", secondary_to="device_memory"),
     )
+}
+
+# The unit of every sample that the worker may report: the metrics, then the readings that get no verdict.
+SAMPLE_UNITS = {
+    **{metric.name: metric.unit for metric in METRICS.values() if not metric.sampled_as},
+    **dict.fromkeys(("cpu_time", "page_fault_time"), "s"),
+    "gpu_process_memory": "B",
+    **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
+    "gpu_temperature": "°C",
+    "gpu_clock_reasons": "mask",
+    **dict.fromkeys(("loops", "page_faults", "default_page_faults"), "1"),
+    **dict.fromkeys(("device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
+    **dict.fromkeys(("alone", "same_object", "late_peak"), "flag"),
+    **dict.fromkeys(("tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
 }
 
 
@@ -53,8 +95,10 @@ def time_metric(case: Case) -> Metric:
 
 
 def main_metric(case: Case, metric: Metric) -> Metric:
-    """The metric that a secondary one backs in this case. A main metric is its own."""
-    return time_metric(case) if metric.backs == "latency" else METRICS[metric.backs or metric.name]
+    """The metric that a secondary metric belongs to in this case. For a main metric, that is itself."""
+    return (
+        time_metric(case) if metric.secondary_to == "latency" else METRICS[metric.secondary_to or metric.name]
+    )
 
 
 def case_weight(device: str) -> int:
@@ -126,12 +170,14 @@ class Policy:
         own defaults and the main metric's limits.
         """
         floor, tolerance = metric.floor, metric.tolerance
-        if metric.backs:
+        if metric.secondary_to:
             main_floor, main_tolerance = self.floor_and_tolerance(case, main_metric(case, metric))
             floor, tolerance = max(floor, main_floor), max(tolerance, main_tolerance)
         floor, tolerance = case.floor.get(metric.name, floor), case.tolerance.get(metric.name, tolerance)
         for limit in self.limits:
-            is_named = matches(metric.name, limit.metric) and not (metric.backs and limit.metric == "*")
+            is_named = matches(metric.name, limit.metric) and not (
+                metric.secondary_to and limit.metric == "*"
+            )
             if is_named and matches(case.name, limit.case):
                 floor = floor if limit.floor is None else limit.floor
                 tolerance = tolerance if limit.tolerance is None else limit.tolerance

@@ -7,16 +7,11 @@ from collections.abc import Sequence
 from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.build import Build
+from torchhound.records.metrics import METRICS
 
 _SCALES = {
     "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "B": ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")),
-}
-_DIRECTIONS = {
-    **dict.fromkeys(("latency", "mean_latency", "first_call"), ("slower", "faster")),
-    **dict.fromkeys(("memory_growth", "device_memory_growth"), ("more", "less")),
-    "throughput": ("faster", "slower"),
-    "page_faults": ("more", "fewer"),
 }
 _ORDER = (
     "broken",
@@ -48,7 +43,7 @@ def change(ratio: float | None, low: float | None, high: float | None, metric: s
     """A ratio with its direction and interval, turned so that it is over 1: `1.25× faster (1.20–1.31)`."""
     if not ratio:
         return ""
-    up, down = _DIRECTIONS.get(metric, ("bigger", "smaller"))
+    up, down = METRICS[metric].words if metric in METRICS else ("bigger", "smaller")
     bounds = [bound if ratio >= 1 else 1 / bound for bound in (low, high) if bound]
     interval = f" ({factor(min(bounds))}–{factor(max(bounds))})" if len(bounds) == 2 else ""
     return f"{factor(max(ratio, 1 / ratio))}× {up if ratio >= 1 else down}{interval}"

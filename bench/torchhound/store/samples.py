@@ -11,23 +11,12 @@ from torchhound.base.models import Model
 from torchhound.judge.table import tuples
 from torchhound.records.jobs import Job
 from torchhound.records.machine import Machine
+from torchhound.records.metrics import SAMPLE_UNITS
 from torchhound.records.results import Agreement, ArmResult, Case, CaseResult, Frameworks, Pair
 from torchhound.store.objects import DamagedObjectError, Store
 from torchhound.store.parquet import encode_table, read_table
 
 ARMS = ("control", "treatment")
-UNITS = {
-    **dict.fromkeys(("latency", "cpu_time", "mean_latency", "first_call", "page_fault_time"), "s"),
-    **dict.fromkeys(("memory_growth", "device_memory_growth"), "B"),
-    **dict.fromkeys(("host_memory", "device_memory", "gpu_process_memory"), "B"),
-    **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
-    "gpu_temperature": "°C",
-    **dict.fromkeys(("loops", "page_faults", "device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
-    **dict.fromkeys(("alone", "tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
-    "default_page_faults": "1",
-    **dict.fromkeys(("same_object", "late_peak"), "flag"),
-    "gpu_clock_reasons": "mask",
-}
 
 _TEXT = pa.string()
 SCHEMA = pa.schema(
@@ -126,4 +115,4 @@ def _rows(job: Job, result: CaseResult, machine: Machine) -> Iterator[dict[str, 
                 yield row
             for metric, values in arm.samples.items():
                 for turn, value in enumerate(values):
-                    yield row | {"metric": metric, "turn": turn, "value": value, "unit": UNITS[metric]}
+                    yield row | {"metric": metric, "turn": turn, "value": value, "unit": SAMPLE_UNITS[metric]}
