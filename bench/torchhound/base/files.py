@@ -142,4 +142,6 @@ class _YamlLoader(yaml.CSafeLoader):
 
 for _kind in ("int", "float", "timestamp"):
     _YamlLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _YamlLoader.as_written)
-_YamlLoader.add_constructor("tag:yaml.org,2002:map", lambda loader, node: _unique(loader.construct_pairs(node)))
+_YamlLoader.add_constructor(
+    "tag:yaml.org,2002:map", lambda loader, node: _unique(loader.construct_pairs(node))
+)
