@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.notify.github.made_up import announce, incident, recover
-from torchhound.incidents.announcements import announced_groups, first_of_its_kind
+from torchhound.incidents.announcements import announced_groups, group_leader
 from torchhound.incidents.records import record_signals
 
 
@@ -28,7 +28,7 @@ def is_first(store, one):
 def test_the_same_commits_and_cases_on_another_target_are_no_news(changes, shares):
     first = incident("cpu", ("a", "b"))
     second = incident(**{"target": "gpu", "cases": ("a", "b")} | changes)
-    assert first_of_its_kind(second, [[first]]) is (first if shares else second)
+    assert group_leader(second, [[first]]) is (first if shares else second)
 
 
 def test_an_incident_stays_in_its_group_and_none_joins_one_that_is_over(workspace):

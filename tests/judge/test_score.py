@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from tests.judge.made_up_pairs import POLICY, SOUND, arm, measure, swapped, timed
-from torchhound.judge.score import ScoredCase, mean, parts, sort_out, turnover
+from torchhound.judge.score import ScoredCase, mean, parts, scored_cases, turnover
 from torchhound.judge.verdicts import judge
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
@@ -17,7 +17,7 @@ def result(name, ratio, noise=0.0, **options):
 
 
 def sorted_out(*results, device="cpu"):
-    return sort_out(results, judge(results, POLICY), device)
+    return scored_cases(results, judge(results, POLICY), device)
 
 
 def counted(*results):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, alternating, arm, measure, rows_of, swapped, timed
 from torchhound.judge.observations import observation
-from torchhound.judge.verdicts import in_doubt, judge, promise
+from torchhound.judge.verdicts import in_doubt, judge, priority
 from torchhound.records.metrics import METRICS, MIB, Limit, Policy
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 
@@ -179,7 +179,7 @@ def test_the_budget_goes_where_it_decides_most():
         first(6, alternating(1.05, 0.5)),
         first(6, repeat(SOUND)),
     ]
-    scores = [promise(result, POLICY) for result in best_first]
+    scores = [priority(result, POLICY) for result in best_first]
     assert scores == sorted(set(scores), reverse=True)
 
 
@@ -250,5 +250,5 @@ def test_zero_constant_missing_and_non_finite_values_are_never_a_signal(pair):
 @given(st.lists(st.builds(Pair, any_arms, any_arms), max_size=4), st.integers(1, 6), st.none() | st.floats())
 def test_any_values_give_strict_json(pairs, repeats, items):
     result = CaseResult(Case("case", items=items), tuple(pairs * repeats))
-    assert math.isfinite(promise(result, POLICY))
+    assert math.isfinite(priority(result, POLICY))
     json.dumps([asdict(row) | {"harm": row.harm} for row in judge([result], POLICY)], allow_nan=False)

@@ -9,7 +9,7 @@ import pytest
 from torchhound.bisection.samplers import closer_look
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
-from torchhound.judge.observations import is_sound
+from torchhound.judge.observations import both_ran
 from torchhound.judge.readings import NEED_LONG_PAIRS, SECONDARY, worth_a_closer_look
 from torchhound.measure.background import Background
 from torchhound.measure.experiment import open_bench
@@ -47,7 +47,7 @@ def test_each_set_up_finds_the_temporary_folder_as_the_imports_left_it(close_pai
 
 def test_the_timed_pair_is_kept_when_counting_faults_fails_in_both_arms(close_pair):
     pair = close_pair('def bench_case(): return os.environ["MALLOC_TRIM_THRESHOLD_"] and toy.rest')["case"]
-    assert is_sound(pair)
+    assert both_ran(pair)
     assert "default_page_faults" not in pair.control.samples
 
 
@@ -63,7 +63,7 @@ def test_a_failure_while_confirming_a_leak_blames_nobody(close_pair):
                     assert frame.f_code.co_name != "per_call"
             return call
     """)["case"]
-    assert is_sound(pair)
+    assert both_ran(pair)
     assert "memory_growth" not in pair.treatment.samples
 
 
@@ -84,7 +84,7 @@ def test_arms_that_need_one_lock_run_apart_and_a_broken_arm_does_not(plan):
         cases = bench.cases()
         for _ in range(3):
             pairs = bench.pair(cases)
-            assert is_sound(pairs["lock"])
+            assert both_ran(pairs["lock"])
             assert pairs["broken"].treatment.status == "error"
             assert "alone" not in pairs["broken"].control.samples
     assert len(Path("set-ups").read_text()) <= 2 * (3 + 1)

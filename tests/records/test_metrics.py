@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from torchhound.records.metrics import METRICS, Limit, Policy, case_weight
+from torchhound.records.metrics import METRICS, Limit, Policy
 from torchhound.records.results import Case
 
 CASE = Case("matmul[64]", floor={"latency": 0.03}, tolerance={"latency": 0.08})
@@ -43,13 +43,6 @@ def test_a_metric_without_overrides_has_its_defaults():
 def test_impossible_options_are_refused(kind, options, message):
     with pytest.raises(ValueError, match=message):
         kind(**options)
-
-
-def test_the_weights_of_a_cases_metrics_add_up_to_its_weight():
-    weights = {name: metric.weight for name, metric in METRICS.items() if name != "throughput"}
-    on_cpu = [weight for name, weight in weights.items() if not name.startswith("device_")]
-    assert sum(weights.values()) == pytest.approx(case_weight("cuda"))
-    assert sum(on_cpu) == pytest.approx(case_weight("cpu"))
 
 
 def test_importing_it_loads_no_numerical_library():

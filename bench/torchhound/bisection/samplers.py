@@ -11,9 +11,9 @@ from torchhound.base.models import Model
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
-from torchhound.judge.failures import manner_of
+from torchhound.judge.failures import failure_mode
 from torchhound.judge.observations import observation
-from torchhound.judge.readings import SECONDARY, bearable
+from torchhound.judge.readings import SECONDARY, measurable
 from torchhound.measure.experiment import open_bench
 from torchhound.measure.locking import requirements_of, stored_lock
 from torchhound.measure.pairs import Bench
@@ -144,14 +144,14 @@ def closer_look(result: CaseResult, signals: Sequence[Signal]) -> set[str]:
     """A failure may show only in a long pair, or only with the default allocator."""
     own = [signal for signal in signals if signal.case == result.case.name]
     is_failure = any(signal.kind == "failure" for signal in own)
-    return bearable(SECONDARY if is_failure else {signal.metric for signal in own}, result.pairs)
+    return measurable(SECONDARY if is_failure else {signal.metric for signal in own}, result.pairs)
 
 
 def _trial(pair: Pair, signal: Signal) -> Trial:
     errors = _error(pair.control), _error(pair.treatment)
     if "unsupported" in (pair.control.status, pair.treatment.status):
         return Trial(None, errors, declined=True)
-    if signal.manner and errors[1] and not errors[0] and manner_of(pair.treatment) != signal.manner:
+    if signal.manner and errors[1] and not errors[0] and failure_mode(pair.treatment) != signal.manner:
         return Trial(None, errors)
     if signal.kind == "failure":
         return Trial(bool(errors[1]) - bool(errors[0]), errors)

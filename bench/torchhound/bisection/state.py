@@ -43,7 +43,9 @@ class Signal(Model):
 
     @classmethod
     def of(cls, verdict: "Verdict") -> Self:
-        from torchhound.judge.failures import manner_of  # which needs scipy, unlike the tasks that name jobs
+        from torchhound.judge.failures import (
+            failure_mode,  # which needs scipy, unlike the tasks that name jobs
+        )
 
         metric = METRICS.get(verdict.metric, METRICS["latency"])
         return cls(
@@ -53,7 +55,7 @@ class Signal(Model):
             floor=metric.floor if verdict.floor is None else verdict.floor,
             harm=verdict.harm,
             higher_is_better=metric.higher_is_better,
-            manner=manner_of(verdict.detail) if verdict.kind == "failure" else "",
+            manner=failure_mode(verdict.detail) if verdict.kind == "failure" else "",
         )
 
     @property

@@ -13,7 +13,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.formats.imported import intact_runs
 from torchhound.incidents.announcements import repair_places
 from torchhound.incidents.lost import (
-    IS_FINDING,
+    IS_REAL_SIGNAL,
     find_lost_incidents,
     lost_results,
     name_lost_endings,
@@ -50,7 +50,7 @@ def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything
     runs = rebuild_summaries(store, first, last, everything)
     incidents = read_incidents(store)
     for target in judged_targets(store):
-        signals = read_verdicts(store, target, first, last, IS_FINDING)
+        signals = read_verdicts(store, target, first, last, IS_REAL_SIGNAL)
         if found_again := find_lost_incidents(store, target, signals, incidents):
             repair_records(store, found_again)
     name_lost_endings(store, incidents)

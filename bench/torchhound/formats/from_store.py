@@ -18,7 +18,7 @@ from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
-from torchhound.records.matching import told_apart
+from torchhound.records.matching import with_distinct_cases
 from torchhound.records.quantities import Quantity
 from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
@@ -59,10 +59,10 @@ def find_source(store: Store, name: str | None, target: str | None) -> Source:
     imported = imported_runs(store)
     runs = () if name else (each.run for each in intact_runs(store))
     if last := max(runs, key=lambda run: str(run.time), default=None):
-        return Source(told_apart(last))
+        return Source(with_distinct_cases(last))
     name = name or _last_comparison(store)
     if name in imported:
-        return Source(told_apart(read_run(store, imported[name])))
+        return Source(with_distinct_cases(read_run(store, imported[name])))
     if not (name.isalnum() and store.exists(f"experiments/{name}/job.json")):
         raise TorchhoundError(f"The store {store.location} has no night, experiment or imported run {name}.")
     comparison = judge_comparison(store, load_job(store, name))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from torchhound.base.ids import digest
 from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, StoredRun, imported_runs, read_run, rows_of
 from torchhound.formats.series import continues, series_of
-from torchhound.records.matching import told_apart
+from torchhound.records.matching import with_distinct_cases
 from torchhound.records.runs import Measurement, ToolRun, number, text
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
@@ -171,4 +171,6 @@ def _first_releases_digest(run: ToolRun) -> str:
         for each in run.measurements
     )
     subject = run.subject.partition("[")[0].strip()
-    return _digest(rows_of(told_apart(replace(run, measurements=tuple(measurements), subject=subject))))
+    return _digest(
+        rows_of(with_distinct_cases(replace(run, measurements=tuple(measurements), subject=subject)))
+    )

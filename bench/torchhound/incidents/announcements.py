@@ -37,7 +37,7 @@ def announced_groups(store: Store) -> list[list[Incident]]:
     while waiting := next((one for name, one in incidents.items() if name in announced), None):
         number = next(numbers)
         was_first = any(place.first == waiting.id for place in places)
-        first = waiting if was_first else first_of_its_kind(waiting, _groups(places[:number], incidents))
+        first = waiting if was_first else group_leader(waiting, _groups(places[:number], incidents))
         place = agree_on(store, _key(number), _Place(waiting.id, first.id))
         note_repaired(_key(number))
         places.insert(number, place)
@@ -71,7 +71,7 @@ def _read_places(store: Store) -> list[_Place | None]:
     return [if_intact(partial(read_record, view, _key(number), _Place)) for number in range(total)]
 
 
-def first_of_its_kind(incident: Incident, groups: Iterable[Sequence[Incident]]) -> Incident:
+def group_leader(incident: Incident, groups: Iterable[Sequence[Incident]]) -> Incident:
     """The incident whose announcement this one shares, or itself. A group starts with its first incident."""
     return next((group[0] for group in groups if _belongs(incident, group)), incident)
 

@@ -10,7 +10,7 @@ from torchhound.incidents.fixes import FixComparison, judge_signal, other_signal
 from torchhound.incidents.model import FixCheck, Incident
 from torchhound.incidents.records import record_check
 from torchhound.incidents.recovery import watch_of
-from torchhound.judge.failures import manner_of
+from torchhound.judge.failures import failure_mode
 from torchhound.measure.experiment import run_experiment
 from torchhound.measure.judged import judge_experiments
 from torchhound.measure.machine import this_machine
@@ -35,7 +35,7 @@ def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, 
     fix = resolve(written, workspace, variant, under, requirements)
     good = _compare(workspace, template, job.control, fix)
     # If the bad build does not import either, the two cannot even be compared.
-    fails_to_import = any(row.is_signal and manner_of(row.detail) == "import" for row in good.verdicts)
+    fails_to_import = any(row.is_signal and failure_mode(row.detail) == "import" for row in good.verdicts)
     bad = FixComparison() if fails_to_import else _compare(workspace, template, job.treatment, fix)
     signals = tuple(judge_signal(row.verdict, good, bad) for row in incident.signals)
     check = FixCheck(

@@ -26,7 +26,7 @@ from torchhound.store.copies import has_copied
 from torchhound.store.objects import MissingObjectError, name_damage
 from torchhound.store.verdicts import WINDOW, read_verdicts, summaries
 
-IS_FINDING = IS_SIGNAL & ~IS_CHECK
+IS_REAL_SIGNAL = IS_SIGNAL & ~IS_CHECK
 
 # How the reason of a bisection starts when the end of its incident cancelled it.
 _ENDINGS = {
@@ -41,7 +41,7 @@ def read_checked_incidents(store: Store) -> list[Incident]:
     incidents = read_incidents(store)
     for target, newest in {each.target: each.night for each in summaries(store)}.items():
         find_lost_incidents(
-            store, target, read_verdicts(store, target, newest - WINDOW, newest, IS_FINDING), incidents
+            store, target, read_verdicts(store, target, newest - WINDOW, newest, IS_REAL_SIGNAL), incidents
         )
     name_lost_records(store, incidents)
     return incidents

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from torchhound.incidents.model import Incident
-from torchhound.judge.failures import manner_of
+from torchhound.judge.failures import failure_mode
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import SignalKind, Verdict
 from torchhound.records.metrics import METRICS
@@ -198,4 +198,4 @@ def _leeway(signal: Row, steps: Sequence[Slowdown]) -> float:
 
 def _fails_alike(known: Verdict, now: Verdict) -> bool:
     """A build that does not import says nothing new about a case that was already broken."""
-    return manner_of(now.detail) in (manner_of(known.detail), "import")
+    return failure_mode(now.detail) in (failure_mode(known.detail), "import")

@@ -95,7 +95,7 @@ class Effect:
 
 def findings(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
     """Judge a run. Each direction is a family of its own, so speed-ups never lower the bar for a signal."""
-    tests = with_room_for(effects, policy).tests
+    tests = with_enough_tests(effects, policy).tests
     evidence = [each.weight * each.evidence if _is_candidate(each, policy) else 0.0 for each in effects]
     thresholds = {
         worse: discovery_threshold(
@@ -111,7 +111,7 @@ def findings(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
     ]
 
 
-def with_room_for(effects: Sequence[Effect], policy: Policy) -> Policy:
+def with_enough_tests(effects: Sequence[Effect], policy: Policy) -> Policy:
     """The policy, with at least as many tests as these effects weigh."""
     weight = math.ceil(math.fsum(effect.weight for effect in effects) - _ROUNDING)
     return replace(policy, tests=max(policy.tests, weight))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from torchhound.judge.observations import is_sound
+from torchhound.judge.observations import both_ran
 from torchhound.judge.sequential import sign_evidence
 from torchhound.records.metrics import Policy
 from torchhound.records.results import ArmResult, Pair
@@ -95,7 +95,7 @@ def failure_outcome(pairs: Sequence[Pair], policy: Policy) -> FailureVerdict | N
     if failures.evidence >= _FLAKY_CASES / policy.false_discovery_rate:
         worse = failures.treatment_alone > failures.control_alone
         return FailureVerdict("broken" if worse else "fixed", failures.detail)
-    if not failures.in_doubt and not any(map(is_sound, pairs)):
+    if not failures.in_doubt and not any(map(both_ran, pairs)):
         hung = any(pair.control.status == pair.treatment.status == "timeout" for pair in pairs)
         if hung or failures.both >= 2:
             return FailureVerdict("failing", failures.detail)
@@ -157,7 +157,7 @@ def _unsupported(pair: Pair) -> FailureVerdict:
     return FailureVerdict("failing", f"treatment: {_describe(treatment)}; control: {_describe(control)}")
 
 
-def manner_of(failure: ArmResult | str) -> str:
+def failure_mode(failure: ArmResult | str) -> str:
     """How an arm failed, or how the treatment did according to a `broken` row's detail.
 
     It is `import`, an exception's name, or `died`: one fault can crash, hang and run out of memory in turns.

@@ -12,7 +12,7 @@ TRIM = 0.2
 _FAULTS_SHARE = 0.05
 
 
-def is_sound(pair: Pair) -> bool:
+def both_ran(pair: Pair) -> bool:
     return pair.control.status == pair.treatment.status == "ok"
 
 
@@ -49,7 +49,7 @@ def is_negligible(pair: Pair, metric: str) -> bool:
 
 
 def _log_turns(pair: Pair, metric: str) -> list[tuple[float, float]]:
-    if not is_sound(pair):
+    if not both_ran(pair):
         return []
     arms: Sequence[Sequence[float]] = samples(pair.control, metric), samples(pair.treatment, metric)
     if metric in METRICS and METRICS[metric].lowest_share and all(arms):

@@ -7,8 +7,8 @@ from statistics import fmean, median_low
 
 from torchhound.judge.effects import Effect
 from torchhound.judge.observations import (
+    both_ran,
     is_negligible,
-    is_sound,
     least_change,
     log_level,
     observation,
@@ -54,7 +54,7 @@ class Reading:
 
 def readings(result: CaseResult, policy: Policy) -> list[Reading]:
     """The case's time metric, then each other metric that was measured."""
-    case, sound = result.case, [pair for pair in result.pairs if is_sound(pair)]
+    case, sound = result.case, [pair for pair in result.pairs if both_ran(pair)]
     arms = [arm for pair in sound for arm in (pair.control, pair.treatment)]
     others = [
         metric
@@ -76,9 +76,9 @@ def readings(result: CaseResult, policy: Policy) -> list[Reading]:
 
 def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     """The secondary metrics on which the next pair should spend extra time. At first that is all of them."""
-    sound = [pair for pair in result.pairs if is_sound(pair)]
+    sound = [pair for pair in result.pairs if both_ran(pair)]
     if not sound:
-        return bearable(SECONDARY, result.pairs)
+        return measurable(SECONDARY, result.pairs)
     wanted = {
         each.metric.name
         for each in readings(result, policy)
@@ -88,10 +88,10 @@ def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     floor, _ = policy.floor_and_tolerance(result.case, METRICS["memory_growth"])
     if any(_grew_differently(pair, floor) for pair in sound):
         wanted.add("memory_growth")
-    return bearable(wanted, result.pairs)
+    return measurable(wanted, result.pairs)
 
 
-def bearable(metrics: Iterable[str], pairs: Sequence[Pair]) -> set[str]:
+def measurable(metrics: Iterable[str], pairs: Sequence[Pair]) -> set[str]:
     """Without those that need a long pair, once both arms have failed: the case's input may run out."""
     both_failed = any("ok" not in (pair.control.status, pair.treatment.status) for pair in pairs)
     return set(metrics) - NEED_LONG_PAIRS if both_failed else set(metrics)

@@ -73,7 +73,7 @@ class Turnover:
     """Both scores over only the cases that they share."""
 
 
-def sort_out(
+def scored_cases(
     results: Sequence[CaseResult], verdicts: Sequence[Verdict], device: str
 ) -> tuple[list[ScoredCase], list[Verdict]]:
     """The cases that count, and for each of the others the verdict that keeps it out."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torchhound.judge.rows import Row
 
 _FALSE = ("regressed", "improved", "broken", "fixed")
-NODE_MEMORY = dt.timedelta(days=7)
+SELF_CHECK_WINDOW = dt.timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def unfit_nodes(rows: Iterable[Row], night: dt.date) -> list[str]:
         if (
             row.role == "self_check"
             and row.verdict.verdict in _FALSE
-            and night - NODE_MEMORY <= row.night <= night
+            and night - SELF_CHECK_WINDOW <= row.night <= night
         ):
             failures[row.host].add(row.night)
     unfit = {host: nights for host, nights in failures.items() if night in nights or len(nights) > 1}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.judge.effects import EffectVerdict, findings, with_room_for
+from torchhound.judge.effects import EffectVerdict, findings, with_enough_tests
 from torchhound.judge.failures import (
     FailureVerdict,
     count_failures,
@@ -28,7 +28,7 @@ SignalKind = Literal["time", "memory", "failure", "output"]
 
 SIGNALS = ("regressed", "broken")
 
-# The whole part of a promise. Its fraction says how near the decision is.
+# The whole part of a priority. Its fraction says how near the decision is.
 _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
 
 
@@ -89,7 +89,7 @@ def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
         else:
             measured += [(result, reading) for reading in readings(result, policy)]
         rows += _output_rows(result, policy)
-    policy = with_room_for([reading.effect for _, reading in measured], policy)
+    policy = with_enough_tests([reading.effect for _, reading in measured], policy)
     objections = {
         (result.case.name, main_metric(result.case, reading.metric).name): reading.metric.name
         for result, reading in reversed(measured)
@@ -127,10 +127,10 @@ def check_any_ran(verdicts: Sequence[Verdict]) -> None:
 
 def in_doubt(result: CaseResult, policy: Policy) -> bool:
     """Whether the case needs another pair."""
-    return promise(result, policy) > 0
+    return priority(result, policy) > 0
 
 
-def promise(result: CaseResult, policy: Policy) -> float:
+def priority(result: CaseResult, policy: Policy) -> float:
     """How much another pair of this case is worth, for ranking cases. It is 0 when none is needed."""
     pairs = result.pairs
     if len(pairs) >= policy.max_pairs or failure_outcome(pairs, policy):
@@ -143,11 +143,11 @@ def promise(result: CaseResult, policy: Policy) -> float:
     if is_clean and len(pairs) < policy.clean_pairs_wanted(result.case):
         return _QUIET
     read = readings(result, policy)
-    policy = with_room_for([reading.effect for reading in read], policy)
-    return max((_promise(reading, policy) for reading in read if reading.in_doubt(policy)), default=0.0)
+    policy = with_enough_tests([reading.effect for reading in read], policy)
+    return max((_priority(reading, policy) for reading in read if reading.in_doubt(policy)), default=0.0)
 
 
-def _promise(reading: Reading, policy: Policy) -> float:
+def _priority(reading: Reading, policy: Policy) -> float:
     effect = reading.effect
     needed = effect.pairs_needed(policy)
     nearness = 1 / (2 + max(needed - effect.pairs, 0))

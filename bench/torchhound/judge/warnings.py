@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from torchhound.judge.observations import is_sound, samples
+from torchhound.judge.observations import both_ran, samples
 from torchhound.records.results import ArmResult, CaseResult, Pair
 
 _FLAGS = ("tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic")
@@ -14,7 +14,7 @@ _CACHE_SECONDS, _LOOK_UP_SECONDS, _NO_WORK_SECONDS = 5e-5, 5e-6, 5e-7
 
 
 def warnings(result: CaseResult) -> list[str]:
-    pairs = [pair for pair in result.pairs if is_sound(pair)]
+    pairs = [pair for pair in result.pairs if both_ran(pair)]
     return list(filter(None, (_cached(pairs), _uncompared(pairs), _flags(pairs)))) if pairs else []
 
 

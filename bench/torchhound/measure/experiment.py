@@ -13,7 +13,7 @@ from torchhound.builds.environments import Environment
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.speeds import gate_in_doubt
-from torchhound.judge.verdicts import in_doubt, promise
+from torchhound.judge.verdicts import in_doubt, priority
 from torchhound.judge.warnings import warnings
 from torchhound.measure.arm import Workload
 from torchhound.measure.locking import locked_arms
@@ -155,5 +155,5 @@ def worth_a_pair(pending: list[CaseResult], policy: Policy, affordable: float | 
         return short
     if affordable is None:
         return pending
-    ranked = sorted(pending, key=lambda result: promise(result, policy), reverse=True)
+    ranked = sorted(pending, key=lambda result: priority(result, policy), reverse=True)
     return ranked[: max(1, int(affordable // _WORTHWHILE_PAIRS))] if affordable >= 1 else []

@@ -16,7 +16,7 @@ import psutil
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.builds.environments import Environment
-from torchhound.judge.observations import is_sound
+from torchhound.judge.observations import both_ran
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
 from torchhound.measure.arm_case import ArmCase
@@ -126,7 +126,7 @@ class Bench:
     def _with_page_faults(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
         """The steady allocator cannot be undone, so the faults that users pay take a process of their own."""
         is_wanted = "page_faults" in self._closer.get(case.name, ()) and not case.cold
-        if not (is_wanted and self._workload.measuring.steady_allocator and is_sound(pair)):
+        if not (is_wanted and self._workload.measuring.steady_allocator and both_ran(pair)):
             return pair
         self._load(arms)
         is_slow = min(pair.control.samples["latency"]) > _SLOW_CALL_SECONDS
@@ -152,7 +152,7 @@ class Bench:
         self._warmed.add(case.name)
         before = self._compiled_files()
         pair = self._unthrottled(case, arms)
-        return self._unthrottled(case, arms) if is_sound(pair) and self._compiled_files() > before else pair
+        return self._unthrottled(case, arms) if both_ran(pair) and self._compiled_files() > before else pair
 
     def _compiled_files(self) -> int:
         caches = {launch.compile_cache for launch in self._launches if launch.compile_cache}
@@ -161,13 +161,13 @@ class Bench:
     def _unthrottled(self, case: Case, arms: list[Arm]) -> Pair:
         """A pair that was throttled is measured again, unless that did not help the last time."""
         pair, discarded = self._fitting(case, arms), 0
-        while was_throttled(pair) and is_sound(pair) and not self._stays_throttled:
+        while was_throttled(pair) and both_ran(pair) and not self._stays_throttled:
             if discarded == _THROTTLED_RETRIES:
                 log.warning("The GPU stays throttled, so such pairs are kept. Check its cooling and power.")
                 break
             time.sleep(_COOLING_SECONDS)
             pair, discarded = self._fitting(case, arms), discarded + 1
-        if is_sound(pair):
+        if both_ran(pair):
             self._stays_throttled = was_throttled(pair)
         return _noting(pair, "throttled_attempts", discarded) if discarded else pair
 
@@ -215,7 +215,7 @@ class Bench:
     def _pair_of(self, case: Case, sides: list[ArmCase]) -> Pair:
         control, treatment = sides
         pair = Pair(control.result(), treatment.result())
-        if not is_sound(pair) or are_different(self.frameworks):  # which draw other numbers from one seed
+        if not both_ran(pair) or are_different(self.frameworks):  # which draw other numbers from one seed
             return pair
         output, detail = self._referees[case.name].compare(control.returned, treatment.returned)
         return replace(pair, output=output, output_detail=detail)

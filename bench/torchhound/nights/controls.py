@@ -11,7 +11,7 @@ from pyarrow.compute import field
 from torchhound.base.errors import TorchhoundError
 from torchhound.builds.resolve import on_main
 from torchhound.builds.workspace import Workspace
-from torchhound.judge.failures import manner_of
+from torchhound.judge.failures import failure_mode
 from torchhound.judge.table import IS_NIGHT, to_rows
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
@@ -71,7 +71,7 @@ class Nightlies:
 def failed_on_import(past: pa.Table) -> set[dt.date]:
     """The nights whose own wheel could not be imported. Nothing can be compared with such a control."""
     broken = to_rows(past, IS_NIGHT & (field("verdict") == "broken"))
-    return {row.night for row in broken if manner_of(row.verdict.detail) == "import"}
+    return {row.night for row in broken if failure_mode(row.verdict.detail) == "import"}
 
 
 def recorded_anchor(store: Store, settings: Settings, target: str) -> dt.date | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from torchhound.incidents.records import read_incidents, read_mutes
 from torchhound.incidents.triage import with_outputs_fixed
 from torchhound.judge.rows import Row
-from torchhound.judge.score import Anchored, mean, sort_out
+from torchhound.judge.score import Anchored, mean, scored_cases
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK, to_rows, to_table
 from torchhound.measure.judged import judge_experiments
@@ -100,7 +100,7 @@ def as_measured(store: Store, run: NightRun) -> Night:
                 Row(run.night, each.control, each.role, verdict, machine, host, seconds[verdict.case])
             )
         if each.is_scored and len(finished) == len(each.shards):
-            entries = sort_out(judged.results, judged.verdicts, finished[0].device)[0]
+            entries = scored_cases(judged.results, judged.verdicts, finished[0].device)[0]
             score = Anchored(**vars(mean(entries)), night=run.night, anchor=each.control) if entries else None
     return Night(
         run, plan, with_outputs_fixed(rows, read_incidents(store, run.target)), unfinished, score=score

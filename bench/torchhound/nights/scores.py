@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyarrow.compute import field
 
-from torchhound.judge.score import Mean, ScoredCase, Turnover, mean, sort_out, turnover
+from torchhound.judge.score import Mean, ScoredCase, Turnover, mean, scored_cases, turnover
 from torchhound.judge.table import distinct
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.judged import judge_experiments
@@ -41,7 +41,7 @@ def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
     job, judged = shards[0], if_intact(lambda: judge_experiments(store, shards))
     if judged is None:
         return None
-    entries, left_out = sort_out(judged.results, judged.verdicts, job.device)
+    entries, left_out = scored_cases(judged.results, judged.verdicts, job.device)
     if not entries:
         return None
     return Score(

@@ -10,7 +10,7 @@ from torchhound.bisection.answers import read_answer
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.announcements import announced_groups
 from torchhound.incidents.model import Incident
-from torchhound.judge.self_check import NODE_MEMORY, unfit_nodes
+from torchhound.judge.self_check import SELF_CHECK_WINDOW, unfit_nodes
 from torchhound.judge.table import IS_CHECK, to_rows
 from torchhound.nights.status import stored_status
 from torchhound.notify.github.issues import sync_issues
@@ -72,7 +72,9 @@ def _of_group(
 def _of_last_week(store: Store, target: str, today: dt.date, airflow_url: str) -> Iterator[Notification]:
     """A problem that lasts is sent once a week."""
     tomorrow, checks = today + dt.timedelta(days=1), []
-    for summary, table in intact_summaries(store, summaries(store, target, tomorrow - NODE_MEMORY, today)):
+    for summary, table in intact_summaries(
+        store, summaries(store, target, tomorrow - SELF_CHECK_WINDOW, today)
+    ):
         checks += to_rows(table, IS_CHECK)
         status = stored_status(table)
         for gap in () if status.is_backfill else status.gaps:

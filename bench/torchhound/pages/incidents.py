@@ -7,7 +7,7 @@ from functools import partial
 from torchhound.base.wording import counted
 from torchhound.bisection.answers import is_answer, read_answer
 from torchhound.bisection.state import has_request, is_finished, result_key
-from torchhound.incidents.lost import IS_FINDING, find_lost_incidents, name_lost_records
+from torchhound.incidents.lost import IS_REAL_SIGNAL, find_lost_incidents, name_lost_records
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.table import to_rows
@@ -71,7 +71,7 @@ def check_incidents(snapshot: Snapshot) -> None:
     name_lost_records(snapshot, stored_incidents(snapshot))
     for target in judged_targets(snapshot):
         tables = (summary_of(snapshot, each) for each in last_summaries(snapshot, target, _CHECKED_DAYS))
-        signals = [row for table in tables if table for row in to_rows(table, IS_FINDING)]
+        signals = [row for table in tables if table for row in to_rows(table, IS_REAL_SIGNAL)]
         find_lost_incidents(snapshot, target, signals, stored_incidents(snapshot))
 
 

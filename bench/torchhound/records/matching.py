@@ -55,7 +55,7 @@ def match(control: ToolRun, treatment: ToolRun) -> list[MatchedMeasurements]:
     ]
 
 
-def told_apart(run: ToolRun) -> ToolRun:
+def with_distinct_cases(run: ToolRun) -> ToolRun:
     """For a file in which a measurement has only its case and metric to name it."""
     named = zip(run.measurements, _distinct_cases(run.measurements), strict=True)
     return replace(run, measurements=tuple(replace(each, case=case) for each, case in named))

@@ -166,7 +166,7 @@ def test_a_target_that_joins_as_its_issue_closes_opens_it_again(github, store, m
     sync()
     recover(store, cpu)
     sync()
-    monkeypatch.setattr(announcements, "first_of_its_kind", lambda *_: cpu)  # as read before the recovery
+    monkeypatch.setattr(announcements, "group_leader", lambda *_: cpu)  # as read before the recovery
     announce(store, "gpu")
     sync()
     assert states(github) == ["open"]
