@@ -1,7 +1,6 @@
 """The DAGs under a real scheduler. The tests share it, so each publishes nights in a month of its own."""
 
 import datetime as dt
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -29,6 +28,9 @@ def bench_rest():
     return lambda: toy.spin(0.005 if slowed else 0.0005)
 """
 
+# Each job costs seconds. Tasks read the file anew, so a test can ask for shards or a self-check.
+FEWEST_JOBS = "nightly.self_check_cases = 0"
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -40,14 +42,23 @@ def site(tmp_path_factory):
         monkeypatch.setenv("TORCHHOUND_INDEX_URL", url)
         monkeypatch.setenv("TORCHHOUND_SUITE", str(folder / "suite.py"))
         monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
-        monkeypatch.setenv("TORCHHOUND_TARGETS", '{"cpu": {"shards": 2}}')
+        monkeypatch.setenv("TORCHHOUND_SETTINGS", str(folder / "torchhound.toml"))
+        (folder / "torchhound.toml").write_text(FEWEST_JOBS)
         monkeypatch.setenv("TORCHHOUND_RETRIES", "0")
         workspace = Workspace()
         with running(workspace.settings, scheduled=False) as server:
             yield Site(folder, server, toy.Index(folder / "index", url), history, workspace)
 
 
-def test_one_build_under_two_dates_raises_nothing_and_triggers_nothing(site):
+@pytest.fixture
+def configure(site):
+    path = site.folder / "torchhound.toml"
+    yield path.write_text
+    path.write_text(FEWEST_JOBS)
+
+
+def test_one_build_under_two_dates_raises_nothing_and_triggers_nothing(site, configure):
+    configure("targets.cpu.shards = 2")
     head = site.history.commit({"toy/__init__.py": toy.source()})
 
     runs = site.run(NIGHTLY, night=site.publish(1, head, head))
@@ -55,6 +66,7 @@ def test_one_build_under_two_dates_raises_nothing_and_triggers_nothing(site):
     assert states(runs) == [(NIGHTLY, "success")]
     assert "No signal" in site.log(runs[0], "cpu.judge")
     assert site.incidents(month=1) == []
+    assert [task["task_id"] for task in site.server.api.tasks(runs[0])].count("cpu.measure") > 2
 
 
 def test_a_slowdown_is_bisected_once_however_often_the_night_is_cleared(site):
@@ -96,7 +108,8 @@ def test_the_form_bisects_an_incident_that_a_backfill_recorded(site):
     assert "No incidents have an id that starts with" in site.server.api.failure(mistyped)
 
 
-def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(site):
+def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(site, configure):
+    configure("nightly.self_check_cases = 2")
     broken = site.history.commit({"toy/__init__.py": "raise ImportError('no library')"})
     repaired = site.history.commit({"toy/__init__.py": toy.source()})
     site.publish(4, broken, broken, repaired)
@@ -133,8 +146,8 @@ def test_a_wheel_that_may_still_come_is_waited_for_without_a_slot(site):
     api.call("PATCH", run.path, json={"state": "failed"})
 
 
-@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="the suite tells the arms apart through /proc")
-def test_a_failed_self_check_has_the_night_measured_again_and_blames_nobody(site):
+def test_a_failed_self_check_has_the_night_measured_again_and_blames_nobody(site, configure):
+    configure("nightly.self_check_cases = 2")
     head = site.history.commit({"toy/__init__.py": toy.source()})
     (site.folder / "unfit").touch()
     try:

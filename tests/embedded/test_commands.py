@@ -1,5 +1,6 @@
 """`torchhound up` and `torchhound backfill`, with a real Airflow."""
 
+import datetime as dt
 import re
 import signal
 import socket
@@ -13,9 +14,11 @@ import pytest
 
 from tests import toy
 from torchhound.base.names import DEVICE_POOL, NIGHTLY
+from torchhound.builds.workspace import Workspace
 from torchhound.embedded.api import Api
 from torchhound.incidents.records import read_incidents
-from torchhound.store import open_store
+from torchhound.nights.runs import NightRun
+from torchhound.nights.sequence import run_night
 
 pytestmark = pytest.mark.scheduler
 
@@ -53,18 +56,20 @@ def test_a_backfill_stores_the_same_experiments_in_either_order(cli, index, suit
     monkeypatch.setenv("TORCHHOUND_SUITE", str(suite))
     for day in (1, 2, 3, 5, 6):
         index.publish(f"2025-05-0{day}", toy.source(work=5 if day >= 5 else 1))
-    stores = []
-    for name, flags in (("forwards", ()), ("backwards", ("--backwards",))):
-        monkeypatch.setenv("TORCHHOUND_HOME", str(tmp_path / name))
+    monkeypatch.setenv("TORCHHOUND_NIGHTLY__SELF_CHECK_CASES", "0")
 
-        done = cli("backfill", "2025-05-02", "2025-05-06", *flags)
+    done = cli("backfill", "2025-05-02", "2025-05-06", "--backwards")
 
-        assert done.returncode == 1, done.stderr
-        assert re.search(r"2025-05-04 +There is no wheel for 2025-05-04", done.stdout)
-        assert re.search(r"2025-05-05 +1 signal", done.stdout)
-        stores.append(open_store(str(tmp_path / name / "store")))
-
-    forwards, backwards = stores
+    assert done.returncode == 1, done.stderr
+    assert re.search(r"2025-05-04 +There is no wheel for 2025-05-04", done.stdout)
+    assert re.search(r"2025-05-05 +1 signal", done.stdout)
+    backwards = Workspace().store
+    runs = pd.read_parquet(backwards.root / "samples").groupby("date", observed=True)["run"].first()
+    monkeypatch.setenv("TORCHHOUND_STORE", str(tmp_path / "forwards"))
+    workspace = Workspace()
+    for night, run in sorted(runs.items()):  # the steps that the DAG's tasks call, under the same run ids
+        run_night(workspace, NightRun("cpu", dt.date.fromisoformat(night), run, is_backfill=True))
+    forwards = workspace.store
     assert forwards.keys("samples/") == backwards.keys("samples/")
     nights = pd.read_parquet(forwards.root / "samples").query("role == 'night' and arm == 'control'")
     controls = {night[-1]: build[-1] for night, build in zip(nights["date"], nights["build"], strict=True)}
@@ -74,7 +79,7 @@ def test_a_backfill_stores_the_same_experiments_in_either_order(cli, index, suit
         == [each.id for each in read_incidents(backwards)]
         != []
     )
-    assert forwards.keys("bisections/") == []
+    assert backwards.keys("bisections/") == []
 
 
 @pytest.mark.parametrize(

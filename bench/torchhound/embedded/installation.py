@@ -64,8 +64,9 @@ class Installation:
             address.truncate(0)
             yield address
 
-    def command(self, *arguments: str) -> list[str]:
-        return [sys.executable, "-m", "airflow", *arguments]
+    def command(self, name: str, *arguments: str) -> list[str]:
+        module = "torchhound_airflow.scheduler" if name == "scheduler" else "airflow"
+        return [sys.executable, "-m", module, name, *arguments]
 
     def variables(self, port: int, scheduled: bool = False) -> dict[str, str]:
         """Airflow's whole environment. Of the user's own AIRFLOW variables, only connections are kept."""
