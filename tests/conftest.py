@@ -19,6 +19,7 @@ TEST_VARIABLES = {
     "TORCHHOUND_MEASURING__SECONDS": "0.02",
     "TORCHHOUND_JUDGING__MIN_PAIRS": "3",
     "TORCHHOUND_JUDGING__LIMITS": json.dumps([{"floor": 0.5, "tolerance": 1.0}]),
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's threads would spin for a tenth of a second in every process
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ACCESS_KEY_ID": "testkey",
     "AWS_SECRET_ACCESS_KEY": "testsecret",

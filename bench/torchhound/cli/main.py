@@ -1,5 +1,7 @@
 """The commands, and the rule for their exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -78,6 +80,7 @@ app.command(hidden=True)(run_job)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last garbage collection would take a tenth of a second, for nothing
     # Unwind as for Ctrl-C, so that workers and Airflow's processes are ended too.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup means it
