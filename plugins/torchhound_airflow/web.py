@@ -17,10 +17,10 @@ from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents import decisions
 from torchhound.pages.incidents import named_incident
-from torchhound.pages.paths import OVERVIEW
+from torchhound.pages.paths import OVERVIEW, NoPageError
 from torchhound.pages.rendering import ASSETS, asset, render
 from torchhound.pages.site import Site, error_page
-from torchhound.pages.snapshot import NoPageError, Snapshot
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import WINDOW
 from torchhound_airflow.links import page_url
 

@@ -14,7 +14,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.embedded.server import running
 from torchhound.pages.runs import read_runs
-from torchhound.pages.snapshot import Snapshot
+from torchhound.store.snapshot import Snapshot
 
 pytestmark = pytest.mark.scheduler
 

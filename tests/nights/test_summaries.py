@@ -15,9 +15,9 @@ from torchhound.nights.summaries import refresh_summaries
 from torchhound.notify.pending import pending
 from torchhound.pages import paths
 from torchhound.pages.series import read_series
-from torchhound.pages.snapshot import Snapshot
 from torchhound.store.folder import FolderStore
 from torchhound.store.samples import result_key
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import read_verdicts
 
 cli = in_process.cli

@@ -15,13 +15,14 @@ from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages import paths
 from torchhound.pages.overview import digest_text, read_overview
+from torchhound.pages.paths import NoPageError
 from torchhound.pages.runs import read_runs
 from torchhound.pages.series import read_series
 from torchhound.pages.site import Site
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.pages.standalone import report_html
 from torchhound.report.model import BuildSummary, Report
 from torchhound.store.copies import copy_key
+from torchhound.store.snapshot import Snapshot
 
 TODAY = date(LAST + 1)
 SLOWER = Verdict("conv", "latency", "regressed", 1.0, 2.0, "s", 2.0, 1.9, 2.1, 6, floor=0.02)

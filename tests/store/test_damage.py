@@ -25,8 +25,8 @@ from torchhound.notify.github.drafts import draft_issue
 from torchhound.notify.pending import pending
 from torchhound.pages import charts, paths
 from torchhound.pages.overview import digest_text
+from torchhound.pages.paths import NoPageError
 from torchhound.pages.site import Site
-from torchhound.pages.snapshot import NoPageError
 from torchhound.report.night import read_report
 from torchhound.settings.loading import load_settings
 from torchhound.store.folder import FolderStore

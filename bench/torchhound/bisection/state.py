@@ -16,7 +16,7 @@ from torchhound.settings.model import Bisecting
 from torchhound.store import Store
 from torchhound.store.copies import create_copied, has_copied, read_copied
 from torchhound.store.records import read_record
-from torchhound.store.view import View
+from torchhound.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from torchhound.builds.workspace import Workspace
@@ -168,7 +168,7 @@ def scheduled(store: Store, incident_id: str = "") -> list[str]:
 
 def unfinished(store: Store, incident_id: str = "") -> list[str]:
     """Those of `scheduled` that have no result yet."""
-    view = View(store)
+    view = Snapshot(store)
     return [name for name in scheduled(store, incident_id) if not is_finished(view, name)]
 
 

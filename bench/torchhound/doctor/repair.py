@@ -32,8 +32,8 @@ from torchhound.store import Store
 from torchhound.store.copies import copied_keys, repair_copied
 from torchhound.store.objects import collect_damage, if_intact, note_repaired
 from torchhound.store.pack import unpack
+from torchhound.store.snapshot import prefetched
 from torchhound.store.verdicts import judged_targets, read_verdicts
-from torchhound.store.view import prefetched
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +65,10 @@ def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything
 
 def _read_steps(store: Store, bisection_id: str) -> None:
     """Nothing can repair a bisection's evidence, but reading it names what is lost."""
-    view = prefetched(
+    snapshot = prefetched(
         store, (key for key in store.keys(state.key(bisection_id, "")) if "/traces/" not in key)
     )
-    journal = Journal(view, bisection_id, state.read_request(view, bisection_id))
+    journal = Journal(snapshot, bisection_id, state.read_request(snapshot, bisection_id))
     for search in {batch.search for batch in journal.batches}:
         read_range(journal, search)
 

@@ -9,7 +9,7 @@ from torchhound.incidents.model import Incident
 from torchhound.incidents.records import incident_folders, read_incidents, restore_announcement
 from torchhound.store.objects import Store, if_intact, note_repaired
 from torchhound.store.records import agree_on, read_record
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 _PREFIX = "announcements/"
 

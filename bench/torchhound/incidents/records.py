@@ -11,7 +11,7 @@ from torchhound.bisection.state import number_of
 from torchhound.incidents.model import Acceptance, FixCheck, Incident, Mute, Recovery, Retirement
 from torchhound.store.copies import copied_keys, create_copied, has_copied, read_copied, repair_copied
 from torchhound.store.objects import MissingObjectError, Store, name_damage, note_repaired
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 T = TypeVar("T")
 

@@ -26,8 +26,8 @@ from torchhound.store.objects import (
 )
 from torchhound.store.pack import PACK_KEY, PACKED_FOLDERS, is_whole, write_pack
 from torchhound.store.records import encode_record, read_record
+from torchhound.store.snapshot import prefetched
 from torchhound.store.verdicts import intact_summaries, judged_targets, summaries, summary_key
-from torchhound.store.view import prefetched
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +97,11 @@ def _refresh_pack(store: Store) -> None:
     keys = [key for folder in PACKED_FOLDERS for key in store.keys(folder)]
     keys += map(result_key, scheduled(store))
     with collect_damage() as damage:
-        view = prefetched(store, keys)
-        packed = view.packed
-    records = {key: view.read(key) for key in keys if view.exists(key) and is_whole(view.read(key))}
+        snapshot = prefetched(store, keys)
+        packed = snapshot.packed
+    records = {
+        key: snapshot.read(key) for key in keys if snapshot.exists(key) and is_whole(snapshot.read(key))
+    }
     for prefix in ("incidents/", "mutes/", "bisections/"):
         add_copies(store, prefix, records)
     if damage.errors or len(records.keys() - packed.keys()) > _LOOSE_RECORDS:

@@ -8,9 +8,10 @@ from functools import partial
 from torchhound.bisection.journal import Batch, Journal, observations
 from torchhound.bisection.ranges import Range, read_range
 from torchhound.bisection.state import key, read_request
-from torchhound.pages.snapshot import Snapshot
 from torchhound.planner.evidence import Evidence
 from torchhound.planner.planner import suspects
+from torchhound.store.objects import if_intact
+from torchhound.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def read_progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress | 
     if not (keys := snapshot.keys(folder)):
         return None
     snapshot.prefetch(name for name in keys if not name.startswith(f"{folder}traces/"))
-    return snapshot.once(folder, partial(_progress, snapshot, bisection_id))
+    return if_intact(partial(_progress, snapshot, bisection_id))
 
 
 def _progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress:

@@ -16,8 +16,8 @@ from torchhound.pages.rendering import ASSETS, asset
 from torchhound.pages.runs import read_runs, stored_nights, stored_targets
 from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
-from torchhound.pages.snapshot import Snapshot
 from torchhound.store.objects import collect_damage
+from torchhound.store.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

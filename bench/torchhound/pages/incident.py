@@ -10,7 +10,7 @@ from torchhound.pages.bisection import BisectionProgress, read_progress
 from torchhound.pages.incidents import Followed, follow, follow_bisections, named_incident
 from torchhound.pages.night import ComparisonView, read_comparisons, read_packages
 from torchhound.pages.runs import RunView, read_runs
-from torchhound.pages.snapshot import Snapshot
+from torchhound.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,13 @@ from torchhound.incidents.model import Incident
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.table import to_rows
 from torchhound.judge.verdicts import Verdict
+from torchhound.pages.paths import NoPageError
 from torchhound.pages.runs import last_summaries, summary_of
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.records.bisection import BisectionResult
 from torchhound.report.bisection import HEADLINES
 from torchhound.report.phrases import change
+from torchhound.store.objects import if_intact
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import judged_targets
 
 _CHECKED_DAYS = 28
@@ -62,7 +64,7 @@ class Followed:
 
 def stored_incidents(snapshot: Snapshot) -> list[Incident]:
     """The open ones first, then the newest."""
-    incidents = snapshot.once("incidents", partial(read_incidents, snapshot)) or []
+    incidents = if_intact(partial(read_incidents, snapshot)) or []
     return sorted(incidents, key=lambda each: (each.state == "open", each.night, each.id), reverse=True)
 
 
@@ -94,7 +96,7 @@ def follow_bisections(snapshot: Snapshot, incident: Incident, bisections: Sequen
     finished = [name for name in bisections if is_finished(snapshot, name)]
     waiting = (name for name in bisections if name not in finished)
     is_bisecting = incident.state == "open" and any(has_request(snapshot, name) for name in waiting)
-    result = snapshot.once(f"answer of {finished}", partial(read_answer, snapshot, finished))
+    result = if_intact(partial(read_answer, snapshot, finished))
     if is_bisecting and not (result and is_answer(result)):  # what an earlier try found is being replaced
         return Followed(incident, None, True, False)
     return Followed(incident, result, is_bisecting, bool(finished) and result is None)

@@ -16,16 +16,17 @@ from torchhound.incidents.lifecycle import still_shown
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.days import Day, read_days
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.runs import RunView, night_after, night_before, plan_of, stored_targets
+from torchhound.pages.paths import NoPageError
+from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days, stored_targets
 from torchhound.pages.search import MOST_ROWS
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.records.jobs import Completion, Job
 from torchhound.records.results import CaseResult
 from torchhound.store.jobs import completion_key
+from torchhound.store.objects import if_intact
 from torchhound.store.records import find_record
 from torchhound.store.samples import Conditions, has_result, read_result
+from torchhound.store.snapshot import Snapshot
 
 _TITLES = {
     "night": "Against its control",
@@ -144,13 +145,11 @@ def read_samples(
     job = next(stored, None) or next((job for job in compared.shards if _measured(snapshot, job, case)), None)
     if job is None:
         return None
-    return snapshot.once(f"{case} of {job.id}", partial(read_result, snapshot, job, case))
+    return if_intact(partial(read_result, snapshot, job, case))
 
 
 def _measured(snapshot: Snapshot, job: Job, case: str) -> bool:
-    completion = snapshot.once(
-        completion_key(job), partial(find_record, snapshot, completion_key(job), Completion)
-    )
+    completion = if_intact(partial(find_record, snapshot, completion_key(job), Completion))
     return completion is not None and case in completion.cases
 
 

@@ -12,12 +12,11 @@ from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.nights.status import NightStatus
 from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
-from torchhound.pages.days import DAY, Day, read_days
 from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
-from torchhound.pages.runs import night_before, stored_nights, stored_targets
-from torchhound.pages.snapshot import Snapshot
+from torchhound.pages.runs import DAY, Day, night_before, read_days, stored_nights, stored_targets
 from torchhound.report.text import plain
 from torchhound.store.objects import collect_damage
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import score_in
 
 _NIGHTS = 28

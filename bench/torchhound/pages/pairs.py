@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from torchhound.judge.observations import observation, samples
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.night import ComparisonView, named_run, read_comparisons, read_samples
-from torchhound.pages.paths import unslug
+from torchhound.pages.paths import NoPageError, unslug
 from torchhound.pages.runs import RunView, read_runs
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.records.metrics import METRICS
 from torchhound.records.results import ArmResult, CaseResult
 from torchhound.store.samples import Conditions
+from torchhound.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

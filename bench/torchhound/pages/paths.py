@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 
 NAME = "torchhound"
@@ -12,6 +13,10 @@ OVERVIEW = f"/{NAME}/"
 SEARCH = f"{OVERVIEW}series"
 INCIDENTS = f"{OVERVIEW}incidents"
 ASSETS = f"{OVERVIEW}assets/"
+
+
+class NoPageError(TorchhoundError):
+    """The address names nothing that the store holds."""
 
 
 def night_path(target: str, night: dt.date, run_id: str = "") -> str:

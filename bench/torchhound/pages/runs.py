@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePosixPath
@@ -17,12 +17,13 @@ from torchhound.nights.lost import name_missing_verdicts
 from torchhound.nights.plan import Plan, plan_keys, planned_targets
 from torchhound.nights.setbacks import Setback, setback_keys, standing_setback
 from torchhound.nights.status import NightStatus, stored_status
-from torchhound.pages.snapshot import Snapshot
+from torchhound.store.objects import if_intact
 from torchhound.store.records import read_record
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, judged_targets, read_summary, summaries
 
 _NEAR = dt.timedelta(days=60)
-_DAY = dt.timedelta(days=1)
+DAY = dt.timedelta(days=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,16 @@ class RunView:
         return to_rows(self.verdicts, where)
 
 
+@dataclass(frozen=True)
+class Day:
+    """One date of a target, on which there may be no run."""
+
+    night: dt.date
+    status: NightStatus
+    """The status of the night's main run."""
+    runs: Sequence[RunView]
+
+
 def stored_targets(snapshot: Snapshot) -> list[str]:
     return sorted({*planned_targets(snapshot), *judged_targets(snapshot)})
 
@@ -68,11 +79,11 @@ def stored_nights(
 def night_before(snapshot: Snapshot, target: str, day: dt.date = dt.date.max) -> dt.date | None:
     """By default the newest of all. It is seldom far, so the years before are seldom listed."""
     near = min(day, dt.datetime.now(dt.UTC).date()) - _NEAR
-    return _pick(max, snapshot, target, (near, day - _DAY), (dt.date.min, near))
+    return _pick(max, snapshot, target, (near, day - DAY), (dt.date.min, near))
 
 
 def night_after(snapshot: Snapshot, target: str, day: dt.date) -> dt.date | None:
-    return _pick(min, snapshot, target, (day + _DAY, day + _NEAR), (day + _NEAR, dt.date.max))
+    return _pick(min, snapshot, target, (day + DAY, day + _NEAR), (day + _NEAR, dt.date.max))
 
 
 def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
@@ -105,14 +116,25 @@ def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) ->
     }
 
 
+def read_days(snapshot: Snapshot, target: str, first: dt.date, last: dt.date, today: dt.date) -> list[Day]:
+    runs = read_runs(snapshot, target, first, last)
+    nights = (first + number * DAY for number in range((last - first).days + 1))
+    return [
+        Day(night, runs[night][0].status, runs[night])
+        if night in runs
+        else Day(night, NightStatus("waiting" if night >= today else "not_run"), ())
+        for night in nights
+    ]
+
+
 def plan_of(snapshot: Snapshot, run: RunView) -> Plan | None:
     # Verdicts show that there was a plan, so it is named if it is missing.
     key = run.plan_key or (run.summary_key and f"nights/{run.target}/{run.night}/{run.id}.json")
-    return snapshot.once(key, partial(read_record, snapshot, key, Plan)) if key else None
+    return if_intact(partial(read_record, snapshot, key, Plan)) if key else None
 
 
 def summary_of(snapshot: Snapshot, summary: Summary) -> pa.Table | None:
-    return snapshot.once(summary.key, partial(read_summary, snapshot, summary))
+    return if_intact(partial(read_summary, snapshot, summary))
 
 
 def run_id(key: str) -> str:

@@ -10,8 +10,8 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.runs import last_summaries, stored_targets, summary_of
-from torchhound.pages.snapshot import Snapshot
 from torchhound.store.objects import if_intact
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, read_summary
 
 MOST_ROWS = 200

@@ -14,10 +14,10 @@ from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.pages.incidents import Followed, follow, stored_incidents
-from torchhound.pages.paths import digest_in, unslug
+from torchhound.pages.paths import NoPageError, digest_in, unslug
 from torchhound.pages.runs import last_summaries, run_id, summary_of
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.store.months import own_rows, read_months
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary
 
 

@@ -13,11 +13,12 @@ from torchhound.pages.incidents import check_incidents, follow, stored_incidents
 from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
+from torchhound.pages.paths import NoPageError
 from torchhound.pages.rendering import render
 from torchhound.pages.search import MOST_ROWS, search_cases
 from torchhound.pages.series import read_series
-from torchhound.pages.snapshot import NoPageError, Snapshot
 from torchhound.store.objects import collect_damage
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import WINDOW
 
 

@@ -20,7 +20,7 @@ from torchhound.report.phrases import build_label, headline
 from torchhound.report.text import plain
 from torchhound.report.verdicts import verdicts_markdown, verdicts_text
 from torchhound.store import Store
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 
 @dataclass(frozen=True)

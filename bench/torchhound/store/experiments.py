@@ -22,7 +22,7 @@ from torchhound.store.objects import (
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.records import create_record, read_record
 from torchhound.store.samples import Conditions, encode_result, read_result, result_key
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 _Stored = list[tuple[CaseResult, Conditions]]
 _RESULT = TypeAdapter(CaseResult)
@@ -77,8 +77,8 @@ def _encode_copy(stored: _Stored) -> bytes:
 
 
 def _read_cases(store: Store, job: Job, cases: Sequence[str]) -> _Stored:
-    view = prefetched(store, (result_key(job, case) for case in cases))
-    reads = (partial(read_result, view, job, case) for case in cases)
+    snapshot = prefetched(store, (result_key(job, case) for case in cases))
+    reads = (partial(read_result, snapshot, job, case) for case in cases)
     return list(filter(None, map(if_intact, reads)))
 
 

@@ -15,8 +15,8 @@ from torchhound.base.ids import digest
 from torchhound.judge.table import IS_NIGHT, SCHEMA, with_failures
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
+from torchhound.store.snapshot import prefetched
 from torchhound.store.verdicts import Summary, intact_summaries, summaries
-from torchhound.store.view import prefetched
 
 _SOURCES_KEY = b"torchhound.summaries"
 _DIGITS = "0123456789abcdef"
@@ -47,9 +47,9 @@ def read_months(
 ) -> Iterator[tuple[list[str], pa.Table]]:
     """The parts that may hold a case, each with the keys of the summaries that it stands for."""
     keys = sorted({_key(each.target, each.night, case_digest[:1]) for each in wanted})
-    view = prefetched(store, keys)
+    snapshot = prefetched(store, keys)
     for key in keys:
-        if view.exists(key) and (part := if_intact(partial(read_table, view, key))) is not None:
+        if snapshot.exists(key) and (part := if_intact(partial(read_table, snapshot, key))) is not None:
             yield json.loads(part.schema.metadata[_SOURCES_KEY]), with_failures(part)
 
 

@@ -15,7 +15,7 @@ from torchhound.judge.score import Anchored
 from torchhound.judge.table import SCHEMA, to_rows, with_failures
 from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_intact
 from torchhound.store.parquet import encode_table, read_table
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 # How far a night looks back. What is older than this is left to the anchor.
 WINDOW = dt.timedelta(days=90)
@@ -76,9 +76,9 @@ def intact_summaries(
     """To a later night, a damaged summary is a night that did not run."""
     wanted = list(wanted)
     for batch in (wanted[start : start + 50] for start in range(0, len(wanted), 50)):
-        view = prefetched(store, (each.key for each in batch))
+        snapshot = prefetched(store, (each.key for each in batch))
         for each in batch:
-            if (table := if_intact(partial(read_summary, view, each, columns))) is not None:
+            if (table := if_intact(partial(read_summary, snapshot, each, columns))) is not None:
                 yield each, table
 
 

@@ -29,7 +29,7 @@ from torchhound.settings.github import GitHub
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.records import create_record, read_record
-from torchhound.store.view import prefetched
+from torchhound.store.snapshot import prefetched
 
 log = logging.getLogger(__name__)
 

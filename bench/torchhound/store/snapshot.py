@@ -1,10 +1,11 @@
-"""The store as one reader sees it, with as few round trips as may be."""
+"""A read-only cache over a store, which keeps the number of round trips to S3 low."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, NoReturn
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.store.objects import LAST_KEY, MissingObjectError, Store
@@ -13,8 +14,8 @@ from torchhound.store.pack import may_be_packed, read_pack
 _CONNECTIONS = 10  # the size of boto3's pool
 
 
-class View:
-    """Each object and listing is fetched once, so a view does not see later writes. It only reads."""
+class Snapshot:
+    """Fetches each object and listing once, so it does not see later writes."""
 
     def __init__(self, store: Store) -> None:
         self.location = store.location
@@ -28,10 +29,10 @@ class View:
         return read_pack(self._store)
 
     def prefetch(self, keys: Iterable[str]) -> None:
-        """Read side by side, since on S3 each object costs a round trip."""
+        """Fetch the objects in parallel, since on S3 each object costs a round trip."""
 
         def fetch(key: str) -> None:
-            with suppress(TorchhoundError, OSError):  # it is met again, and named, when the object is used
+            with suppress(TorchhoundError, OSError):  # reported later, when the object is used
                 self.read(key)
 
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
@@ -59,14 +60,10 @@ class View:
     def download(self, key: str, path: Path) -> None:
         self._store.download(key, path)
 
-    def create(self, key: str, content: bytes | Path) -> bool:
-        raise PermissionError("A view only reads the store.")
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise PermissionError("A snapshot only reads the store.")
 
-    def replace(self, key: str, content: bytes) -> None:
-        raise PermissionError("A view only reads the store.")
-
-    def delete(self, key: str) -> None:
-        raise PermissionError("A view only reads the store.")
+    create = replace = delete = _refuse
 
     def _is_known(self, key: str) -> bool:
         if may_be_packed(key) and key in self.packed:
@@ -74,7 +71,7 @@ class View:
         return key in self._contents
 
 
-def prefetched(store: Store, keys: Iterable[str]) -> View:
-    view = store if isinstance(store, View) else View(store)
-    view.prefetch(keys)
-    return view
+def prefetched(store: Store, keys: Iterable[str]) -> Snapshot:
+    snapshot = store if isinstance(store, Snapshot) else Snapshot(store)
+    snapshot.prefetch(keys)
+    return snapshot
