@@ -6,7 +6,7 @@ from tests.toy import make_wheel
 from torchhound.bisection.explanation import most_changed
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.measure.arm import Workload
-from torchhound.measure.pairs import Bench
+from torchhound.measure.pairs import PairRunner
 from torchhound.records.results import Case
 from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
@@ -44,10 +44,10 @@ def test_time_memory_and_failure_are_each_explained(workspace, tmp_path):
         workspace.environments.open(build) as control,
         workspace.environments.open(build, [str(marker)]) as treatment,
     ):
-        bench = Bench(control, treatment, Workload(SuiteFiles(suite), "cpu", Measuring(seconds=0.02)))
-        slower = most_changed(*bench.profile(Case("slower"), traces), by_memory=False)
-        bigger = most_changed(*bench.profile(Case("bigger"), traces, of_set_up=True), by_memory=True)
-        failed = bench.pair([Case("raises")])["raises"].treatment
+        runner = PairRunner(control, treatment, Workload(SuiteFiles(suite), "cpu", Measuring(seconds=0.02)))
+        slower = most_changed(*runner.profile(Case("slower"), traces), by_memory=False)
+        bigger = most_changed(*runner.profile(Case("bigger"), traces, of_set_up=True), by_memory=True)
+        failed = runner.pair([Case("raises")])["raises"].treatment
 
     assert slower[0].name == "aten::sort"
     assert (bigger[0].name, bigger[0].treatment.bytes - bigger[0].control.bytes) == ("aten::clone", 16e6)

@@ -8,7 +8,7 @@ import pytest
 from tests import in_process, projects, toy
 from torchhound.builds.resolve import resolve
 from torchhound.comparisons.comparison import plan_comparison
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 
 cli = in_process.cli
 
@@ -33,7 +33,7 @@ def library(tmp_path):
 
 def packages(workspace, suite, run, control, treatment):
     job = plan_comparison(workspace, run, str(control), str(treatment), suite=str(suite))
-    with open_bench(job, workspace) as (_, conditions):
+    with open_runner(job, workspace) as (_, conditions):
         return conditions.control, conditions.treatment
 
 

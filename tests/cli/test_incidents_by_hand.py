@@ -56,7 +56,7 @@ def test_a_backfilled_incident_is_bisected_and_still_announced(backfilled, histo
 
     monkeypatch.setenv("TORCHHOUND_REPO", str(history.path))
     with monkeypatch.context() as patch:
-        patch.setattr(samplers, "open_bench", interrupt)
+        patch.setattr(samplers, "open_runner", interrupt)
         assert cli(*command).returncode not in (0, 1)
     assert unfinished(store) == [f"{backfilled.id}-2"]
     assert blamed(answer := cli(*command)) == (1, [[history.commits[2]]])

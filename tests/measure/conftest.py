@@ -5,7 +5,7 @@ import pytest
 from tests import toy
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import plan_comparison
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def plan(tmp_path):
 @pytest.fixture
 def one_pair(plan):
     def measure(*arguments, **options):
-        with open_bench(plan(*arguments, **options), Workspace()) as (bench, _):
-            return bench.pair(bench.cases())
+        with open_runner(plan(*arguments, **options), Workspace()) as (runner, _):
+            return runner.pair(runner.cases())
 
     return measure

@@ -8,9 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from torchhound.measure import arm_case
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+from torchhound.measure import case_process
 
 THREAD = "import threading; threading.Thread(target=time.sleep, args=(600,)).start()"
 MISHAPS = {
@@ -54,7 +52,6 @@ def eventually(condition):
         time.sleep(0.02)
 
 
-@linux
 @pytest.mark.parametrize("on_import", ["", THREAD], ids=["forking", "threaded"])
 def test_a_mishap_costs_only_its_own_case_and_arm(one_pair, tmp_path, on_import, capfd):
     suite = "".join(
@@ -72,7 +69,7 @@ def test_a_mishap_costs_only_its_own_case_and_arm(one_pair, tmp_path, on_import,
 
 
 def test_a_hang_is_cut_short_once_the_other_arm_has_answered(one_pair, monkeypatch):
-    monkeypatch.setattr(arm_case, "_HUNG_SECONDS", 2)
+    monkeypatch.setattr(case_process, "_HUNG_SECONDS", 2)
     pair = one_pair("""
         def bench_case():
             naps = iter([0] * 5 + [600 * toy.NEW])
@@ -95,7 +92,6 @@ def test_endless_printing_does_not_fill_the_disk(one_pair):
     assert pair.control.status == pair.treatment.status == "ok"
 
 
-@linux
 def test_what_a_case_starts_ends_with_it_and_what_the_import_starts_stays(one_pair, tmp_path):
     measured = one_pair("""
 import subprocess
@@ -116,7 +112,6 @@ bench_first = bench_second = case
     assert not any(psutil.pid_exists(int(note.read_text())) for note in tmp_path.glob("started-*"))
 
 
-@linux
 @pytest.mark.parametrize(
     ("number", "stuck"),
     [(signal.SIGINT, "case"), (signal.SIGTERM, "case"), (signal.SIGKILL, "case"), (signal.SIGKILL, "import")],

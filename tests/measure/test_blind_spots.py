@@ -1,6 +1,5 @@
 """Changes that a trimmed mean would miss, planted in a build and judged at the default floors."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,8 +7,6 @@ import pytest
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure.experiment import run_experiment
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc")
 
 
 @pytest.fixture
@@ -70,7 +67,6 @@ def test_lazy_initialization_is_signalled(compare):
     assert all("one-time set-up" in warning for warning in comparison.warnings)
 
 
-@linux
 def test_a_small_leak_is_signalled_and_warming_up_is_not(compare):
     suite = """
         import ctypes, mmap
@@ -102,7 +98,6 @@ def test_a_collection_that_got_slower_is_signalled(compare):
     assert ("case", "latency") in signals(comparison)
 
 
-@linux
 def test_page_faults_that_only_the_default_allocator_causes_are_signalled(compare):
     suite = """
         def bench_many_blocks():

@@ -3,14 +3,13 @@
 import json
 import logging
 import statistics
-import sys
 from pathlib import Path
 
 import pytest
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.comparisons.comparison import judge_comparison
-from torchhound.measure.arm_case import ArmCase
+from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.experiment import run_experiment
 from torchhound.report.speed_stats import stats_json, stats_markdown
 
@@ -184,14 +183,13 @@ def test_later_calls_are_compared_unless_state_could_have_blown_up_rounding(one_
 
 
 def test_an_output_that_cannot_be_written_is_reported_as_uncompared(one_pair, monkeypatch):
-    monkeypatch.setattr(ArmCase, "_output_path", lambda *_: Path("absent/output"))
+    monkeypatch.setattr(CaseProcess, "_output_path", lambda *_: Path("absent/output"))
     pair = one_pair("def bench_case(): return lambda: 1.0")["case"]
     assert (pair.control.status, pair.output) == ("ok", "uncompared")
     assert "FileNotFoundError" in pair.output_detail
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_is_our_fault_and_no_result(one_pair, monkeypatch):
-    monkeypatch.setattr(ArmCase, "_output_path", lambda *_: Path("/dev/full"))
+    monkeypatch.setattr(CaseProcess, "_output_path", lambda *_: Path("/dev/full"))
     with pytest.raises(TorchhoundError, match="the disk is full"):
         one_pair("def bench_case(): return lambda: [0.5] * 10_000")

@@ -1,6 +1,5 @@
 """The extra work of some pairs finds what short turns miss, and breaks no working case."""
 
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,14 +10,12 @@ from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.observations import both_ran
 from torchhound.judge.readings import NEED_LONG_PAIRS, SECONDARY, worth_a_closer_look
-from torchhound.measure.background import Background
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.background import BackgroundCpu
+from torchhound.measure.experiment import open_runner
 from torchhound.measure.turns import Turns, is_long_enough
 from torchhound.measure.worker.growth import Growth, Usage
 from torchhound.records.metrics import SAMPLE_UNITS, Policy
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 BOTH_FAILED = Pair(ArmResult("error"), ArmResult("error"))
 
@@ -26,9 +23,9 @@ BOTH_FAILED = Pair(ArmResult("error"), ArmResult("error"))
 @pytest.fixture
 def close_pair(plan):
     def measure(suite, metrics=SECONDARY):
-        with open_bench(plan(suite), Workspace()) as (bench, _):
-            cases = bench.cases()
-            return bench.pair(cases, {case.name: metrics for case in cases})
+        with open_runner(plan(suite), Workspace()) as (runner, _):
+            cases = runner.cases()
+            return runner.pair(cases, {case.name: metrics for case in cases})
 
     return measure
 
@@ -67,7 +64,6 @@ def test_a_failure_while_confirming_a_leak_blames_nobody(close_pair):
     assert "memory_growth" not in pair.treatment.samples
 
 
-@linux
 def test_arms_that_need_one_lock_run_apart_and_a_broken_arm_does_not(plan):
     job = plan("""
         import fcntl
@@ -80,17 +76,16 @@ def test_arms_that_need_one_lock_run_apart_and_a_broken_arm_does_not(plan):
             assert not toy.NEW
             return toy.rest
     """)
-    with open_bench(job, Workspace()) as (bench, _):
-        cases = bench.cases()
+    with open_runner(job, Workspace()) as (runner, _):
+        cases = runner.cases()
         for _ in range(3):
-            pairs = bench.pair(cases)
+            pairs = runner.pair(cases)
             assert both_ran(pairs["lock"])
             assert pairs["broken"].treatment.status == "error"
             assert "alone" not in pairs["broken"].control.samples
     assert len(Path("set-ups").read_text()) <= 2 * (3 + 1)
 
 
-@linux
 def test_busy_threads_and_processes_are_found(close_pair, monkeypatch):
     found, calibrate = [], Turns._calibrate_if_busy
 
@@ -120,7 +115,7 @@ def test_busy_threads_and_processes_are_found(close_pair, monkeypatch):
 
 @pytest.mark.parametrize(("share", "loops"), [(0.0, 5), (0.5, 500)])
 def test_only_a_busy_thread_lengthens_the_turns(share, loops):
-    class Side:
+    class Process:
         used = 0.0
 
         def __init__(self):
@@ -132,17 +127,18 @@ def test_only_a_busy_thread_lengthens_the_turns(share, loops):
             return {"elapsed": loops * 1.0001e-4, **dict.fromkeys(("latency", "cpu_time", "own_time"), 1e-4)}
 
         def background(self):
-            return Background({1: self.used}, {})
+            return BackgroundCpu({1: self.used}, {})
 
-        def charge_processes(self, since):
+        def note_process_time(self, since):
             self.samples["charged"] = True
 
-    side = Side()
-    Turns([side], SimpleNamespace(device="cpu", measuring=SimpleNamespace(seconds=0.01)), None).measure(False)
-    assert (side.samples["loops"], "charged" in side.samples) == (loops, share > 0)
+    process = Process()
+    Turns([process], SimpleNamespace(device="cpu", measuring=SimpleNamespace(seconds=0.01)), None).measure(
+        False
+    )
+    assert (process.samples["loops"], "charged" in process.samples) == (loops, share > 0)
 
 
-@linux
 def test_a_spike_in_a_later_call_counts(close_pair):
     pair = close_pair("""
         import itertools

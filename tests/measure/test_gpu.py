@@ -14,7 +14,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure import pairs
-from torchhound.measure.experiment import open_bench, run_experiment
+from torchhound.measure.experiment import open_runner, run_experiment
 
 MIB = 1 << 20
 IDLE, POWER_CAP, HOT = 0x1, 0x4, 0x20
@@ -80,9 +80,9 @@ def on_gpu(plan, nvml):
 
 
 def some_pairs(job, count=1):
-    with open_bench(job, Workspace()) as (bench, _):
-        cases = bench.cases()
-        return [bench.pair(cases)["case"] for _ in range(count)]
+    with open_runner(job, Workspace()) as (runner, _):
+        cases = runner.cases()
+        return [runner.pair(cases)["case"] for _ in range(count)]
 
 
 def processes_started():

@@ -1,8 +1,4 @@
-import sys
-
 import pytest
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 MIB = 1 << 20
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,10 +10,8 @@ from tests.measure.test_arm import THREAD
 from tests.measure.test_pairs import TENSOR
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import judge_comparison
-from torchhound.measure.experiment import open_bench, run_experiment
+from torchhound.measure.experiment import open_runner, run_experiment
 from torchhound.measure.judged import judge_experiments
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
 
 CACHES = """
     import json, tempfile
@@ -92,8 +89,8 @@ def test_a_cold_case_is_called_once_a_process(one_pair):
 
 def test_each_build_keeps_its_own_compile_cache_and_a_cold_case_gets_none(plan):
     for _ in range(2):
-        with open_bench(plan(CACHES), Workspace()) as (bench, _):
-            bench.pair(bench.cases())
+        with open_runner(plan(CACHES), Workspace()) as (runner, _):
+            runner.pair(runner.cases())
 
     notes = [json.loads(line) for line in Path("notes").read_text().splitlines()]
     for new in (False, True):
@@ -103,7 +100,6 @@ def test_each_build_keeps_its_own_compile_cache_and_a_cold_case_gets_none(plan):
     assert not any(Path(temporary).exists() for *_, temporary in notes)
 
 
-@linux
 def test_filling_the_compile_cache_is_not_charged_to_the_new_build(one_pair):
     pair = one_pair("""
         from pathlib import Path
@@ -119,7 +115,6 @@ def test_filling_the_compile_cache_is_not_charged_to_the_new_build(one_pair):
     )
 
 
-@linux
 def test_a_case_gets_its_cores(one_pair):
     pair = one_pair(f"""
         def bench_case():
@@ -131,7 +126,6 @@ def test_a_case_gets_its_cores(one_pair):
     assert (pair.control.detail, pair.treatment.detail) == ("", "")
 
 
-@linux
 @pytest.mark.parametrize("on_import", ["", THREAD], ids=["forking", "threaded"])
 def test_all_of_an_arms_processes_stand_still_in_the_other_arms_turn(one_pair, on_import):
     pair = one_pair(f"""

@@ -6,7 +6,6 @@ import enum
 import json
 import random
 import subprocess
-import sys
 import tracemalloc
 from decimal import Decimal
 from fractions import Fraction
@@ -221,7 +220,6 @@ def test_nothing_to_compare():
     assert agreement(recorded(1), read_output({"lines": 2}, Path("output")))[0] == "uncompared"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_is_raised():
     with Path("/dev/full").open("wb", buffering=0) as file, pytest.raises(OSError, match="No space"):
         worker.write_output([1.0], file)

@@ -2,17 +2,14 @@ import json
 import os
 import random
 import statistics
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from torchhound.builds.workspace import Workspace
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 from torchhound.measure.turns import is_enough
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
 
 MIB = 1 << 20
 FACTS = """
@@ -44,13 +41,12 @@ def facts():
     return [json.loads(line) for line in Path("facts").read_text().splitlines()]
 
 
-@linux
 def test_both_arms_of_a_pair_get_the_same_conditions_in_fresh_processes(plan, monkeypatch, tmp_path):
     (tmp_path / "toy.py").write_text("raise SystemExit('a checkout hid the build')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with open_bench(plan(FACTS), Workspace()) as (bench, _):
+    with open_runner(plan(FACTS), Workspace()) as (runner, _):
         for _ in range(2):
-            bench.pair(bench.cases())
+            runner.pair(runner.cases())
     first, second, third, fourth = seen = facts()
     assert len({each["pid"] for each in seen}) == 4
     assert {(each["device"], each["draw"]) for each in seen} == {("cpu", random.Random(0).random())}
@@ -65,7 +61,6 @@ def test_both_arms_of_a_pair_get_the_same_conditions_in_fresh_processes(plan, mo
     assert not {"torchhound", "numpy"} & set(first["modules"])
 
 
-@linux
 def test_pinning_and_the_allocator_can_be_left_alone(one_pair, monkeypatch):
     for name, value in {"PIN": "false", "STEADY_ALLOCATOR": "false", "THREADS": "3"}.items():
         monkeypatch.setenv(f"TORCHHOUND_MEASURING__{name}", value)
@@ -109,8 +104,8 @@ def test_no_case_is_charged_for_the_imports(plan, monkeypatch):
         def bench_case():
             return toy.rest
     """)
-    with open_bench(job, Workspace()) as (bench, _):
-        assert bench.pair(bench.cases())["case"].seconds == 0
+    with open_runner(job, Workspace()) as (runner, _):
+        assert runner.pair(runner.cases())["case"].seconds == 0
     assert clock.monotonic() == 4
 
 
@@ -126,13 +121,12 @@ def test_a_short_call_gets_an_inner_loop_even_after_a_hiccup(plan, monkeypatch):
                     open("looped", "w").close()
             return call
     """)
-    with open_bench(job, Workspace()) as (bench, _):
-        pair = bench.pair(bench.cases())["case"]
+    with open_runner(job, Workspace()) as (runner, _):
+        pair = runner.pair(runner.cases())["case"]
     assert Path("looped").exists()
     assert statistics.median(pair.control.samples["latency"]) < 1e-4
 
 
-@linux
 def test_memory_shows_a_peak_and_a_leak_and_stays_with_its_case(one_pair):
     measured = one_pair("""
         def bench_peak():
@@ -175,9 +169,9 @@ def test_outputs_are_compared(plan):
         TENSOR,
         TENSOR,
     )
-    with open_bench(job, Workspace()) as (bench, _):
-        bench.pair(cases := bench.cases())
-        outputs = {name: (pair.output, pair.output_detail) for name, pair in bench.pair(cases).items()}
+    with open_runner(job, Workspace()) as (runner, _):
+        runner.pair(cases := runner.cases())
+        outputs = {name: (pair.output, pair.output_detail) for name, pair in runner.pair(cases).items()}
     assert outputs.pop("unstable")[0] == "unstable"
     assert outputs == {
         "seeded": ("same", ""),

@@ -12,7 +12,7 @@ from tests import cuda
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.judge.score import AXES
 from torchhound.measure.arm import Workload
-from torchhound.measure.pairs import Bench
+from torchhound.measure.pairs import PairRunner
 from torchhound.suites.files import find_suite
 from torchhound.suites.shipping import SuiteFiles
 
@@ -82,11 +82,11 @@ def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory
     with workspace.environments.open(build) as torch:
         pattern = "|".join(f"^{re.escape(name)} " for name in chosen)
         ran = run_cases(torch.python, "cpu", pattern, tmp_path_factory.mktemp("t"))
-        bench = Bench(
+        runner = PairRunner(
             torch, torch, Workload(SuiteFiles(find_suite("full")), "cpu", workspace.settings.measuring)
         )
-        pairs = bench.pair(
-            [case for case in bench.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
+        pairs = runner.pair(
+            [case for case in runner.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
         )
 
     assert ran.keys() == chosen

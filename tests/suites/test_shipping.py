@@ -7,7 +7,7 @@ import pytest
 from tests import toy
 from torchhound.base.errors import TorchhoundError
 from torchhound.comparisons.comparison import plan_comparison
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 from torchhound.records.jobs import Selection
 from torchhound.store.jobs import load_job
 from torchhound.suites.helpers import MOST_HELPER_BYTES
@@ -73,38 +73,38 @@ def stored_job(workspace, tmp_path):
     return plan
 
 
-def statuses(bench):
-    return {name: pair.treatment.status for name, pair in bench.pair(bench.cases()).items()}
+def statuses(runner):
+    return {name: pair.treatment.status for name, pair in runner.pair(runner.cases()).items()}
 
 
 def test_edits_and_deletions_change_nothing_and_data_files_are_still_found(
     write, folder, stored_job, workspace
 ):
     job = stored_job(write(FILES))
-    with open_bench(job, workspace) as (bench, _):
-        cases = bench.cases()
+    with open_runner(job, workspace) as (runner, _):
+        cases = runner.cases()
         write(dict.fromkeys(("suite.py", "helper.py", "models/small.py"), "raise SystemExit"))
         (folder / "models/shared.py").unlink()
         shutil.rmtree(folder / "spaces")
 
-        assert statuses(bench) == {"code": "ok", "data": "ok", "skipped": "unsupported"}
-        assert bench.cases() == cases
+        assert statuses(runner) == {"code": "ok", "data": "ok", "skipped": "unsupported"}
+        assert runner.cases() == cases
 
 
 def test_a_machine_without_the_folder_gets_the_python_files(write, folder, stored_job, workspace):
     job = stored_job(write(FILES))
     check_shippable(job.selection)
     shutil.rmtree(folder)
-    with open_bench(job, workspace) as (bench, _):
-        assert statuses(bench) == {"code": "ok", "data": "error", "skipped": "unsupported"}
+    with open_runner(job, workspace) as (runner, _):
+        assert statuses(runner) == {"code": "ok", "data": "error", "skipped": "unsupported"}
 
 
 def test_a_copy_never_hides_the_build(write, folder, stored_job, workspace):
     suite = write({"suite.py": toy.SUITE, "toy/__init__.py": "raise SystemExit"})
     job = stored_job(suite)
     assert job.selection.modules == {}
-    with open_bench(job.model_copy(update={"selection": pack_suite(suite)}), workspace) as (bench, _):
-        assert [case.name for case in bench.cases()] == ["work", "rest"]
+    with open_runner(job.model_copy(update={"selection": pack_suite(suite)}), workspace) as (runner, _):
+        assert [case.name for case in runner.cases()] == ["work", "rest"]
 
 
 @pytest.mark.parametrize(
@@ -138,13 +138,13 @@ def test_a_helper_with_a_secret_is_not_stored_and_an_edit_of_it_stops_the_job(
     with pytest.raises(TorchhoundError, match=r"login\.py. A file that holds a password"):
         check_shippable(job.selection)
 
-    with open_bench(job, workspace) as (bench, _):
+    with open_runner(job, workspace) as (runner, _):
         write({"login.py": "PASSWORD = 'rotated'  # and so the digest does not depend on it"})
-        assert statuses(bench) == {"x": "ok"}
+        assert statuses(runner) == {"x": "ok"}
         write({"login.py": "PASSWORD = 'rotated'\nSIZE = 2"})
         assert is_outdated(job.selection)
         with pytest.raises(TorchhoundError, match=r"login\.py has been edited"):
-            statuses(bench)
+            statuses(runner)
     shutil.rmtree(folder)
     with pytest.raises(TorchhoundError, match=r"no suite file .*login\.py here"):
         unpack_suite(job.selection, workspace.cache)

@@ -11,7 +11,7 @@ from torchhound.bisection.journal import Journal
 from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal, key
 from torchhound.builds.workspace import Workspace
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 from torchhound.records.bisection import Difference, Operator, OperatorCost
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -32,10 +32,10 @@ def operators(
 ) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
     """The operators that changed most, and where the traces are. Both are empty with no profiler."""
     log.info("Profiling %s", signal.case)
-    with open_bench(job, workspace) as (bench, _), workspace.cache.scratch() as scratch:
+    with open_runner(job, workspace) as (runner, _), workspace.cache.scratch() as scratch:
         paths = scratch / "control.json", scratch / "treatment.json"
         of_set_up = signal.metric in ("host_memory", "device_memory", "first_call")
-        profiles = bench.profile(sampler.case(bench, signal.case), paths, of_set_up)
+        profiles = runner.profile(sampler.case(runner, signal.case), paths, of_set_up)
         if profiles is None:
             return (), ()
         keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]

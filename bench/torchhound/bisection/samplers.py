@@ -14,9 +14,9 @@ from torchhound.builds.workspace import Workspace
 from torchhound.judge.failures import failure_mode
 from torchhound.judge.observations import observation
 from torchhound.judge.readings import SECONDARY, measurable
-from torchhound.measure.experiment import open_bench
+from torchhound.measure.experiment import open_runner
 from torchhound.measure.locking import requirements_of, stored_lock
-from torchhound.measure.pairs import Bench
+from torchhound.measure.pairs import PairRunner
 from torchhound.records.build import Build, Pin
 from torchhound.records.jobs import Job
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
@@ -105,13 +105,13 @@ class SuiteSampler:
 
         def trace() -> _Files:
             self._journal.check_open()
-            with open_bench(self.job(good, bad, "trace"), self._workspace) as (bench, _):
-                return _Files(names=tuple(sorted(bench.executed_files(self.case(bench, case)))))
+            with open_runner(self.job(good, bad, "trace"), self._workspace) as (runner, _):
+                return _Files(names=tuple(sorted(runner.executed_files(self.case(runner, case)))))
 
         return set(self._journal.once(f"executed/{digest(case)}", _Files, trace).names)
 
-    def case(self, bench: Bench, name: str) -> Case:
-        known = self._journal.once("cases", _Cases, lambda: _Cases(cases=tuple(bench.cases())))
+    def case(self, runner: PairRunner, name: str) -> Case:
+        known = self._journal.once("cases", _Cases, lambda: _Cases(cases=tuple(runner.cases())))
         return next((case for case in known.cases if case.name == name), Case(name))
 
     @contextmanager
@@ -121,20 +121,20 @@ class SuiteSampler:
 
         def take_pair(signals: Sequence[Signal]) -> list[Trial]:
             names = dict.fromkeys(signal.case for signal in signals)
-            results.update({name: CaseResult(self.case(bench, name)) for name in names.keys() - results})
+            results.update({name: CaseResult(self.case(runner, name)) for name in names.keys() - results})
             closer = {name: closer_look(results[name], signals) for name in names}
             # An extra first pair shows which parts of an output vary, or they would make every commit bad.
             wrong = dict.fromkeys(each.case for each in signals if each.kind == "output")
             if new := [results[name].case for name in wrong if not results[name].pairs]:
-                bench.pair(new)
-            pairs = bench.pair([results[name].case for name in names], closer)
+                runner.pair(new)
+            pairs = runner.pair([results[name].case for name in names], closer)
             if unstable := [results[name].case for name in wrong if pairs[name].output == "unstable"]:
-                pairs |= bench.pair(unstable, closer)
+                pairs |= runner.pair(unstable, closer)
             for name, pair in pairs.items():
                 results[name] = CaseResult(results[name].case, (*results[name].pairs, pair))
             return [_trial(pairs[signal.case], signal) for signal in signals]
 
-        with open_bench(job, self._workspace) as (bench, conditions):
+        with open_runner(job, self._workspace) as (runner, conditions):
             yield take_pair
         for result in results.values():
             write_result(self._workspace.store, job, result, conditions)

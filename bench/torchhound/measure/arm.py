@@ -1,4 +1,4 @@
-"""The driver's end of one worker process."""
+"""Starts, pauses and stops one build's worker process, and sends requests to it."""
 
 import json
 import os
@@ -16,10 +16,10 @@ from typing import Any
 import psutil
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import kill_group, last_lines
+from torchhound.base.programs import kill_group, last_lines, tail_of
 from torchhound.base.secrets import scrub
 from torchhound.builds.environments import Environment
-from torchhound.measure.scratch import Scratch
+from torchhound.measure.temp_folder import TempFolder
 from torchhound.measure.variables import folder_variables, worker_variables
 from torchhound.measure.worker.system import descendants
 from torchhound.records.results import ArmStatus
@@ -30,7 +30,6 @@ Message = dict[str, Any]
 
 _WORKER = Path(__file__).with_name("worker") / "__main__.py"
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')  # as faulthandler writes one
-_TAIL_BYTES = 1 << 15
 _DETAIL_CHARACTERS = 500
 _POLL_SECONDS = 0.25
 _MOST_LOG_BYTES = 1 << 24
@@ -38,7 +37,7 @@ _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 class CaseFailedError(Exception):
-    """A failure of the build or the case: a result, where a TorchhoundError is a fault."""
+    """The build or the case failed. That is a result to record, whereas a TorchhoundError stops the job."""
 
     def __init__(self, status: ArmStatus, detail: str) -> None:
         super().__init__(detail)
@@ -61,32 +60,32 @@ class Launch:
 
     environment: Environment
     framework: str | None = None
-    """The module that cases get as `torch`. By default torch, or where there is none the build's own."""
+    """The module that cases get as `torch`. The default is torch if it is installed, or else the build's."""
     compile_cache: Path | None = None
-    """By default an empty one."""
+    """The folder for compiled code. The default is a new, empty one."""
     only_listing: bool = False
-    """The framework is not imported, and no case can run."""
+    """If true, the worker only lists the cases, and does not import the framework."""
 
 
 class Arm:
-    """A worker for one build, started again whenever a case has used it up."""
+    """One build's worker. It is started again if it dies, or if it cannot fork and has run a case itself."""
 
     def __init__(
         self, launch: Launch, workload: Workload, cases: list[str], hash_seed: int, folder: Path
     ) -> None:
         self.folder = folder
         self.framework: str | None = None
-        self.child: int | None = None
-        """The case's process, which leads a group."""
-        self._helpers: list[psutil.Process] = []
+        self.worker_pid = 0
+        self.case_pid: int | None = None
+        """The case's process, which leads a process group. `_outside_group` has the worker's other ones."""
+        self._outside_group: list[psutil.Process] = []
         self._log = folder / "log"
-        self._environment = environment = launch.environment
-        self._variables = worker_variables(environment, workload.measuring) | {
-            "PYTHONHASHSEED": str(hash_seed)
-        }
+        environment = launch.environment
+        self._command = [str(environment.python), "-u", str(_WORKER)]
+        self._variables = worker_variables(environment, workload.measuring, hash_seed)
         self._variables |= folder_variables(folder, launch.compile_cache or folder)
         self._log.touch()
-        self._scratch = Scratch(folder)
+        self._temp_folder = TempFolder(folder)
         self._suite = suite = workload.suite
         self._config = {
             "suite": str(suite.path),
@@ -102,7 +101,7 @@ class Arm:
         }
         self._timeout = workload.measuring.timeout
         self._process: subprocess.Popen[bytes] | None = None
-        self._greeting: Message | None = None
+        self._loaded: Message | None = None
         self._import_failure: CaseFailedError | None = None
 
     def launch(self) -> None:
@@ -110,18 +109,13 @@ class Arm:
         if self._process or self._import_failure:
             return
         self._suite.check_unchanged()
-        self._scratch.empty()
+        self._temp_folder.empty()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_POLL_SECONDS)
         self._unread = b""
         with theirs, self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [
-                    self._environment.python,
-                    "-u",
-                    _WORKER,
-                    json.dumps(self._config | {"channel": theirs.fileno()}),
-                ],
+                [*self._command, json.dumps(self._config | {"channel": theirs.fileno()})],
                 env=self._variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -136,89 +130,79 @@ class Arm:
             raise self._import_failure
         self.launch()
         try:
-            if not self._greeting:
-                self._greeting = self._receive(self._timeout)
-                self._scratch.keep()
+            if not self._loaded:
+                self._loaded = self._receive(self._timeout)
+                self._temp_folder.keep()
         except CaseFailedError as failure:
             self._import_failure = CaseFailedError(failure.status, f"on import: {failure.detail}")
             self.close()
             raise self._import_failure from None
-        self.framework = self._greeting["framework"]
-        return list(self._greeting["cases"])
-
-    @property
-    def worker(self) -> int:
-        """The id of the process that has loaded the suite."""
-        assert self._greeting
-        return int(self._greeting["pid"])
+        self.framework, self.worker_pid = self._loaded["framework"], self._loaded["pid"]
+        return list(self._loaded["cases"])
 
     def begin(self, case: str) -> None:
-        """Give the case a process, which is left paused."""
+        """Start a process for the case, and leave it paused."""
         self.cases()
-        self._scratch.reset()
+        self._temp_folder.reset()
         os.truncate(self._log, 0)
-        self.child = self.ask(self._timeout, case=case)["pid"]
-        self.find_helpers()
+        self.case_pid = self.ask(self._timeout, case=case)["pid"]
+        self.find_and_pause()
 
     def ask(self, timeout: float, **request: Any) -> Message:
-        """This also ends a pause."""
+        """Send a request, resume the paused processes, and wait for the reply."""
         with suppress(ConnectionError):  # a dead worker is reported as such below
             self._socket.sendall(json.dumps(request).encode() + b"\n")
-        self._resume()
+        self._signal_all(signal.SIGCONT)
         return self._receive(timeout)
 
-    def find_helpers(self) -> None:
-        """Pause, along with the processes that the imports started or that have left the case's group."""
-        self._helpers = []
-        for pid in descendants(self.worker):
+    def find_and_pause(self) -> None:
+        """Pause the case, and also the processes that the imports started or that have left its group."""
+        self._outside_group = []
+        for pid in descendants(self.worker_pid):
             with suppress(ProcessLookupError, psutil.Error):
-                if os.getpgid(pid) != self.child:
-                    self._helpers.append(psutil.Process(pid))
+                if os.getpgid(pid) != self.case_pid:
+                    self._outside_group.append(psutil.Process(pid))
         self.pause()
 
     def pause(self) -> None:
-        """Stop every thread and process, or one that works on between calls would slow the other arm."""
-        self._signal_child(signal.SIGSTOP)
-        self._signal_helpers(signal.SIGSTOP)
+        """Stop every thread and process, so that none can slow the other arm by working between calls."""
+        self._signal_all(signal.SIGSTOP)
 
     def end(self) -> None:
         """End the case's process and all that it started. The worker stays if it can fork again."""
-        if self.child and self._greeting and self._greeting["forks"]:
-            self._kill_child()
+        if self.case_pid and self._loaded and self._loaded["forks"]:
+            self._kill_case()
             with suppress(CaseFailedError):
                 while "ended" not in self._read(self._timeout):
                     pass
-        elif self.child:
+        elif self.case_pid:
             self.close()
 
     def close(self) -> None:
-        self._kill_child()
+        self._kill_case()
         if self._process:
-            self._process.terminate()  # its guard finds even the processes that have left the group
+            self._process.terminate()  # the supervisor then ends every process, even outside the group
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(self._timeout)
             kill_group(self._process)
             self._socket.close()
-        self._process = self._greeting = None
-        self._helpers = []
+        self._process = self._loaded = None
+        self._outside_group = []
 
-    def _resume(self) -> None:
-        self._signal_helpers(signal.SIGCONT)
-        self._signal_child(signal.SIGCONT)
-
-    def _signal_helpers(self, number: int) -> None:
-        for helper in self._helpers:
+    def _signal_all(self, number: int) -> None:
+        for process in self._outside_group:
             with suppress(psutil.Error):
-                helper.send_signal(number)
+                process.send_signal(number)
+        self._signal_case(number)  # last, so that a resumed case finds the others running
 
-    def _kill_child(self) -> None:
-        self._signal_child(signal.SIGKILL)
-        self.child = None
+    def _kill_case(self) -> None:
+        self._signal_case(signal.SIGKILL)
+        self.case_pid = None
 
-    def _signal_child(self, number: int) -> None:
-        if self.child:
+    def _signal_case(self, number: int) -> None:
+        if self.case_pid:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.child, number)
+                os.killpg(self.case_pid, number)
 
     def _receive(self, timeout: float) -> Message:
         message = self._read(timeout)
@@ -228,7 +212,7 @@ class Arm:
             detail = scrub(message["detail"])[:_DETAIL_CHARACTERS]
             raise CaseFailedError(message["failed"], detail + _place(message.get("frames", ())))
         if "ended" in message:
-            self._kill_child()
+            self._kill_case()
             raise self._crash(message["ended"])
         return message
 
@@ -245,7 +229,7 @@ class Arm:
             except ConnectionError:
                 received = b""
             self._unread += received or b""
-            # If the guard was killed, the processes below it may hold the socket open.
+            # If the supervisor was killed, the processes below it may hold the socket open.
             if not received and (status := self._process.poll()) is not None:
                 self.close()
                 raise self._crash(status)
@@ -263,18 +247,15 @@ class Arm:
         killer = _SIGNAL_NAMES.get(-status, f"signal {-status}")
         how = f"was killed by {killer}" if status < 0 else f"exited with status {status}"
         with self._log.open("rb") as log:
-            log.seek(max(self._log.stat().st_size - _TAIL_BYTES, 0))
-            output, _, stack = (
-                log.read(_TAIL_BYTES).decode(errors="replace").partition("Fatal Python error: ")
-            )
-        said = last_lines(output, lines=2)
-        detail = f"the process {how}" + (f": {said}" if said else "") + _place(_FRAME.findall(stack))
+            output, _, stack = tail_of(log).partition("Fatal Python error: ")
+        printed = last_lines(output, lines=2)
+        detail = f"the process {how}" + (f": {printed}" if printed else "") + _place(_FRAME.findall(stack))
         # SIGKILL is how the kernel ends a process that has run out of memory.
         return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)
 
 
 def _place(frames: Iterable[Sequence[Any]]) -> str:
-    """Where in the installed packages a failure arose, from frames with the innermost first."""
+    """Name the innermost frame that is in an installed package. `frames` starts with the innermost."""
     for path, line, function in frames:
         if Path(path).parent != _WORKER.parent and (
             inside := re.search(r"(?:site|dist)-packages/(.+)", path)

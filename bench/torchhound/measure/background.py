@@ -8,14 +8,14 @@ from torchhound.measure.worker.system import descendants, read_proc, threads
 _BUSY_SECONDS = 0.0005
 
 
-class Background(NamedTuple):
-    """Seconds so far, by thread id."""
+class BackgroundCpu(NamedTuple):
+    """The CPU seconds used so far, by thread id."""
 
     of_threads: dict[int, float]
     of_processes: dict[int, float]
 
     @classmethod
-    def read(cls, worker: int, case: int) -> "Background":
+    def read(cls, worker: int, case: int) -> "BackgroundCpu":
         others = descendants(worker).keys() - {case}
         return cls(
             {thread: _seconds(case, thread) for thread in threads(case) if thread != case},
@@ -26,11 +26,11 @@ class Background(NamedTuple):
     def exists(self) -> bool:
         return bool(self.of_threads or self.of_processes)
 
-    def worked_since(self, earlier: "Background") -> bool:
+    def worked_since(self, earlier: "BackgroundCpu") -> bool:
         now, before = self.of_threads | self.of_processes, earlier.of_threads | earlier.of_processes
         return any(seconds - before.get(thread, 0) > _BUSY_SECONDS for thread, seconds in now.items())
 
-    def process_seconds_since(self, earlier: "Background") -> float:
+    def process_seconds_since(self, earlier: "BackgroundCpu") -> float:
         return sum(used - earlier.of_processes.get(thread, 0) for thread, used in self.of_processes.items())
 
 

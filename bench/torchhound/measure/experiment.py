@@ -1,4 +1,4 @@
-"""The experiment driver: pairs for the cases in doubt, each case stored as soon as it is decided."""
+"""Runs an experiment: measures pairs until each case has a verdict, and stores each case as it finishes."""
 
 import logging
 import re
@@ -18,7 +18,7 @@ from torchhound.judge.warnings import warnings
 from torchhound.measure.arm import Workload
 from torchhound.measure.locking import locked_arms
 from torchhound.measure.machine import this_machine
-from torchhound.measure.pairs import Bench
+from torchhound.measure.pairs import PairRunner
 from torchhound.measure.shards import balance
 from torchhound.records.build import Build, InstallError
 from torchhound.records.jobs import Completion, Job
@@ -34,7 +34,7 @@ from torchhound.suites.shipping import unpack_suite
 
 log = logging.getLogger(__name__)
 
-# Near the end of a budget, a case goes on only if it could get this many more pairs: fewer seldom decide.
+# Near the budget's end, a case continues only if it can get this many more pairs. Fewer rarely decide it.
 _WORTHWHILE_PAIRS = 8
 
 
@@ -44,8 +44,8 @@ def check_device(device: str) -> None:
 
 
 @contextmanager
-def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditions]]:
-    """The job's two builds, installed."""
+def open_runner(job: Job, workspace: Workspace) -> Iterator[tuple[PairRunner, Conditions]]:
+    """Install the job's two builds, and yield a runner for them with the conditions that they run under."""
     check_device(job.device)
     workload = Workload(unpack_suite(job.selection, workspace.cache), job.device, job.measuring)
     machine = this_machine(job.device)
@@ -59,14 +59,12 @@ def open_bench(job: Job, workspace: Workspace) -> Iterator[tuple[Bench, Conditio
         _compile_cache(treatment, workspace) as treatment_cache,
     ):
         conditions = Conditions(machine=machine, control=control.packages, treatment=treatment.packages)
-        yield (
-            Bench(control, treatment, workload, _frameworks(job), (control_cache, treatment_cache)),
-            conditions,
-        )
+        caches = control_cache, treatment_cache
+        yield PairRunner(control, treatment, workload, _frameworks(job), caches), conditions
 
 
 def _compile_cache(environment: Environment, workspace: Workspace) -> AbstractContextManager[Path]:
-    """It ages with the environment. One that is used as it is may change unseen, so keeps none."""
+    """The cache is evicted like the environment. A user's own may change, so it gets a temporary cache."""
     if not environment.managed:
         return workspace.cache.scratch()
     name = f"compiled-{digest(environment.python, environment.packages)}"
@@ -74,7 +72,7 @@ def _compile_cache(environment: Environment, workspace: Workspace) -> AbstractCo
 
 
 def _frameworks(job: Job) -> Frameworks:
-    """Wheels of two packages each bring their own, even where a requirement has put torch beside them."""
+    """If the wheels are of different packages, each uses its own module, even if torch is installed too."""
     own = [
         next(iter(build.wheel.modules), None) if build.wheel else None
         for build in (job.control, job.treatment)
@@ -84,17 +82,17 @@ def _frameworks(job: Job) -> Frameworks:
 
 
 def run_experiment(job: Job, workspace: Workspace) -> None:
-    """Measure and store whatever the store does not yet hold of this job."""
+    """Measure and store the job's cases, skipping those that are already stored."""
     store = workspace.store
     if store.exists(completion_key(job)):
         return
-    with _noting_uninstallable(store, job), open_bench(job, workspace) as (bench, conditions):
-        selected = _select(bench.cases(), job)
-        conditions = conditions.model_copy(update={"frameworks": bench.frameworks})
+    with _recording_install_errors(store, job), open_runner(job, workspace) as (runner, conditions):
+        selected = _select(runner.cases(), job)
+        conditions = conditions.model_copy(update={"frameworks": runner.frameworks})
         tests = max(len(selected), 1) * case_weight(job.device) * job.comparisons
         cases = balance(selected, job.durations, job.shards)[job.shard]
         pending = [case for case in cases if not has_result(store, job, case.name)]
-        for result in _measure(bench, pending, job, job.policy(tests)):
+        for result in _measure(runner, pending, job, job.policy(tests)):
             write_result(store, job, result, conditions)
             for warning in warnings(result):
                 log.warning("%s: %s.", result.case.name, warning)
@@ -102,7 +100,7 @@ def run_experiment(job: Job, workspace: Workspace) -> None:
 
 
 @contextmanager
-def _noting_uninstallable(store: Store, job: Job) -> Iterator[None]:
+def _recording_install_errors(store: Store, job: Job) -> Iterator[None]:
     try:
         yield
     except InstallError as error:
@@ -123,7 +121,7 @@ def _select(cases: list[Case], job: Job) -> list[Case]:
     return sorted(drawn[: job.selection.sample], key=lambda case: case.name)
 
 
-def _measure(bench: Bench, cases: list[Case], job: Job, policy: Policy) -> Iterator[CaseResult]:
+def _measure(runner: PairRunner, cases: list[Case], job: Job, policy: Policy) -> Iterator[CaseResult]:
     budget, has_gates = job.budget_seconds, job.role == "compare"
     pending = {case.name: CaseResult(case) for case in cases}
     start = time.monotonic()
@@ -131,7 +129,7 @@ def _measure(bench: Bench, cases: list[Case], job: Job, policy: Policy) -> Itera
     while pending:
         spent = time.monotonic() - start
         affordable = (budget - spent) * measured / spent if budget is not None and measured else None
-        chosen = worth_a_pair(list(pending.values()), policy, affordable)
+        chosen = cases_to_measure(list(pending.values()), policy, affordable)
         if not chosen:
             log.warning("The budget ran out with %d cases in doubt", len(pending))
             yield from pending.values()
@@ -140,16 +138,16 @@ def _measure(bench: Bench, cases: list[Case], job: Job, policy: Policy) -> Itera
         log.info("Pair %d: %d of %d cases in doubt", number, len(pending), len(cases))
         measured += len(chosen)
         closer = {result.case.name: worth_a_closer_look(result, policy) for result in chosen}
-        for name, pair in bench.pair([result.case for result in chosen], closer).items():
+        for name, pair in runner.pair([result.case for result in chosen], closer).items():
             result = pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
             if not (in_doubt(result, policy) or (has_gates and gate_in_doubt(result, policy))):
                 yield pending.pop(name)
 
 
-def worth_a_pair(pending: list[CaseResult], policy: Policy, affordable: float | None) -> list[CaseResult]:
-    """The cases to measure next, when the budget covers about `affordable` more pairs of one case.
+def cases_to_measure(pending: list[CaseResult], policy: Policy, affordable: float | None) -> list[CaseResult]:
+    """Choose the cases that get another pair. The budget has room for about `affordable` more pairs in all.
 
-    Every case gets its minimum, whatever the budget, before any gets more.
+    Every case gets its minimum number of pairs, whatever the budget, before any gets more.
     """
     if short := [result for result in pending if len(result.pairs) < policy.min_pairs]:
         return short

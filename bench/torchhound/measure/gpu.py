@@ -1,17 +1,17 @@
-"""An NVIDIA GPU as NVML sees it. Only the driver asks, so that a worker loads nothing of ours."""
+"""Reads an NVIDIA GPU through NVML. Only the driver does, so that workers need no extra package."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import psutil
 import pynvml
 
+from torchhound.measure.worker.system import descendants
 from torchhound.records.results import Pair
 
 _MEGAHERTZ = 1e6
-# The power cap is left out: a busy GPU meets it all the time, and both arms alike.
+# The power cap is left out: a busy GPU reaches it all the time, and it affects both arms alike.
 _THROTTLES = (
     pynvml.nvmlClocksEventReasonHwSlowdown
     | pynvml.nvmlClocksEventReasonSwThermalSlowdown
@@ -33,7 +33,7 @@ class Gpu:
         self.driver: str = pynvml.nvmlSystemGetDriverVersion()
 
     def sensors(self) -> dict[str, float]:
-        """Those that this device and driver have."""
+        """Read the sensors that this device and driver have."""
         readings = {}
         for metric, read in _SENSORS.items():
             with suppress(pynvml.NVMLError):
@@ -41,20 +41,17 @@ class Gpu:
         return readings
 
     def processes(self) -> dict[int, int | None]:
-        """The bytes that each process holds, where NVML tells."""
+        """The bytes that each process holds, or None if NVML does not report them."""
         with suppress(pynvml.NVMLError):
             listed = pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle)
             return {process.pid: process.usedGpuMemory for process in listed}
         return {}
 
     def processes_of(self, pid: int, before: dict[int, int | None]) -> dict[int, int | None]:
-        """Those of a case that has just set up. In a container NVML has other pids: it is the newcomers."""
+        """The processes of a case that has just set up. In a container pids differ, so take the new ones."""
         now = self.processes()
-        if pid in now:
-            with suppress(psutil.Error):
-                family = {pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))}
-                return {each: held for each, held in now.items() if each in family}
-        return {each: held for each, held in now.items() if each not in before}
+        own = {pid, *descendants(pid)} if pid in now else now.keys() - before
+        return {each: held for each, held in now.items() if each in own}
 
 
 def find_gpu(device: str) -> Gpu | None:

@@ -13,7 +13,7 @@ from torchhound.store.samples import Conditions
 
 @dataclass(frozen=True)
 class Judged:
-    """One comparison, over all its shards."""
+    """The results and verdicts of one comparison, from all its shards."""
 
     results: Sequence[CaseResult]
     verdicts: list[Verdict]

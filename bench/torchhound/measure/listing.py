@@ -1,4 +1,4 @@
-"""A suite's cases, found by a worker that imports no framework."""
+"""Lists a suite's cases, using a worker that does not import the framework."""
 
 import tempfile
 from contextlib import closing
@@ -14,7 +14,7 @@ from torchhound.suites.shipping import SuiteFiles
 
 
 def list_cases(suite: SuiteFiles, environment: Environment, measuring: Measuring) -> list[Case]:
-    """Without the digests of their code, which take time and which no listing shows."""
+    """The cases have no `definition`, because digests take time to compute and no listing shows them."""
     launch, workload = Launch(environment, only_listing=True), Workload(suite, "cpu", measuring)
     with (
         tempfile.TemporaryDirectory(prefix="torchhound-") as folder,
@@ -23,7 +23,5 @@ def list_cases(suite: SuiteFiles, environment: Environment, measuring: Measuring
         try:
             return [case_from(each) for each in arm.cases()]
         except CaseFailedError as failure:
-            hint = (
-                ". Name a build that has it with --build" if "ModuleNotFoundError" in failure.detail else ""
-            )
+            hint = ". Name a build that has it with --build" if "ModuleNotFoundError" in str(failure) else ""
             raise TorchhoundError(f"The suite {suite.path} fails {failure}{hint}.") from None

@@ -1,4 +1,4 @@
-"""One lock for both arms of a comparison, shared by its shards and retries through the store."""
+"""Pins the dependencies of a comparison's builds. The pins are stored, so shards and retries share them."""
 
 import sysconfig
 from functools import partial
@@ -21,12 +21,12 @@ class Lock(Model):
 
 
 def requirements_of(job: Job, build: Build) -> list[str]:
-    """What the job and its suite want beside a build."""
+    """The packages that the job and its suite need installed with a build."""
     return matched(build, job.requirements, suite_requirements(job.selection))
 
 
 def locked_arms(job: Job, workspace: Workspace) -> tuple[Build, Build]:
-    """The treatment gets what a user would get today, and the control the same wherever it allows that."""
+    """The treatment gets the versions that a user would get today. The control gets the same if it can."""
     arms = job.control, job.treatment
     if all(build.pins is not None or build.wheel is None for build in arms):
         return arms

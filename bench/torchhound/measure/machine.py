@@ -1,4 +1,4 @@
-"""The facts of the machine that an experiment ran on."""
+"""Describes the machine that an experiment runs on."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ import psutil
 from torchhound.measure.gpu import find_gpu
 from torchhound.records.machine import Machine
 
-# A pod's own host name says nothing of the machine.
+# A pod's host name does not identify the machine, so its node's name is used.
 NODE_VARIABLE = "KUBERNETES_NODE_NAME"
 
 

@@ -13,14 +13,14 @@ from pathlib import Path
 from torchhound.measure.worker.system import descendants, read_proc, sizes
 
 _READING_SECONDS = 0.001
-_REST_FACTOR = 4  # reading a large family is slow, and holds up its page faults
+_REST_FACTOR = 4  # reading many processes is slow, and delays their page faults
 
 
-class Peak:
+class PeakMemory:
     """Resident bytes without mapped files. A page that several processes share counts once."""
 
     def __init__(self, worker: int, case: int) -> None:
-        """The two are one process if the worker does not fork."""
+        """Both are process ids. They are the same if the worker does not fork."""
         self.bytes = 0
         self._worker, self._case = worker, case
         self._most_mapped = 0
@@ -37,11 +37,11 @@ class Peak:
             done.set()
             thread.join()
         self._read_own()
-        self.read_family()
+        self.read_all_processes()
         self._reset()
 
-    def returned_since(self) -> int:
-        """How far the case's own process has fallen from its highest point since it was watched.
+    def freed_since_peak(self) -> int:
+        """The bytes by which the case's own process is now below its peak since `watching` ended.
 
         Free blocks that the allocator keeps are in both figures, so the holes in the heap add nothing.
         """
@@ -50,15 +50,15 @@ class Peak:
             return 0
         return max(now["VmHWM"] - now["VmRSS"] - max(self._most_mapped - now["RssFile"], 0), 0)
 
-    def read_family(self) -> None:
-        family = self._family()
-        if family <= {self._worker, self._case}:
+    def read_all_processes(self) -> None:
+        pids = self._processes()
+        if pids <= {self._worker, self._case}:
             return
-        shares = {pid: sizes(f"{pid}/smaps_rollup") for pid in family}
+        shares = {pid: sizes(f"{pid}/smaps_rollup") for pid in pids}
         total = sum(_share(each) for each in shares.values())
-        if self._worker != self._case:  # the pages that the case has copied from the worker, it holds itself
+        if self._worker != self._case:  # the case has its own copies of these pages, counted already
             total -= shares.get(self._worker, {}).get("Private_Dirty", 0)
-        if self._family() == family:  # or the shares changed while we read them
+        if self._processes() == pids:  # otherwise the shares changed while we read them
             self.bytes = max(self.bytes, total)
 
     def _reset(self) -> None:
@@ -74,7 +74,7 @@ class Peak:
         while not done.wait(rest):
             start = time.thread_time()
             self._read_own()
-            self.read_family()
+            self.read_all_processes()
             rest = max(_READING_SECONDS, _REST_FACTOR * (time.thread_time() - start))
 
     def _read_own(self) -> None:
@@ -87,8 +87,8 @@ class Peak:
             self.bytes = max(self.bytes, now["VmHWM"] - max(before["RssFile"], now["RssFile"]))
         self._status = now
 
-    def _family(self) -> set[int]:
-        """Those with memory of their own: one that is about to run a program may still use its parent's."""
+    def _processes(self) -> set[int]:
+        """The processes with memory of their own. Between vfork and exec, a child shares its parent's."""
         parents = descendants(self._worker)
         if parents.keys() <= {self._case}:
             return {self._worker, self._case}
@@ -98,5 +98,5 @@ class Peak:
 
 
 def _share(rollup: dict[str, int]) -> int:
-    """Kernels before 5.3 do not tell mapped files apart."""
+    """A process's share of memory. Before Linux 5.3, mapped files cannot be left out."""
     return rollup["Pss_Anon"] + rollup["Pss_Shmem"] if "Pss_Anon" in rollup else rollup.get("Pss", 0)

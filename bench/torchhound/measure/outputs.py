@@ -1,4 +1,4 @@
-"""What a case's first call returned, and whether two arms agree on it."""
+"""Reads the output that a worker wrote for one call, and compares two outputs."""
 
 import json
 from collections import defaultdict
@@ -29,7 +29,7 @@ class OutputPart:
 
     parent: "OutputPart | None"
     step: str
-    """How the parent leads to it, such as `[2]` or `.loss`."""
+    """How to get it from its parent, such as `[2]` or `.loss`."""
     kind: str = ""
     """Empty if the value could not be read at all."""
     skipped: str = ""
@@ -80,15 +80,15 @@ def read_output(described: Mapping[str, Any] | None, path: Path) -> Output | Non
     try:
         with path.open("rb") as file:
             for _ in range(described["lines"]):
-                facts = json.loads(file.readline())
-                number = facts.pop("part")
-                if "section" in facts:
-                    numbers = np.frombuffer(file.read(facts["bytes"]), facts["type"], facts["bytes"] // 8)
-                    pieces[number, facts["section"]].append(numbers)
-                elif "parent" in facts:
-                    parts.append(_new_part(facts, parts))
+                fields = json.loads(file.readline())
+                number = fields.pop("part")
+                if "section" in fields:
+                    numbers = np.frombuffer(file.read(fields["bytes"]), fields["type"], fields["bytes"] // 8)
+                    pieces[number, fields["section"]].append(numbers)
+                elif "parent" in fields:
+                    parts.append(_new_part(fields, parts))
                 else:
-                    parts[number].skipped = facts["skipped"]
+                    parts[number].skipped = fields["skipped"]
     except (OSError, ValueError) as error:
         return [OutputPart(None, "", skipped=f"its file could not be read ({error})")]
     for (number, section), arrays in pieces.items():
@@ -96,12 +96,12 @@ def read_output(described: Mapping[str, Any] | None, path: Path) -> Output | Non
     return parts
 
 
-def _new_part(facts: dict[str, Any], parts: Sequence[OutputPart]) -> OutputPart:
-    above = facts.pop("parent")
+def _new_part(fields: dict[str, Any], parts: Sequence[OutputPart]) -> OutputPart:
+    above = fields.pop("parent")
     parent = parts[above] if parts else None
-    if "target" in facts:
-        facts["text"] = f"a reference to {parts[facts.pop('target')].path}"
-    part = OutputPart(parent, **facts)
+    if "target" in fields:
+        fields["text"] = f"a reference to {parts[fields.pop('target')].path}"
+    part = OutputPart(parent, **fields)
     if parent and parent.children.setdefault(part.step, part) is not part:
         parent.children[part.step] = OutputPart(parent, part.step, skipped="several keys look the same")
     return part
@@ -112,7 +112,7 @@ class OutputComparison:
     """What a comparison of two outputs found."""
 
     differences: dict[int, str] = field(default_factory=dict)
-    """By place, in the order of the output."""
+    """A description of each difference by place, in the order of the output."""
     skipped: list[str] = field(default_factory=list)
     """The parts that cannot be compared, each with the reason."""
     is_one_sided: bool = False
@@ -219,7 +219,7 @@ def _children(part: OutputPart) -> dict[str, OutputPart]:
 def _missing_children(
     old: OutputPart, new: OutputPart, olds: dict[str, OutputPart], news: dict[str, OutputPart]
 ) -> Iterator[tuple[str, str]]:
-    """Each difference, after the step to the child that it concerns, if any."""
+    """Yields the step to each child that differs, or "" for the container itself, with a description."""
     if "text" in (old.dtype, new.dtype):
         yield "", f"{old.path}: the types of its items changed"
     if not new.skipped:
@@ -243,7 +243,7 @@ def _number_difference(old: OutputPart, new: OutputPart, largest: float) -> str:
 
 @np.errstate(all="ignore")
 def _array_difference(old: OutputPart, new: OutputPart, largest: float, index: int | None = None) -> str:
-    """Looks at one value if given its `index`, and otherwise at all."""
+    """Describe the difference at `index`, or else the first difference. Empty if there is none."""
     if all(np.array_equal(numbers, new.arrays[name], equal_nan=True) for name, numbers in old.arrays.items()):
         return ""
     before, after = old.arrays["values"], new.arrays["values"]
@@ -258,7 +258,7 @@ def _array_difference(old: OutputPart, new: OutputPart, largest: float, index: i
         change = f"{_show(before[first].item())} became {_show(after[first].item())}"
         values = "values" if positions is None else "sampled values"
         return (
-            f"{_place(old, first if positions is None else positions[first])}: "
+            f"{_value_path(old, first if positions is None else positions[first])}: "
             + ("the text changed" if old.dtype == "text" else change)
             + (f" ({wrong.size} of {before.size} {values} differ)" if before.size > 1 else "")
         )
@@ -274,11 +274,11 @@ def _array_difference(old: OutputPart, new: OutputPart, largest: float, index: i
         changed = checksums != new.arrays["checksums"][1::2]
     if not changed.any():
         return ""
-    place = _place(old, starts[changed][0])
+    place = _value_path(old, starts[changed][0])
     return f"{place}: the block of values that starts here differs ({changed.sum()} of {changed.size} blocks)"
 
 
-def _place(part: OutputPart, position: int) -> str:
+def _value_path(part: OutputPart, position: int) -> str:
     """The path of one value of an array."""
     if not part.shape or part.kind == "set":
         return part.path

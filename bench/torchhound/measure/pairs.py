@@ -1,4 +1,4 @@
-"""Pairs: one fresh process per arm, taking short turns in random order on the same cores."""
+"""Measures pairs. In a pair, one fresh process for each build takes short turns on the same cores."""
 
 import logging
 import math
@@ -19,9 +19,9 @@ from torchhound.builds.environments import Environment
 from torchhound.judge.observations import both_ran
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
-from torchhound.measure.arm_case import ArmCase
+from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.gpu import find_gpu, was_throttled
-from torchhound.measure.returned import OutputChecker
+from torchhound.measure.output_checker import OutputChecker
 from torchhound.measure.turns import Turns
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
@@ -34,8 +34,8 @@ _COOLING_SECONDS = 5.0
 _FAULT_BATCHES, _SLOW_CALL_SECONDS = 3, 0.25
 
 
-class Bench:
-    """Two builds' environments, ready to be compared."""
+class PairRunner:
+    """Runs cases in the environments of two builds."""
 
     def __init__(
         self,
@@ -51,11 +51,11 @@ class Bench:
         self._workload = workload
         self._gpu = find_gpu(workload.device)
         self._random = random.Random()
-        self._referees: defaultdict[str, OutputChecker] = defaultdict(OutputChecker)
+        self._output_checkers: defaultdict[str, OutputChecker] = defaultdict(OutputChecker)
         self._closer: Mapping[str, Collection[str]] = {}
-        self._apart: set[str] = set()
-        """The cases whose arms cannot run together."""
-        self._no_clash: set[str] = set()
+        self._sequential: set[str] = set()
+        """The cases whose arms must run one after the other."""
+        self._clash_checked: set[str] = set()
         self._warmed: set[str] = set()
         self._stays_throttled = self._has_neighbours = False
 
@@ -78,20 +78,20 @@ class Bench:
     def pair(
         self, cases: Sequence[Case], closer: Mapping[str, Collection[str]] | None = None
     ) -> dict[str, Pair]:
-        """One more pair for each case, by name.
+        """Measure one pair for each case, and return the pairs by case name.
 
-        `closer` names the metrics of each case that deserve a closer look, which takes time: a longer pair
-        for `NEED_LONG_PAIRS`, and another process in each arm for `page_faults`.
+        `closer` names, for each case, the metrics to measure with extra effort. Those in `NEED_LONG_PAIRS`
+        make the pair longer, and `page_faults` takes another process in each arm.
         """
         self._closer = closer or {}
-        sharing = [case.name for case in cases if not case.cold and case.name not in self._apart]
+        sharing = [case.name for case in cases if not case.cold and case.name not in self._sequential]
         with self._arms(sharing) as arms:
             if sharing:
-                self._load(arms)  # or the first case would be charged for the imports
+                self._load(arms)  # here, so that the imports do not count towards the first case's time
             pairs = {}
             for case in self._random.sample(cases, len(cases)):
                 start = time.monotonic()
-                pair = self._with_page_faults(self._warm(case, arms), case, arms)
+                pair = self._with_page_faults(self._warmed_pair(case, arms), case, arms)
                 pairs[case.name] = replace(pair, seconds=time.monotonic() - start)
                 self._warn_of_neighbours(pairs[case.name])
             return pairs
@@ -99,125 +99,126 @@ class Bench:
     def profile(
         self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False
     ) -> list[dict[str, dict[str, float]]] | None:
-        """Each arm's operators, with `seconds`, `count` and `bytes` a call. None where they cannot be had.
+        """Each arm's operators, with their `seconds`, `count` and `bytes` per call. None if profiling fails.
 
-        `of_set_up` gives totals for the set-up and the first two calls instead, as peak memory does.
+        `of_set_up` gives totals for the set-up and the first two calls instead, the span of peak memory.
         """
         if case.cold:
             return None
         with self._arms([case.name]) as arms:
-            sides = self._sides(case, arms)
-            with self._loaded(case, sides, set_up=not of_set_up) as turns:
+            processes = self._processes(case, arms)
+            with self._started(case, processes, set_up=not of_set_up) as turns:
                 calls = 0 if of_set_up else min(20, math.ceil(1 / max(turns.take(1), default=1)))
                 replies = [
-                    side.ask(do="profile", calls=calls, trace=str(trace))
-                    for side, trace in zip(sides, traces, strict=True)
+                    process.ask("profile", calls=calls, trace=str(trace))
+                    for process, trace in zip(processes, traces, strict=True)
                 ]
-        return None if any(side.failure for side in sides) else [reply["operators"] for reply in replies]
+        return [reply["operators"] for reply in replies] if all(replies) else None
 
     def executed_files(self, case: Case) -> set[str]:
         """The installed Python files that the set-up or a call runs in either arm, as paths in a wheel."""
         with self._arms([case.name]) as arms:
-            sides = self._sides(case, arms)
-            with self._loaded(case, sides, set_up=False):
-                paths = [path for side in sides for path in side.ask(do="executed_files").get("paths", ())]
+            processes = self._processes(case, arms)
+            with self._started(case, processes, set_up=False):
+                paths = [path for each in processes for path in each.ask("executed_files").get("paths", ())]
         return {path.rpartition("-packages/")[2] for path in paths if "-packages/" in path}
 
     def _with_page_faults(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
-        """The steady allocator cannot be undone, so the faults that users pay take a process of their own."""
+        """Count page faults with glibc's defaults. That takes new processes, as mallopt cannot be undone."""
         is_wanted = "page_faults" in self._closer.get(case.name, ()) and not case.cold
         if not (is_wanted and self._workload.measuring.steady_allocator and both_ran(pair)):
             return pair
         self._load(arms)
         is_slow = min(pair.control.samples["latency"]) > _SLOW_CALL_SECONDS
-        sides, counted = self._sides(case, arms), {}
-        for side in self._random.sample(sides, len(sides)):
-            side.begin()
-            counted[side] = side.count_faults(self._cores(case), 1 if is_slow else _FAULT_BATCHES)
-            side.arm.end()
-        failures = [side.failure.status for side in sides if side.failure]
-        if len(failures) == len(sides) or "timeout" in failures:
+        processes, counted = self._processes(case, arms), {}
+        for process in self._random.sample(processes, len(processes)):
+            process.begin()
+            counted[process] = process.count_faults(self._cores(case), 1 if is_slow else _FAULT_BATCHES)
+            process.arm.end()
+        failures = [process.failure.status for process in processes if process.failure]
+        if len(failures) == len(processes) or "timeout" in failures:
             return pair
         # A use of freed memory may crash only here, where the memory has gone back to the system.
         control, treatment = (
-            side.result() if side.failure else _with_samples(timed, counted[side])
-            for side, timed in zip(sides, (pair.control, pair.treatment), strict=True)
+            process.result() if process.failure else _with_samples(timed, counted[process])
+            for process, timed in zip(processes, (pair.control, pair.treatment), strict=True)
         )
         return replace(pair, control=control, treatment=treatment)
 
-    def _warm(self, case: Case, arms: list[Arm]) -> Pair:
-        """A first pair that compiled is measured again: that raises the peak, most often of one arm."""
+    def _warmed_pair(self, case: Case, arms: list[Arm]) -> Pair:
+        """Repeat a case's first pair if it compiled code. That raises peak memory, often in only one arm."""
         if case.cold or case.name in self._warmed:
-            return self._unthrottled(case, arms)
+            return self._unthrottled_pair(case, arms)
         self._warmed.add(case.name)
         before = self._compiled_files()
-        pair = self._unthrottled(case, arms)
-        return self._unthrottled(case, arms) if both_ran(pair) and self._compiled_files() > before else pair
+        pair = self._unthrottled_pair(case, arms)
+        has_compiled = both_ran(pair) and self._compiled_files() > before
+        return self._unthrottled_pair(case, arms) if has_compiled else pair
 
     def _compiled_files(self) -> int:
         caches = {launch.compile_cache for launch in self._launches if launch.compile_cache}
         return sum(len(files) for cache in caches for _, _, files in os.walk(cache))
 
-    def _unthrottled(self, case: Case, arms: list[Arm]) -> Pair:
-        """A pair that was throttled is measured again, unless that did not help the last time."""
-        pair, discarded = self._fitting(case, arms), 0
+    def _unthrottled_pair(self, case: Case, arms: list[Arm]) -> Pair:
+        """Repeat a pair during which the GPU was throttled, unless repeating did not help the last time."""
+        pair, discarded = self._run_pair(case, arms), 0
         while was_throttled(pair) and both_ran(pair) and not self._stays_throttled:
             if discarded == _THROTTLED_RETRIES:
                 log.warning("The GPU stays throttled, so such pairs are kept. Check its cooling and power.")
                 break
             time.sleep(_COOLING_SECONDS)
-            pair, discarded = self._fitting(case, arms), discarded + 1
+            pair, discarded = self._run_pair(case, arms), discarded + 1
         if both_ran(pair):
             self._stays_throttled = was_throttled(pair)
-        return _noting(pair, "throttled_attempts", discarded) if discarded else pair
+        return _in_both_arms(pair, throttled_attempts=discarded) if discarded else pair
 
-    def _fitting(self, case: Case, shared: list[Arm]) -> Pair:
-        """A shortage of memory, or of a port or a lock, is believed only of an arm that ran by itself."""
-        if case.name not in self._apart:
+    def _run_pair(self, case: Case, shared: list[Arm]) -> Pair:
+        """Run the arms together, or one after the other if they compete for memory, a port or a lock."""
+        if case.name not in self._sequential:
             with self._arms([case.name], cold=True) if case.cold else nullcontext(shared) as arms:
-                sides = self._sides(case, arms)
-                refused = self._measure(case, sides)
-                is_short = any(_was_short_of_memory(side.result()) for side in sides)
-                if not (is_short or (refused and self._clashes(case, refused))):
-                    return self._pair_of(case, sides)
+                processes = self._processes(case, arms)
+                failed = self._measure(case, processes)
+                is_short = any(_was_short_of_memory(process.result()) for process in processes)
+                if not (is_short or (failed and self._clashes(case, failed))):
+                    return self._pair_of(case, processes)
             reason = "was short of memory" if is_short else "cannot be set up twice at once"
             log.info("%s %s: its arms now run one after the other", case.name, reason)
-            self._apart.add(case.name)
+            self._sequential.add(case.name)
         for arm in shared:
             arm.close()
         with self._arms([case.name], cold=case.cold) as arms:
-            sides = self._sides(case, arms)
-            for side in self._random.sample(sides, len(sides)):
-                self._measure(case, [side])
-                side.arm.close()
-        return _noting(self._pair_of(case, sides), "alone", 1)
+            processes = self._processes(case, arms)
+            for process in self._random.sample(processes, len(processes)):
+                self._measure(case, [process])
+                process.arm.close()
+        return _in_both_arms(self._pair_of(case, processes), alone=1)
 
-    def _clashes(self, case: Case, refused: ArmCase) -> bool:
+    def _clashes(self, case: Case, failed: CaseProcess) -> bool:
         """Whether the other arm fails as well when it sets up second. Otherwise the failure is real."""
-        if case.name in self._no_clash:
+        if case.name in self._clash_checked:
             return False
-        self._no_clash.add(case.name)
-        sides = self._sides(case, [refused.arm, refused.other.arm])
-        with self._loaded(case, sides):
-            refused_too = _refused(sides)
-        return refused_too is not None
+        self._clash_checked.add(case.name)
+        processes = self._processes(case, [failed.arm, failed.other.arm])
+        with self._started(case, processes):
+            also_failed = _failed_second(processes)
+        return also_failed is not None
 
-    def _measure(self, case: Case, sides: list[ArmCase]) -> ArmCase | None:
-        """Gives the side that set up second, if it alone failed to."""
-        sides = self._random.sample(sides, len(sides))
-        with self._loaded(case, sides) as turns:
-            refused = _refused(sides)
+    def _measure(self, case: Case, processes: list[CaseProcess]) -> CaseProcess | None:
+        """Measure the processes. Return the one that set up second, if only its set-up failed."""
+        processes = self._random.sample(processes, len(processes))
+        with self._started(case, processes) as turns:
+            failed = _failed_second(processes)
             if not case.cold:
                 turns.measure(long=not NEED_LONG_PAIRS.isdisjoint(self._closer.get(case.name, ())))
             turns.finish()
-        return refused
+        return failed
 
-    def _pair_of(self, case: Case, sides: list[ArmCase]) -> Pair:
-        control, treatment = sides
+    def _pair_of(self, case: Case, processes: list[CaseProcess]) -> Pair:
+        control, treatment = processes
         pair = Pair(control.result(), treatment.result())
-        if not both_ran(pair) or are_different(self.frameworks):  # which draw other numbers from one seed
+        if not both_ran(pair) or are_different(self.frameworks):  # their random inputs would differ
             return pair
-        output, detail = self._referees[case.name].compare(control.returned, treatment.returned)
+        output, detail = self._output_checkers[case.name].compare(control.returned, treatment.returned)
         return replace(pair, output=output, output_detail=detail)
 
     def _warn_of_neighbours(self, pair: Pair) -> None:
@@ -227,7 +228,7 @@ class Bench:
 
     @contextmanager
     def _arms(self, cases: list[str], cold: bool = False) -> Iterator[list[Arm]]:
-        hash_seed = self._random.randrange(1, 1 << 32)  # one for both, so that it cancels
+        hash_seed = self._random.randrange(1, 1 << 32)  # the same in both arms, so its effect cancels
         launches = [replace(each, compile_cache=None) if cold else each for each in self._launches]
         with tempfile.TemporaryDirectory(prefix="torchhound-") as folder:
             arms = [
@@ -240,38 +241,38 @@ class Bench:
                 for arm in arms:
                     arm.close()
 
-    def _sides(self, case: Case, arms: list[Arm]) -> list[ArmCase]:
-        sides = [ArmCase(arm, case, case.timeout or self._workload.measuring.timeout) for arm in arms]
-        sides[0].other, sides[1].other = sides[1], sides[0]
-        return sides
+    def _processes(self, case: Case, arms: list[Arm]) -> list[CaseProcess]:
+        processes = [CaseProcess(arm, case, case.timeout or self._workload.measuring.timeout) for arm in arms]
+        processes[0].other, processes[1].other = processes[1], processes[0]
+        return processes
 
     def _load(self, arms: list[Arm]) -> None:
         for arm in self._random.sample(arms, len(arms)):
             arm.launch()
         for arm in arms:
-            with suppress(CaseFailedError):  # it is raised again to whoever asks the arm
+            with suppress(CaseFailedError):  # the arm raises it again when it is next used
                 arm.cases()
 
     @contextmanager
-    def _loaded(self, case: Case, sides: list[ArmCase], set_up: bool = True) -> Iterator[Turns]:
-        """The case, in a process of its own on each side. They set up in the order given."""
-        self._load([side.arm for side in sides])
+    def _started(self, case: Case, processes: list[CaseProcess], set_up: bool = True) -> Iterator[Turns]:
+        """Start the processes, set them up in the order given, and end them afterwards."""
+        self._load([process.arm for process in processes])
         cores = self._cores(case)
-        for side in sides:
-            side.begin()
-        for side in sides:
+        for process in processes:
+            process.begin()
+        for process in processes:
             if set_up:
-                side.set_up(cores, self._gpu)
+                process.set_up(cores, self._gpu)
             else:
-                side.ask(do="open", cores=cores)
-        yield Turns(sides, self._workload, self._gpu)
-        for side in sides:
-            side.arm.end()
+                process.ask("open", cores=cores)
+        yield Turns(processes, self._workload, self._gpu)
+        for process in processes:
+            process.arm.end()
 
     def _cores(self, case: Case) -> list[int]:
-        """Cores from the one that we are on, which the kernel has just found to be free."""
+        """The cores to pin a case to. They start at the driver's own, which the kernel has found free."""
         measuring = self._workload.measuring
-        if not measuring.pin or not hasattr(os, "sched_getaffinity"):
+        if not measuring.pin:
             return []
         here = psutil.Process().cpu_num()
         allowed = sorted(os.sched_getaffinity(0), key=lambda core: (core < here, core))
@@ -279,21 +280,21 @@ class Bench:
         return allowed[: max(measuring.threads, case.cores or 1, least)]
 
 
-def _refused(sides: list[ArmCase]) -> ArmCase | None:
-    """The second side, if only its set-up failed."""
-    first, last = sides[0], sides[-1]
+def _failed_second(processes: list[CaseProcess]) -> CaseProcess | None:
+    """The second process, if only its set-up failed."""
+    first, last = processes[0], processes[-1]
     if first.failure or not last.failure or last.failure.status == "unsupported":
         return None
     return None if last.failure.detail.startswith("on import: ") else last
 
 
 def _was_short_of_memory(arm: ArmResult) -> bool:
-    """An allocator that had to free its cache and try again has survived, but was slowed."""
+    """This includes a GPU allocator that had to free its cache and retry, which slows the case."""
     return arm.status == "out_of_memory" or any(arm.samples.get("device_retries", ()))
 
 
-def _noting(pair: Pair, metric: str, value: float) -> Pair:
-    control, treatment = (_with_samples(arm, {metric: value}) for arm in (pair.control, pair.treatment))
+def _in_both_arms(pair: Pair, **values: float) -> Pair:
+    control, treatment = (_with_samples(arm, values) for arm in (pair.control, pair.treatment))
     return replace(pair, control=control, treatment=treatment)
 
 

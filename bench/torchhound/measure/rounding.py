@@ -1,4 +1,4 @@
-"""Tells rounding from a wrong value. docs/reference/outputs.md explains the rules."""
+"""Separates rounding errors from wrong values. docs/reference/outputs.md explains the rules."""
 
 from dataclasses import dataclass, replace
 
@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_HUGE, _GAP = 1000, 50  # a value this large, and this many times the next smaller one, is like a mask
-_STRAYS = 0.01  # the share of values that may use the wider tolerance
+_HUGE, _GAP = 1000, 50  # a value this large, and this many times the next smaller one, is taken for a mask
+_OUTLIERS = 0.01  # the share of values that may use the wider tolerance
 _FEW = 8
 
 
@@ -70,14 +70,14 @@ class Tolerance:
         other = ~finite & (old != new) & ~(np.isnan(old) & np.isnan(new))
         sizes = np.minimum(sizes, np.finfo(np.float64).max)
         wrong: NDArray[np.bool_] = finite & (errors > self._precision.usual * sizes)
-        if wrong.sum() <= _STRAYS * old.size:
+        if wrong.sum() <= _OUTLIERS * old.size:
             wrong &= errors > self._precision.widest * sizes
         wrong |= other
         return wrong
 
 
 def _typical(sizes: Floats) -> float:
-    """The root mean square of sorted sizes, with a cap on those that stand out."""
+    """The root mean square of sorted sizes, with outliers capped."""
     if not sizes.size:
         return 0.0
     if sizes[-1] >= _HUGE:  # a mask that is too close to the rest for a group of its own counts only once

@@ -1,4 +1,4 @@
-"""Cases split into shards that take about as long as each other."""
+"""Splits cases into shards that take about the same time."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from torchhound.records.results import Case
 
 
 def balance(cases: Sequence[Case], durations: Mapping[str, float], shards: int) -> list[list[Case]]:
-    """The longest case first, each to the shortest shard. Every shard's job computes the same split."""
+    """Give each case, longest first, to the shortest shard. Every shard's job computes the same split."""
     usual = statistics.median(durations.values()) if durations else 1.0
     split: list[list[Case]] = [[] for _ in range(shards)]
     loads = [0.0] * shards

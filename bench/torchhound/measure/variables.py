@@ -12,7 +12,7 @@ from torchhound.records.settings import Measuring
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These would put other code in the build's place, or make every process compile it again.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
-# Compiled code, which one build must never get from the other. Each is a folder in the build's own cache.
+# Caches of compiled code, which the builds must never share. Each is a folder in the build's own cache.
 _CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "TRITON_CACHE_DIR": "triton",
@@ -27,9 +27,10 @@ _CACHES = {
 _DOWNLOADS = {"TORCH_HOME": "torch", "HF_HOME": "huggingface"}
 
 
-def worker_variables(environment: Environment, measuring: Measuring) -> dict[str, str]:
+def worker_variables(environment: Environment, measuring: Measuring, hash_seed: int) -> dict[str, str]:
     variables = inherited_variables() | dict.fromkeys(_THREAD_VARIABLES, str(measuring.threads))
-    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML counts
+    variables["PYTHONHASHSEED"] = str(hash_seed)
+    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order in which NVML numbers GPUs
     if environment.managed:
         variables = {name: value for name, value in variables.items() if name not in _NOT_INHERITED}
         variables["PATH"] = f"{environment.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
@@ -38,7 +39,7 @@ def worker_variables(environment: Environment, measuring: Measuring) -> dict[str
 
 
 def folder_variables(own: Path, compile_cache: Path) -> dict[str, str]:
-    """Make and name an arm's folders. A case is killed, so its temporary files go with the arm's."""
+    """Create an arm's folders. `own` is its TMPDIR, because a killed case cannot delete its files."""
     own.mkdir()
     caches = {name: compile_cache / folder for name, folder in _CACHES.items()}
     for folder in caches.values():

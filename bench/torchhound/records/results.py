@@ -1,4 +1,4 @@
-"""What an experiment produces: the data that the store keeps and the judge reads."""
+"""The results of an experiment, which are stored and then judged."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,9 +26,9 @@ class Case:
 
     name: str
     definition: str = ""
-    """A digest of the case's code. A new one starts new series."""
+    """A digest of the case's code. When it changes, the case's history starts again."""
     items: float | None = None
-    """The items that one call handles. A case that says so is judged on throughput, not on latency."""
+    """The items that one call handles. If this is set, the case is judged on throughput, not on latency."""
     floor: Mapping[str, float] = field(default_factory=dict)
     tolerance: Mapping[str, float] = field(default_factory=dict)
     """By metric, where the case overrides the default. Both are fractions: 0.02 is 2%."""
@@ -39,7 +39,7 @@ class Case:
     cores: int | None = None
     least_ratio: float | None = None
     greatest_seconds: float | None = None
-    """Gates on the control's time over the treatment's, and on the treatment's time."""
+    """Speed gates: a minimum for the control's time over the treatment's, and a maximum for the latter."""
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,18 @@ class ArmResult:
     status: ArmStatus = "ok"
     detail: str = ""
     samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    """`latency` and `cpu_time` hold seconds a call, one value a turn, in step with the other arm's.
+    """`latency` and `cpu_time` hold seconds per call, one value per turn, in step with the other arm's.
     `host_memory` and `device_memory` hold one peak in bytes. docs/reference/measuring.md lists the rest."""
 
 
 @dataclass(frozen=True)
 class Pair:
-    """One fresh process per arm: the unit of evidence."""
+    """The results of one fresh process for each build. A pair counts as one observation."""
 
     control: ArmResult
     treatment: ArmResult
     output: Agreement | None = None
-    """None where there was nothing to compare."""
+    """None if there was nothing to compare."""
     output_detail: str = ""
     seconds: float = field(default=0.0, compare=False)
     """How long the pair held the device, without the imports that it shares with other cases."""

@@ -1,8 +1,8 @@
 """Loads this folder as a package of its own, since the build's environment has no torchhound.
 
-The package is kept out of a suite's reach. Each of its modules gets private copies of the builtins and of the
-standard modules that it imports, and none stays in `sys.modules`. So a case that patches `time` or `json`, or
-that sweeps every module as freezegun does, changes neither our clock nor our answers.
+A suite cannot alter the package. Each of its modules gets private copies of the builtins and of the standard
+modules that it imports, and none stays in `sys.modules`. So a case that patches `time` or `json`, or that
+patches every module as freezegun does, changes neither our clock nor our replies.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""glibc's allocator and Python's: how they are set, and how much they have handed out."""
+"""Configures glibc's allocator, and reads how much it and Python's allocator have handed out."""
 
 import contextlib
 import ctypes
@@ -25,7 +25,7 @@ class _MallocInfo(ctypes.Structure):
 
 
 def map_large_blocks() -> None:
-    """For taking a peak, which would otherwise depend on the holes in the heap."""
+    """Used while measuring peak memory, which would otherwise depend on how fragmented the heap is."""
     libc("mallopt", _M_TRIM_THRESHOLD, _NEVER_TRIM)
     libc("mallopt", _M_MMAP_THRESHOLD, _SMALLEST_MAPPING)
     # The programs that a case starts are timed too, and we cannot switch them later.
@@ -33,7 +33,7 @@ def map_large_blocks() -> None:
 
 
 def keep_freed_blocks() -> None:
-    """For timing: whether glibc returns memory to the system differs from one process to the next."""
+    """Used while timing, because whether glibc returns memory to the system varies between processes."""
     libc("mallopt", _M_MMAP_THRESHOLD, _LARGEST_MAPPING)
 
 
@@ -65,7 +65,7 @@ def page_fault_seconds() -> float:
 
 
 def _python_blocks() -> int:
-    """CPython tells the size of its small objects only by printing it to standard error."""
+    """CPython reports the size of its small objects only by printing it to standard error."""
     with contextlib.suppress(AttributeError, OSError), contextlib.ExitStack() as stack:
         report, standard_error = os.memfd_create("report"), os.dup(2)
         stack.callback(os.close, report)

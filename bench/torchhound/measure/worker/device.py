@@ -1,4 +1,4 @@
-"""The device, as the framework sees it."""
+"""Opens and synchronizes the device, and reads its memory, through the framework under test."""
 
 import contextlib
 import operator
@@ -38,7 +38,7 @@ class Device:
             totals["device_memory"] = self.cuda.max_memory_allocated()
             totals["device_retries"] = self.cuda.memory_stats().get("num_alloc_retries", 0)
         for name, path in FLAGS.items():
-            with contextlib.suppress(AttributeError, RuntimeError):  # refused after its successor was set
+            with contextlib.suppress(AttributeError, RuntimeError):  # torch raises if the newer flag was set
                 totals[name] = bool(operator.attrgetter(path)(self.framework.backends))
         return totals
 

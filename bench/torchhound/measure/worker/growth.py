@@ -1,4 +1,4 @@
-"""Memory that grows with every call."""
+"""Detects leaks: memory that grows with every call."""
 
 import gc
 import os
@@ -13,8 +13,8 @@ from .system import descendants, memory, resident
 # A smaller rise between two readings is noise: free lists for live blocks, and holes for resident memory.
 _ALLOCATED_NOISE, _RESIDENT_NOISE = 12 << 10, 128 << 10
 _LEAST_RATE = 512  # bytes a call
-# Each window's calls as a share of the turns', and the generation that is collected around it. The first is
-# cheap, and ends most false suspicions. The long one gives a cache the time to fill before the last.
+# Each window's calls, as a multiple of the turns' calls, and the generation that is collected around it.
+# The first is cheap, and dismisses most false alarms. The long one lets a cache fill before the last.
 _WINDOWS = ((0.5, 1), (8, 2), (1, 2))
 _WINDOW_BYTES = 1 << 24
 
@@ -28,7 +28,7 @@ class Usage(NamedTuple):
 
 
 def _clear_rises(start: Usage, end: Usage) -> list[tuple[int, int]]:
-    """Each rise of host memory that is over its noise, with that noise."""
+    """Each rise in host memory that exceeds its noise level, paired with that level."""
     rises = (
         (end.resident - start.resident, _RESIDENT_NOISE),
         (end.allocated - start.allocated, _ALLOCATED_NOISE),
@@ -37,7 +37,7 @@ def _clear_rises(start: Usage, end: Usage) -> list[tuple[int, int]]:
 
 
 class Growth:
-    """A few cheap readings between the turns say whether memory rose. Only then is it checked with care."""
+    """Takes a few cheap readings between the turns. Only if memory rose does it make more calls to check."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -61,7 +61,7 @@ class Growth:
             self._least_window = max(2, int(min(shares, default=0) * (end.calls - start.calls)))
 
     def per_call(self, calls: int, repeat: Callable[[int], object], affordable: float) -> Message:
-        """Bytes a call. It is the least over several windows of further calls, so warming up never counts.
+        """Bytes per call. It is the least over several windows of further calls, so warming up never counts.
 
         `calls` is how many the turns made, and `affordable` how many there is time for in one window.
         """

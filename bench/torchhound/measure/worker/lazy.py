@@ -1,9 +1,11 @@
 """Coroutines and generators, which do their work only when they are run to their end."""
 
 import importlib
+import math
 import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Generator
+from contextlib import suppress
 from itertools import chain, starmap
 from typing import Any
 
@@ -16,8 +18,8 @@ def is_lazy(value: Any) -> bool:
     return issubclass(type(value), _LAZY)
 
 
-class Runner:
-    """Runs them. A case has one event loop, which is made when it is first needed."""
+class LazyRunner:
+    """Runs coroutines and generators. A case has one event loop, which is created when it is first needed."""
 
     def __init__(self) -> None:
         self._loop: Any = None
@@ -54,12 +56,9 @@ class Runner:
         """The loop that the case's set-up has set, if any, since its queues and tasks belong to that one."""
         if self._loop is None:
             asyncio = importlib.import_module("asyncio")  # most cases need not pay for this import
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", DeprecationWarning)
-                    self._loop = asyncio.get_event_loop()
-            except RuntimeError:
-                pass
+            with suppress(RuntimeError), warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)
+                self._loop = asyncio.get_event_loop()
             if self._loop is None or self._loop.is_closed():
                 self._loop = asyncio.new_event_loop()
                 asyncio.set_event_loop(self._loop)
@@ -94,10 +93,7 @@ def _size(item: Any, depth: int = 3) -> int:
     if isinstance(item, (str, bytes, bytearray)):
         return _OBJECT_BYTES + len(item)
     if isinstance(shape := getattr(item, "shape", None), tuple) and all(type(each) is int for each in shape):
-        size = 4
-        for each in shape:
-            size *= each
-        return _OBJECT_BYTES + size
+        return _OBJECT_BYTES + 4 * math.prod(shape)
     parts = item if isinstance(item, (list, tuple, dict)) else getattr(item, "__dict__", ())
     parts = parts.values() if isinstance(parts, dict) else parts
     return _OBJECT_BYTES + (sum(_size(part, depth - 1) for part in parts) if depth else 0)

@@ -1,4 +1,4 @@
-"""Says how each kind of Python value is compared: as text, as numbers, or by what it contains."""
+"""Decides how each kind of Python value is compared: as text, as numbers, or by what it contains."""
 
 import array
 import collections
@@ -22,7 +22,7 @@ _MANY = 1000  # more strings than this are compared by their checksums
 _MOST_DENSE = 1 << 16
 _MOST_READ = 1 << 30  # an expanded view can have more values than there is time to read
 
-# Classes whose `str` says all there is to compare, by their top-level module.
+# Classes that are compared by their `str`, listed by their top-level module.
 _PRINTABLE = {
     "builtins": {"ellipsis", "slice"},
     "datetime": {"date", "datetime", "time", "timedelta"},
@@ -35,9 +35,9 @@ _PRINTABLE = {
 
 
 class WrittenPart(NamedTuple):
-    """One value of an output. `measure.outputs.OutputPart` explains the facts."""
+    """One value of an output. `measure.outputs.OutputPart` explains the fields."""
 
-    facts: Message
+    fields: Message
     children: Iterable[tuple[str, Any]] = ()
     """Each with the step that leads to it, such as `[2]` or `.loss`."""
     read: Callable[[int], Iterator[Section]] | None = None
@@ -141,7 +141,7 @@ def _checksum(text: str) -> int:
 
 
 def _portable(text: str) -> str:
-    """Without what differs between two arms anyway: object addresses, and each arm's own folders."""
+    """Replace what always differs between two arms: object addresses, and each arm's own folders."""
     if "-packages" in text:
         text = re.sub(r"/[^\s'\"]{0,300}?/(?:site|dist)-packages", "<packages>", text)
     if "/" in text:
@@ -185,12 +185,12 @@ def _field_names(value: Any) -> list[str] | None:
     return None
 
 
-def _container(kind: str, length: int, children: Iterable[tuple[str, Any]], **facts: Any) -> WrittenPart:
-    return WrittenPart({"kind": kind, "length": length, **facts}, children)
+def _container(kind: str, length: int, children: Iterable[tuple[str, Any]], **fields: Any) -> WrittenPart:
+    return WrittenPart({"kind": kind, "length": length, **fields}, children)
 
 
-def _record(fields: Mapping[str, Any], kind: str = "record") -> WrittenPart:
-    return _container(kind, len(fields), ((f".{name}", each) for name, each in fields.items()))
+def _record(values: Mapping[str, Any], kind: str = "record") -> WrittenPart:
+    return _container(kind, len(values), ((f".{name}", each) for name, each in values.items()))
 
 
 def _numbered(items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
@@ -217,8 +217,8 @@ def _sequence(items: Any, kind: str = "sequence") -> WrittenPart:
         dtype = None
     if dtype is None:
         return _container(kind, length, _numbered(items))
-    facts = {"kind": kind, "length": length, "dtype": dtype, "shape": [length]}
-    return WrittenPart(facts, read=lambda _: from_items(values, dtype))
+    fields = {"kind": kind, "length": length, "dtype": dtype, "shape": [length]}
+    return WrittenPart(fields, read=lambda _: from_items(values, dtype))
 
 
 def _set(members: Set[Any]) -> WrittenPart:
@@ -234,10 +234,10 @@ def _dtype(tensor: Any) -> str:
 
 
 def _array(dtype: str, shape: Iterable[int], read: Callable[[int], Iterator[Section]]) -> WrittenPart:
-    facts: Message = {"kind": "array", "dtype": dtype, "shape": [int(each) for each in shape]}
-    if math.prod(facts["shape"]) > _MOST_READ:
-        return WrittenPart(facts | {"skipped": f"it has more than {_MOST_READ:,} values"})
-    return WrittenPart(facts, read=read)
+    fields: Message = {"kind": "array", "dtype": dtype, "shape": [int(each) for each in shape]}
+    if math.prod(fields["shape"]) > _MOST_READ:
+        return WrittenPart(fields | {"skipped": f"it has more than {_MOST_READ:,} values"})
+    return WrittenPart(fields, read=read)
 
 
 def _tensor(tensor: Any, library: Any, dtype: str) -> WrittenPart:
@@ -249,16 +249,16 @@ def _torch_tensor(tensor: Any, torch: Any) -> WrittenPart:
         return _sequence(tensor.detach().unbind(), "nested tensor")
     dtype, layout = _dtype(tensor), str(tensor.layout).rpartition(".")[2]
     if tensor.is_meta or hasattr(tensor, "fake_mode"):
-        facts = _tensor(tensor, torch, dtype).facts
-        return WrittenPart(facts | {"skipped": "a meta or fake tensor has no values"})
+        fields = _tensor(tensor, torch, dtype).fields
+        return WrittenPart(fields | {"skipped": "a meta or fake tensor has no values"})
     tensor = tensor.detach()
     if tensor.is_quantized:
         if "per_channel" in str(tensor.qscheme()):
             scale, zero_point = tensor.q_per_channel_scales().float(), tensor.q_per_channel_zero_points()
         else:
             scale, zero_point = tensor.q_scale(), tensor.q_zero_point()
-        fields = {"int_repr": _Quantized(tensor.int_repr(), dtype), "scale": scale, "zero_point": zero_point}
-        return _record(fields, "quantized tensor")
+        parts = {"int_repr": _Quantized(tensor.int_repr(), dtype), "scale": scale, "zero_point": zero_point}
+        return _record(parts, "quantized tensor")
     if layout == "strided":
         return _tensor(tensor, torch, dtype)
     if "sparse" not in layout or tensor.numel() <= _MOST_DENSE:
@@ -267,8 +267,8 @@ def _torch_tensor(tensor: Any, torch: Any) -> WrittenPart:
         tensor, indices = tensor.coalesce(), ["indices"]
     else:
         indices = ["crow_indices", "col_indices"] if layout.endswith("r") else ["ccol_indices", "row_indices"]
-    fields = {name: getattr(tensor, name)() for name in ("size", *indices, "values")}
-    return _record(fields, f"{layout} tensor")
+    parts = {name: getattr(tensor, name)() for name in ("size", *indices, "values")}
+    return _record(parts, f"{layout} tensor")
 
 
 def _numpy_array(value: Any, numpy: Any) -> WrittenPart:

@@ -30,7 +30,7 @@ def type_code(dtype: str) -> str:
 
 
 def from_items(items: Iterable[Any], dtype: str) -> Iterator[Section]:
-    """Every one of some Python numbers."""
+    """All the values of a series of Python numbers, with no sampling."""
     remaining = iter(items)
     if "complex" in dtype:
         remaining = (part for number in remaining for part in (number.real, number.imag))

@@ -1,6 +1,6 @@
 """Writes what a call returned to a file, for the driver to compare.
 
-The file is a series of JSON lines, each with some facts about one numbered part of the output. A line that
+The file is a series of JSON lines, each with some fields of one numbered part of the output. A line that
 has `bytes` is followed by that many bytes of numbers. It is written as the output is walked, without
 recursion, so that neither the size nor the depth of an output matters.
 """
@@ -23,12 +23,12 @@ _Line = tuple[Message, bytes]
 
 
 def write_output(value: Any, file: BinaryIO) -> Message:
-    """Returns what `read_output` needs beside the file. Raises only if the file cannot be written."""
+    """Returns what `read_output` needs besides the file. Raises only if the file cannot be written."""
     count = 0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the case may have turned them into errors
-        for facts, data in _lines(value):
-            file.write(json.dumps(facts).encode() + b"\n")
+        for fields, data in _lines(value):
+            file.write(json.dumps(fields).encode() + b"\n")
             file.write(data)
             count += 1
     return {"lines": count}
@@ -58,10 +58,10 @@ def _lines(output: Any) -> Iterator[_Line]:
             if id(value) in opened
             else _part(value)
         )
-        yield {"part": number, "parent": parent, "step": step, **part.facts}, b""
+        yield {"part": number, "parent": parent, "step": step, **part.fields}, b""
         if part.children:
             opened[id(value)] = number, value, iter(part.children)
-        elif part.facts.get("kind") == "array" and math.prod(part.facts["shape"]) > _SMALL:
+        elif part.fields.get("kind") == "array" and math.prod(part.fields["shape"]) > _SMALL:
             large.append((number, part))
         else:
             yield from _numbers(number, part, _SMALL)

@@ -1,4 +1,4 @@
-"""One case in this process."""
+"""Runs one case in this process, a step at a time, as the driver requests."""
 
 import contextlib
 import errno
@@ -22,7 +22,7 @@ SEED = 0
 
 
 def _version(value: Any) -> str:
-    """A tensor counts the writes to it, which tells a buffer that is filled again from a cached result."""
+    """A tensor's count of writes, which distinguishes a buffer that is filled again from a cached result."""
     with contextlib.suppress(Exception):
         return str(value._version)
     return ""
@@ -41,7 +41,7 @@ class CaseRunner:
         self.elapsed = 0.0
 
     def open(self, cores: list[int]) -> Message:
-        """Take the cores and the device. The case is charged for memory from here on."""
+        """Pin to the cores and open the device. Memory that is allocated after this counts as the case's."""
         if self.name not in self.suite.cases:
             raise UnsupportedError("the suite does not define it for this build")
         for thread in threads(os.getpid()) if cores else ():
@@ -67,19 +67,14 @@ class CaseRunner:
         elapsed = time.monotonic() - start
         self.turns, self.elapsed = self.turns.plus(cost), self.elapsed + elapsed
         self.growth.note(self.turns.calls)
-        return {
-            "latency": cost.seconds(cost.wall),
-            "cpu_time": cost.seconds(cost.cpu),
-            "own_time": cost.seconds(cost.own),
-            "elapsed": elapsed,
-        }
+        return cost.times() | {"elapsed": elapsed}
 
     def last_call(self, output: str) -> Message:
         self.growth.end_turns(self.turns.calls)
         return self._call_once(output) | {"turn_calls": self.turns.calls}
 
     def settle(self, peak: int) -> Message:
-        """Free what is not in use. Old garbage is looked for only if it could pass for a new peak."""
+        """Free unused memory. The slow full collection runs only if garbage could look like a new peak."""
         resident = memory_in_use(generation=1)
         return {"resident": memory_in_use() if resident > peak + (1 << 20) else resident}
 
@@ -90,15 +85,15 @@ class CaseRunner:
             return totals
         # Waiting for the case's own processes is the case's cost.
         own = max(turns.own, min(turns.wall, turns.cpu + int(of_processes * 1e9)))
-        return {"mean_latency": turns.seconds(own), "page_faults": turns.faults / turns.calls, **totals}
+        return {"mean_latency": own / turns.calls / 1e9, "page_faults": turns.faults / turns.calls, **totals}
 
     def finish(self, seconds: float) -> Message:
-        """The growth of memory. Confirming a leak takes more calls, for about `seconds`."""
+        """Report the memory growth per call. Confirming a leak takes more calls, for about `seconds`."""
         calls = self.turns.calls
         return self.growth.per_call(calls, self.timer.repeat, seconds * calls / self.elapsed) if calls else {}
 
     def set_up_for_faults(self) -> Message:
-        """In place of `set_up`: one call, and the allocator is left as users have it."""
+        """Like `set_up`, but with one call, and with the allocator's default settings."""
         self._set_up()
         self.timer.once()
         return {}
@@ -112,7 +107,7 @@ class CaseRunner:
         return {"faults": faults / loops, "elapsed": time.monotonic() - start}
 
     def profile(self, calls: int, trace: str) -> Message:
-        """Each operator's own time, count and allocations: for one call, or with none for the set-up."""
+        """Each operator's own time, count and allocations per call. If `calls` is 0, profile the set-up."""
         if not hasattr(self.framework, "profiler"):
             raise UnsupportedError("the build has no profiler")
         with self.framework.profiler.profile(profile_memory=True) as profile:
@@ -159,15 +154,10 @@ class CaseRunner:
         value, cost = self.timer.once()
         fresh = object()
         is_kept = sys.getrefcount(value) > sys.getrefcount(fresh) and not isinstance(value, int | None)
-        return {
-            "latency": cost.seconds(cost.wall),
-            "cpu_time": cost.seconds(cost.cpu),
-            "own_time": cost.seconds(cost.own),
-            "kept_object": (id(value), _version(value)) if is_kept else None,
-            **self._written(value, path),
-        }
+        kept = (id(value), _version(value)) if is_kept else None
+        return cost.times() | {"kept_object": kept} | self._write_output(value, path)
 
-    def _written(self, value: Any, path: str) -> Message:
+    def _write_output(self, value: Any, path: str) -> Message:
         if not getattr(self.suite.cases[self.name], "compare_output", True):
             return {}
         try:

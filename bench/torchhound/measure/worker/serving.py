@@ -1,4 +1,4 @@
-"""The guard, the worker below it, and their answers to the driver."""
+"""The worker's main loop, which answers the driver's requests, and the supervisor above it."""
 
 import faulthandler
 import json
@@ -15,7 +15,7 @@ from .suite import Suite
 from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, threads
 
 # From the allocators, from cuBLAS and cuDNN, and from a data loader whose worker the kernel has killed.
-STARVED = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "by signal: Killed")
+NO_MEMORY = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "by signal: Killed")
 
 
 class Channel:
@@ -24,19 +24,19 @@ class Channel:
         self._descriptor = descriptor
         self._lines = os.fdopen(descriptor, "rb")
         self._decode, self._encode = json.JSONDecoder().decode, json.JSONEncoder(default=repr).encode
-        self._speaker = os.getpid()
+        self._sender_pid = os.getpid()
 
     def fork(self) -> int:
         """Fork a process that may answer the driver too."""
         child = os.fork()
-        self._speaker = os.getpid()
+        self._sender_pid = os.getpid()
         return child
 
     def __iter__(self) -> Iterator[Message]:
         return (self._decode(line.decode()) for line in self._lines)
 
     def send(self, message: Message) -> None:
-        if os.getpid() != self._speaker:  # the suite forked, and its copy has returned or raised
+        if os.getpid() != self._sender_pid:  # the suite forked, and its copy has returned or raised
             os._exit(0)
         unsent = self._encode(message).encode() + b"\n"
         while unsent:
@@ -44,7 +44,7 @@ class Channel:
 
 
 def failure(error: BaseException, suite: Suite | None = None) -> Message:
-    """Without a suite, as while it is being loaded, nothing can opt out."""
+    """The reply that reports an error. While the suite is loading there is none, so nothing can opt out."""
     traceback.print_exception(error)
     if isinstance(error, SetUpError):
         return {"fault": str(error)}
@@ -54,11 +54,10 @@ def failure(error: BaseException, suite: Suite | None = None) -> Message:
         return {"failed": "unsupported", "detail": str(error)}
     if suite and suite.opts_out(error):
         return {"failed": "unsupported", "detail": detail}
-    starved = isinstance(error, MemoryError) or any(words in detail[:500] for words in STARVED)
-    frames = [
-        (frame.filename, frame.lineno, frame.name) for frame in traceback.extract_tb(error.__traceback__)
-    ]
-    return {"failed": "out_of_memory" if starved else "error", "detail": detail, "frames": frames[::-1][:10]}
+    no_memory = isinstance(error, MemoryError) or any(words in detail[:500] for words in NO_MEMORY)
+    innermost = reversed(traceback.extract_tb(error.__traceback__, limit=-10))
+    frames = [(frame.filename, frame.lineno, frame.name) for frame in innermost]
+    return {"failed": "out_of_memory" if no_memory else "error", "detail": detail, "frames": frames}
 
 
 def serve_case(run: CaseRunner, channel: Channel) -> None:
@@ -76,8 +75,8 @@ def serve_case(run: CaseRunner, channel: Channel) -> None:
         os._exit(0)
 
 
-def guard(channel: Channel) -> None:
-    """Fork, and return only in the child. The parent clears up after it, or on SIGTERM."""
+def supervise(channel: Channel) -> None:
+    """Fork, and return only in the child. The parent ends all processes after the child, or on SIGTERM."""
     awaited = {signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGTERM)
@@ -101,7 +100,7 @@ def main(config: Message) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
     channel = Channel(config["channel"])
-    guard(channel)
+    supervise(channel)
     libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
     try:
         suite = Suite(config)
@@ -116,11 +115,11 @@ def main(config: Message) -> None:
     for request in channel:
         if "case" not in request:
             continue  # meant for a child that has died
-        helpers = children(os.getpid())  # what the import started, the cases may need
+        from_import = children(os.getpid())  # the cases may need the processes that the imports started
         child = channel.fork() if forks else 0
         if child == 0:
             os.setpgid(0, 0)
             serve_case(CaseRunner(suite, request["case"], config), channel)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        end_children(helpers)
+        end_children(from_import)
         channel.send({"ended": status})

@@ -1,4 +1,4 @@
-"""The suite file, loaded with all that its cases share."""
+"""Loads the suite file, and imports the modules that its cases share."""
 
 import ast
 import contextlib
@@ -65,7 +65,7 @@ class Suite:
         return is_raise and self._is_own(frame.f_globals.get("__name__"), frame.f_globals.get("__file__"))
 
     def _is_own(self, module: str | None, file: str | None) -> bool:
-        """The build may lie in the suite's folder too, but Python finds the build without our help."""
+        """Whether a module is the suite's. The build may be in that folder too, but is on the usual path."""
         if not (module and file):
             return False
         path, package = Path(file).resolve(), module.partition(".")[0]
@@ -112,7 +112,7 @@ def _framework(config: Message) -> Any:
 
 
 def _imports(function: Any) -> list[str]:
-    """What a case would import for itself, which is better done only once, and in time for seeding."""
+    """The modules to import before the fork, so that they are imported once and can be seeded."""
     named = getattr(getattr(function, "__code__", None), "co_names", ())
     seeded = {"numpy", "torch"} & {name.partition(".")[0] for name in named}
     asked = getattr(function, "preload", ())
@@ -121,5 +121,5 @@ def _imports(function: Any) -> list[str]:
 
 def _preload(*modules: str) -> None:
     for module in modules:
-        with contextlib.suppress(Exception):  # the case will meet the error, and be blamed alone
+        with contextlib.suppress(Exception):  # the case will get the same error, and only that case fails
             importlib.import_module(module)

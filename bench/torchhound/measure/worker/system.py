@@ -1,18 +1,17 @@
-"""What the operating system knows of a process and its children."""
+"""Reads a process's memory, threads and children from Linux, and ends its children."""
 
 import contextlib
 import ctypes
 import os
 import resource
 import signal
-import sys
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def libc(function: str, *arguments: int) -> None:
-    if hasattr(LIBC, function):
+    if hasattr(LIBC, function):  # musl lacks some of glibc's
         getattr(LIBC, function)(*arguments)
 
 
@@ -35,15 +34,14 @@ def sizes(path: str) -> dict[str, int]:
 
 
 def resident(pid: int) -> int:
-    """Bytes resident now. Mapped files are left out: the page cache decides their share."""
+    """Bytes resident now. Mapped files are left out, because their share depends on the page cache."""
     status = sizes(f"{pid}/status")
     return status.get("RssAnon", 0) + status.get("RssShmem", 0)
 
 
 def memory() -> int:
-    """This process's resident bytes. Without /proc, only its peak is known."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resident(os.getpid()) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    """This process's resident bytes. If /proc lacks them, as in some sandboxes, this gives the peak."""
+    return resident(os.getpid()) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def threads(pid: int) -> list[int]:
@@ -69,11 +67,11 @@ def descendants(pid: int) -> dict[int, int]:
 
 
 def end_children(spared: set[int]) -> None:
-    """A subreaper inherits the children of each process that it kills, even those in a new session."""
-    while doomed := children(os.getpid()) - spared:
-        for child in doomed:
+    """Repeat until none is left, since a subreaper inherits the children of each process that it kills."""
+    while remaining := children(os.getpid()) - spared:
+        for child in remaining:
             os.kill(child, signal.SIGKILL)
-        for child in doomed:
+        for child in remaining:
             os.waitpid(child, 0)
 
 

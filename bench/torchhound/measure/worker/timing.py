@@ -1,16 +1,16 @@
-"""Timing the call that a case's set-up returned."""
+"""Times the call that a case's set-up returned."""
 
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from .lazy import Runner, is_lazy
+from .lazy import LazyRunner, is_lazy
 from .system import page_faults, waited_for_core
 
 
 class CallCost(NamedTuple):
-    """Of some calls together. Times are in nanoseconds."""
+    """The total cost of some calls. Times are in nanoseconds."""
 
     calls: int = 0
     wall: int = 0
@@ -22,14 +22,15 @@ class CallCost(NamedTuple):
     def plus(self, other: "CallCost") -> "CallCost":
         return CallCost(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
-    def seconds(self, nanoseconds: int) -> float:
-        """For one call."""
-        return nanoseconds / self.calls / 1e9
+    def times(self) -> dict[str, float]:
+        """In seconds per call."""
+        totals = {"latency": self.wall, "cpu_time": self.cpu, "own_time": self.own}
+        return {name: nanoseconds / self.calls / 1e9 for name, nanoseconds in totals.items()}
 
 
 class Timer:
     def __init__(self, name: str, returned: Any, synchronize: Callable[[], Any]) -> None:
-        self._runner = Runner()
+        self._runner = LazyRunner()
         returned = self._runner.awaited(returned)
         is_pair = isinstance(returned, (tuple, list)) and len(returned) == 2 and all(map(callable, returned))
         if not (is_pair or callable(returned)):
@@ -43,7 +44,7 @@ class Timer:
         synchronize()
 
     def once(self) -> tuple[Any, CallCost]:
-        """One call, and its output. It also tells us whether calls return something that must be run."""
+        """Make one call, and return its output too. Note whether that is a coroutine or a generator."""
         outputs = []
 
         def call(*arguments: Any) -> None:

@@ -13,8 +13,8 @@ from torchhound.bisection.state import Signal
 from torchhound.judge.failures import output_in_doubt, output_outcome
 from torchhound.judge.verdicts import Verdict
 from torchhound.judge.warnings import warnings
+from torchhound.measure.output_checker import CallOutputs, OutputChecker
 from torchhound.measure.outputs import read_output
-from torchhound.measure.returned import OutputChecker, Returned
 from torchhound.measure.worker.outputs import write_output
 from torchhound.records.metrics import WatchedSeries
 from torchhound.records.results import CaseResult, Pair
@@ -33,7 +33,7 @@ def measured(control, treatment):
     """Takes pairs as the driver does. Each argument gives the three outputs of one process."""
     referee, pairs = OutputChecker(), []
     while len(pairs) < POLICY.min_pairs or (output_in_doubt(pairs) and len(pairs) < POLICY.max_pairs):
-        word, detail = referee.compare(Returned(control()), Returned(treatment()))
+        word, detail = referee.compare(CallOutputs(control()), CallOutputs(treatment()))
         pairs.append(replace(SOUND, output=word, output_detail=detail))
     return CaseResult(CASE, tuple(pairs))
 
@@ -126,6 +126,6 @@ def test_an_output_that_is_wrong_in_some_processes_is_found(chance, least):
     ],
 )
 def test_quick_calls_after_a_slow_first_one_give_a_warning(first, later, expected):
-    side = replace(arm(), samples={"first_call": (first,), "latency": (later,) * 10})
-    found = warnings(CaseResult(CASE, (Pair(side, side),)))
+    process = replace(arm(), samples={"first_call": (first,), "latency": (later,) * 10})
+    found = warnings(CaseResult(CASE, (Pair(process, process),)))
     assert [expected in each for each in found] == ([True] if expected else [])

@@ -1,23 +1,20 @@
-"""An arm's temporary folder, which each set-up finds as the imports left it."""
+"""A worker's temporary folder. Before each case, it is reset to how the suite's imports left it."""
 
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 
-class Scratch:
+class TempFolder:
     def __init__(self, folder: Path) -> None:
-        """What the folder holds now is the harness's own, and is never touched."""
+        """The files that are already in the folder are the driver's, and are never removed."""
         self._folder = folder
         self._ours = set(folder.iterdir())
         self._kept: set[Path] = set()
 
     def keep(self) -> None:
-        """From now on, `reset` goes back to the present files."""
-        self._kept = {
-            Path(parent, name) for parent, folders, files in os.walk(self._folder) for name in folders + files
-        }
+        """Make `reset` keep the files that exist now."""
+        self._kept = set(self._folder.rglob("*"))
 
     def empty(self) -> None:
         self._kept = set()

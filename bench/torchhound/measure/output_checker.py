@@ -1,4 +1,4 @@
-"""What the first, the second and the last call of each arm returned, and whether the arms agree on it."""
+"""Checks that both builds return the same outputs from a case's first, second and last call."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,12 @@ from torchhound.records.results import Agreement
 _CALLS = ("", "on the second call, ", "on the last call, ")
 _LAST = 2
 
-# The driver may hold thousands of cases, so it keeps a larger output only once it has a reason to.
+# The driver may hold thousands of cases, so it keeps a larger output only after a difference was seen.
 _ALWAYS_KEPT_BYTES, _PART_BYTES = 1 << 14, 500
 
 
 @dataclass
-class Returned:
+class CallOutputs:
     """What one arm's calls returned."""
 
     outputs: list[Output | None] = field(default_factory=list)
@@ -25,11 +25,11 @@ class Returned:
 
 
 class _Variation:
-    """Where one call of one arm returns something else from one process to the next."""
+    """The places where the output of one call, with one build, changes from one process to the next."""
 
     def __init__(self) -> None:
         self.places: dict[int, str] = {}
-        """Each with the difference that was seen there."""
+        """The difference that was seen at each place."""
         self._earlier: Output | None = None
 
     def update(self, output: Output | None) -> list[str]:
@@ -57,10 +57,10 @@ class OutputChecker:
         self._has_state = False
         """The control's last call has differed from its first."""
         self._has_mismatches = False
-        self._suspects: set[tuple[int, int]] = set()
+        self._always_differ: set[tuple[int, int]] = set()
         """The calls and places at which the arms have differed in every pair."""
 
-    def compare(self, control: Returned, treatment: Returned) -> tuple[Agreement | None, str]:
+    def compare(self, control: CallOutputs, treatment: CallOutputs) -> tuple[Agreement | None, str]:
         if problem := control.problem or treatment.problem:
             return "uncompared", f"it could not be written: {problem}"
         self._pairs += 1
@@ -75,7 +75,7 @@ class OutputChecker:
                 own.remember(old, is_needed=bool(found[-1].differences))
                 self._treatment[call].remember(new, is_needed=bool(own.places))
             elif not self._has_state:
-                # A case with state, such as a training step, may blow up harmless rounding over many calls.
+                # A case with state, such as a training step, may amplify harmless rounding over many calls.
                 drift = compare(control.outputs[0], old, self._control[0].places.keys()).differences
                 if drift and self._pairs > 1:  # in the first pair, the places that vary are not known yet
                     self._has_state = True
@@ -98,27 +98,27 @@ class OutputChecker:
     def _mismatches_stand(self, found: list[OutputComparison], has_varied: bool) -> bool:
         """Whether earlier mismatches still count, if the control has just varied at a new place."""
         differing = {(call, place) for call, each in enumerate(found) for place in each.differences}
-        earlier, self._suspects = self._suspects, self._suspects & differing if self._pairs > 1 else differing
+        earlier = self._always_differ
+        self._always_differ = earlier & differing if self._pairs > 1 else differing
         if has_varied and self._has_mismatches:
-            # A time shows itself in the second pair. A suspect that does so later varied by chance,
-            # and so may the others.
+            # A timestamp is seen to vary in the second pair. If one of the places that always differed is
+            # seen to vary only later, it differed by chance, and the others may have too.
             examined = {(call, place) for call, each in enumerate(found) for place in each.examined}
-            if not self._suspects or (self._pairs > 2 and not earlier <= examined):
-                self._suspects, self._has_mismatches = set(), False
+            if not self._always_differ or (self._pairs > 2 and not earlier <= examined):
+                self._always_differ, self._has_mismatches = set(), False
                 return False
         self._has_mismatches |= bool(differing)
         return True
 
 
 def _worst(found: list[OutputComparison]) -> tuple[Agreement | None, str]:
-    words = [each.agreement() for each in found]
-    for call, (word, detail) in enumerate(words):
-        if word == "different":
+    results = [each.agreement() for each in found]
+    for call, (agreement, detail) in enumerate(results):
+        if agreement == "different":
             left_out = "".join(f"; not compared: {scrub(each)}" for each in found[call].skipped[:1])
-            return word, _CALLS[call] + detail + left_out
-    return max(
-        words, key=lambda each: (each[0] == "uncompared", bool(each[1]), bool(each[0])), default=(None, "")
-    )
+            return agreement, _CALLS[call] + detail + left_out
+    results.sort(key=lambda each: (each[0] != "uncompared", not each[1], not each[0]))
+    return results[0] if results else (None, "")
 
 
 def _size(output: Output) -> int:
