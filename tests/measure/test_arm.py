@@ -11,7 +11,7 @@ import pytest
 from torchhound.measure import case_process
 
 THREAD = "import threading; threading.Thread(target=time.sleep, args=(600,)).start()"
-MISHAPS = {
+FAILURES = {
     "raises": ("raise ValueError('bad \\udcff')", "error", "ValueError: bad ?"),
     "exits": ("sys.exit(0)", "error", "SystemExit: 0"),
     "leaves": ("print('bye'); os._exit(3)", "crash", "the process exited with status 3: bye"),
@@ -27,7 +27,8 @@ MISHAPS = {
     "reads": ("input()", "error", "EOFError: EOF when reading a line"),
     "prints": ("os.write(1, b'{}\\n\\xff' * 100_000)", "ok", ""),
     "forks": ("os.wait() if os.fork() else sys.exit()", "ok", ""),
-    "forks_and_returns": ("os.fork() and os.wait()", "ok", ""),
+    # The copy must not fork again, or a turn of N calls would start 2**N processes.
+    "forks_and_returns": ("os.getpid() == pid and os.fork() and os.wait()", "ok", ""),
 }
 LINGER = """
 def linger():
@@ -53,15 +54,16 @@ def eventually(condition):
 
 
 @pytest.mark.parametrize("on_import", ["", THREAD], ids=["forking", "threaded"])
-def test_a_mishap_costs_only_its_own_case_and_arm(one_pair, tmp_path, on_import, capfd):
+def test_a_failure_affects_only_its_own_case_and_arm(one_pair, tmp_path, on_import, capfd):
     suite = "".join(
-        f"def bench_{name}():\n    def call():\n        if toy.NEW:\n            {code}\n    return call\n"
-        for name, (code, _, _) in MISHAPS.items()
+        f"def bench_{name}():\n    pid = os.getpid()\n"
+        f"    def call():\n        if toy.NEW:\n            {code}\n    return call\n"
+        for name, (code, _, _) in FAILURES.items()
     )
     measured = one_pair(f"{suite}bench_hangs.timeout = 2\ndef bench_fine(): return toy.rest\n{on_import}")
     assert {name: (pair.treatment.status, pair.treatment.detail) for name, pair in measured.items()} == {
         "fine": ("ok", ""),
-        **{name: (status, detail) for name, (_, status, detail) in MISHAPS.items()},
+        **{name: (status, detail) for name, (_, status, detail) in FAILURES.items()},
     }
     assert {pair.control.status for pair in measured.values()} == {"ok"}
     assert capfd.readouterr() == ("", "")

@@ -182,7 +182,13 @@ def test_a_device_that_never_cools_costs_a_bounded_time(on_gpu, nvml, caplog):
 def test_throttling_never_hides_a_failure(on_gpu, nvml):
     nvml.reasons = lambda: HOT
 
-    (pair,) = some_pairs(on_gpu("def bench_case(torch): return None if toy.NEW else toy.rest"))
+    # It fails after its set-up. A failed set-up may be tried again in the other order.
+    suite = """
+        def bench_case(torch):
+            inputs = iter(range(2 if toy.NEW else 1 << 60))
+            return lambda: toy.rest() or next(inputs)
+    """
+    (pair,) = some_pairs(on_gpu(suite))
 
     assert (pair.treatment.status, processes_started()) == ("error", 2)
 
