@@ -1,1 +1,1 @@
-"""Other tools' files."""
+"""Reads and writes the files of other tools, such as TorchBench and pytest-benchmark."""

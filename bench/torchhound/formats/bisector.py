@@ -1,4 +1,4 @@
-"""The JSON that TorchBench's bisector writes."""
+"""Reads and writes the JSON of TorchBench's bisector."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 from torchhound.base.models import Model
 from torchhound.formats.torchbench import is_metrics, metrics_document, read_metrics
-from torchhound.records.runs import ToolRun, moment
+from torchhound.records.runs import ToolRun, parse_time
 
 
 class _BisectorStep(Model):
@@ -17,29 +17,26 @@ class _BisectorStep(Model):
     commit2_time: str | None = None
     commit2_digest: dict[str, Any]
 
+    def runs(self) -> tuple[ToolRun, ToolRun]:
+        before = _run(self.commit1, self.commit1_time, self.commit1_digest)
+        return before, _run(self.commit2, self.commit2_time, self.commit2_digest)
+
 
 class _BisectorFile(Model):
     result: list[_BisectorStep]
 
 
 def is_bisection(document: Any) -> bool:
-    """The whole file, or only its `result`, as its issues quote it."""
+    """Accepts the whole file, or only its `result`, which is what TorchBench's GitHub issues quote."""
     if isinstance(document, dict):
         return {"start", "end", "result"} <= document.keys()
     return bool(document) and isinstance(document[0], dict) and "commit1" in document[0]
 
 
 def read_bisection(document: Any) -> list[ToolRun]:
-    """The run before each suspect, and the suspect's."""
+    """Two runs for each suspected commit: that of the commit before it, then its own."""
     file = _BisectorFile.model_validate(document if isinstance(document, dict) else {"result": document})
-    return [
-        run
-        for step in file.result
-        for run in (
-            _run(step.commit1, step.commit1_time, step.commit1_digest),
-            _run(step.commit2, step.commit2_time, step.commit2_digest),
-        )
-    ]
+    return [run for step in file.result for run in step.runs()]
 
 
 def bisection_document(
@@ -51,17 +48,19 @@ def bisection_document(
         "start_version": start.version or "unknown",
         "end": end.commit,
         "end_version": end.version or "unknown",
-        "result": [_side("commit1", before) | _side("commit2", suspect) for before, suspect in steps],
+        "result": [
+            _commit_fields("commit1", before) | _commit_fields("commit2", suspect)
+            for before, suspect in steps
+        ],
     }
 
 
 def _run(commit: str, time: str | None, digest: dict[str, Any]) -> ToolRun:
     run = read_metrics(digest if is_metrics(digest) else {"metrics": digest})
-    return replace(
-        run, commit=run.commit or commit, time=moment(time and time.replace(" +", "+").replace(" -", "-"))
-    )
+    time = time and time.replace(" +", "+").replace(" -", "-")
+    return replace(run, commit=run.commit or commit, time=parse_time(time))
 
 
-def _side(name: str, run: ToolRun) -> dict[str, Any]:
+def _commit_fields(name: str, run: ToolRun) -> dict[str, Any]:
     time = run.time and f"{run.time:%Y-%m-%d %H:%M:%S %z}"
     return {name: run.commit, f"{name}_time": time, f"{name}_digest": metrics_document(run)}

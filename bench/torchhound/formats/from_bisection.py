@@ -1,4 +1,4 @@
-"""A bisection of ours, as TorchBench's bisector would have written it."""
+"""Exports a stored bisection as the JSON of TorchBench's bisector."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -28,7 +28,7 @@ _Samples = dict[tuple[str, str, str, str], dict[str, list[float]]]
 
 
 def only_bisection(store: Store) -> str:
-    """An incident's several bisections count as one, which has the incident's id."""
+    """The id of the store's only finished bisection. All bisections of one incident count as one."""
     later = {name for name in scheduled(store) if number_of(name) > 1}
     names = (key.split("/")[1] for key in copied_keys(store, "bisections/") if key.endswith("/result.json"))
     finished = [name for name in names if name not in later]
@@ -44,17 +44,14 @@ def exported_bisection(
     project: str = "pytorch",
     versions: tuple[str | None, str | None] = (None, None),
 ) -> dict[str, Any]:
-    """An incident's id stands for all its bisections. `versions` are those of ends that are commits."""
+    """An incident's id covers all its bisections. `versions` labels the good and bad ends, if commits."""
     names = scheduled(workspace.store, bisection_id) or [bisection_id]
     requests = {name: read_request(workspace.store, name) for name in names}
     request = next((each for each in requests.values() if each.repo), requests[names[0]])
     result = read_answer(workspace.store, names)
     if result is None:
-        why = (
-            "has a result that cannot be read"
-            if is_finished(workspace.store, bisection_id)
-            else "has not ended yet"
-        )
+        has_ended = is_finished(workspace.store, bisection_id)
+        why = "has a result that cannot be read" if has_ended else "has not ended yet"
         raise TorchhoundError(f"The bisection {bisection_id} {why}.")
     ends = request.wheels or [Build(name=commit, commit=commit) for commit in request.commits]
     start, end = (
@@ -68,9 +65,8 @@ def exported_bisection(
     steps = []
     for culprit in result.culprits:
         builds = culprit.control, culprit.treatment
-        arms = zip(
-            *(_measurements(case, builds, culprit.error, samples) for case in culprit.cases), strict=True
-        )
+        measured = (_measurements(case, builds, culprit.error, samples) for case in culprit.cases)
+        arms = zip(*measured, strict=True)
         before, suspect = (run_of(build, each, "", None) for build, each in zip(builds, arms, strict=True))
         if culprit.commits:
             before, suspect = (_on_main(run, workspace, request) for run in (before, suspect))
@@ -101,7 +97,7 @@ def _measurements(
 
 
 def _samples(store: Store, job: Job, bisection_id: str) -> _Samples:
-    """A result keeps only ratios, and TorchBench's file holds the values."""
+    """TorchBench's file needs the measured values, but a bisection's result keeps only their ratios."""
     found: _Samples = defaultdict(lambda: defaultdict(list))
     for key in store.keys(f"samples/target={job.target}/date={job.date}/"):
         table = if_intact(partial(read_table, store, key, ("run", "arm", "build", "case", "metric", "value")))
@@ -109,7 +105,6 @@ def _samples(store: Store, job: Job, bisection_id: str) -> _Samples:
             rows = table.to_pylist()
             builds = {row["arm"]: row["build"] for row in rows}
             for row in rows:
-                found[builds["control"], builds["treatment"], row["case"], row["metric"]][row["arm"]].append(
-                    row["value"]
-                )
+                series = builds["control"], builds["treatment"], row["case"], row["metric"]
+                found[series][row["arm"]].append(row["value"])
     return found

@@ -1,4 +1,4 @@
-"""What TorchBench's regression YAML asks of a bisection, in our terms."""
+"""Translates the tests in TorchBench's regression YAML into case names and a device."""
 
 import re
 from collections.abc import Iterator
@@ -21,16 +21,15 @@ def checkout_in(folder: Path, project: str) -> Path:
 
 
 def case_names(config: Config, device: str) -> tuple[str, ...] | None:
-    """Each of its tests under every name that a suite may give it. None means the whole suite."""
+    """Every name that a suite might give to the config's tests. None means the whole suite."""
     return tuple(dict.fromkeys(name for case in config.cases for name in _names(case, device))) or None
 
 
 def device_of(config: Config) -> str:
     devices = {_parts(case).get("device") or "cpu" for case in config.cases}
     if len(devices) > 1:
-        raise TorchhoundError(
-            f"The config has tests on {' and '.join(sorted(devices))}. Choose with --device."
-        )
+        named = " and ".join(sorted(devices))
+        raise TorchhoundError(f"The config has tests on {named}. Choose with --device.")
     return devices.pop() if devices else "cpu"
 
 

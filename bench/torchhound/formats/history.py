@@ -40,12 +40,12 @@ def _parquet(content: bytes) -> pd.DataFrame:
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UnreadableError("this Parquet file is cut off or damaged. Write or copy it again.") from error
     table = table.reset_index([name for name in table.index.names if name and name not in table.columns])
-    table = table.iloc[:, _places(map(str, table.columns))].set_axis(COLUMNS, axis="columns")
+    table = table.iloc[:, _column_positions(map(str, table.columns))].set_axis(COLUMNS, axis="columns")
     return _typed(table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row")), grouping_dots=False)
 
 
 def _columns_to_read(content: bytes) -> list[str] | None:
-    """Ours alone, once the footer shows that they will fit: a small file can unpack to any size."""
+    """Our three columns. Checks the size in the footer first, because a small file can unpack to any size."""
     footer = pq.read_metadata(pa.BufferReader(content))
     unpacked = sum(footer.row_group(number).total_byte_size for number in range(footer.num_row_groups))
     if footer.num_rows > MOST_ROWS or unpacked > MOST_UNPACKED:
@@ -65,7 +65,7 @@ def _csv(text: str) -> pd.DataFrame:
     start, delimiter = _find_header(lines)
     rows = _rows(lines, start, delimiter)
     header = rows.pop(start + 1)
-    places = _places(header)
+    places = _column_positions(header)
     for line, cells in rows.items():
         if len(cells) <= max(places) or any(cells[len(header) :]):
             raise UnreadableError(
@@ -122,8 +122,8 @@ def _rows(lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
 
 
 def _holds_a_row(cells: list[str], header: list[str], delimiter: str) -> bool:
-    """A later quote can close a stray one by chance. The cell between them then has rows in it."""
-    _, index, value = places = _places(header)
+    """Whether a cell contains whole rows, as it does when a later quote happens to close a stray one."""
+    _, index, value = places = _column_positions(header)
     inner = (line.split(delimiter) for lines in map(str.splitlines, cells) if lines[1:] for line in lines)
     return any(
         len(row) > max(places) and all(any(map(str.isdigit, row[place])) for place in (index, value))
@@ -131,7 +131,7 @@ def _holds_a_row(cells: list[str], header: list[str], delimiter: str) -> bool:
     )
 
 
-def _places(header: Iterable[str]) -> list[int]:
+def _column_positions(header: Iterable[str]) -> list[int]:
     names = [name.strip().lower() for name in header]
     for column in COLUMNS:
         if names.count(column) != 1:
@@ -153,9 +153,8 @@ def _typed(table: pd.DataFrame, grouping_dots: bool) -> pd.DataFrame:
         index = indexes(_text(index), _text(table["series"]), grouping_dots)
     if value.dtype.kind not in "iuf":
         value = numbers(_text(value), grouping_dots)
-    refuse(
-        table["index"], index.isna() | index.isin([float("inf"), -float("inf")]), "is not a number or a date."
-    )
+    is_unusable = index.isna() | index.isin([float("inf"), -float("inf")])
+    refuse(table["index"], is_unusable, "is not a number or a date.")
     if index.dtype.kind == "f" and (index % 1 == 0).all() and index.abs().max() < 2**53:
         index = index.astype("int64")
     typed = pd.DataFrame({"series": _text(table["series"]), "index": index, "value": value.astype(float)})

@@ -1,10 +1,11 @@
 """The table `imported`: one immutable object for each run that another tool measured.
 
-A correction is a further object with all the run's rows, under `imported_corrections/`. The last one counts.
+A correction is a new object with all the run's rows, under `imported_corrections/`. Readers use the last one.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -27,7 +28,7 @@ SCHEMA = pa.schema(
     }
 )
 DIGEST_DIGITS = 12
-"""Of a run's id. The first release's ids have 16, which tells its runs from later ones."""
+"""The length of the digest in a run's id. It is 16 in runs that the first release imported."""
 
 _RUNS, _CORRECTIONS = "imported/tool=", "imported_corrections/tool="
 
@@ -36,7 +37,7 @@ _RUNS, _CORRECTIONS = "imported/tool=", "imported_corrections/tool="
 class StoredRun:
     """Where a run is stored. Its id is a digest of its rows, and the time that its file gave, if any."""
 
-    tool: Any
+    tool: str
     id: str
     corrections: int = 0
 
@@ -61,9 +62,14 @@ class StoredRun:
     def is_of_first_release(self) -> bool:
         return len(self.digest) != DIGEST_DIGITS
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it lacks its Python version and options, which the first release did not store."""
+        return self.is_of_first_release and not self.corrections
+
 
 def imported_runs(store: Store) -> dict[str, StoredRun]:
-    """By id."""
+    """The stored runs by their ids."""
     found = {name[0]: StoredRun(tool, name[0]) for tool, name in _objects(store, _RUNS)}
     for tool, name in _objects(store, _CORRECTIONS):
         if len(name) == 2 and name[1].isdigit():
@@ -79,7 +85,7 @@ def read_run(store: Store, entry: StoredRun) -> ToolRun:
     return ToolRun(
         entry.tool,
         ", ".join(sorted({row["suite"] for row in rows} - {""})),
-        restored(entry.tool, rows, is_partial=entry.is_of_first_release and not entry.corrections),
+        restored(entry.tool, rows, is_partial=entry.is_partial),
         first["version"],
         first["commit"],
         first["device"],
@@ -89,10 +95,10 @@ def read_run(store: Store, entry: StoredRun) -> ToolRun:
 
 
 def intact_runs(store: Store) -> Iterator[ImportedRun]:
-    """Every run. A damaged one is named in the log, and passed over."""
+    """Every run. A damaged one is logged and skipped."""
     for entry in imported_runs(store).values():
-        if run := if_intact(lambda: read_run(store, entry)):  # noqa: B023
-            yield ImportedRun(run, entry.stamp, entry.is_of_first_release and not entry.corrections)
+        if run := if_intact(partial(read_run, store, entry)):
+            yield ImportedRun(run, entry.stamp, entry.is_partial)
 
 
 def imported_history(store: Store) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ ImportOutcome = Literal["new", "known", "repaired", "moved", "completed"]
 class Imported:
     id: str
     outcome: ImportOutcome
-    """`moved` is to another date. `completed` is with what the first release did not keep."""
+    """`moved`: it got another date. `completed`: it got the facts that the first release did not store."""
     time: dt.datetime
 
 
@@ -33,10 +34,10 @@ class Importer:
         self._store = store
         self._entries = imported_runs(store)
         self._tables: dict[str, pa.Table | None] = {}
-        self._runs: dict[str, ToolRun] = {}
+        self._run = cache(partial(read_run, store))
 
     def add(self, run: ToolRun, file: str, date: dt.datetime | None, otherwise: dt.datetime) -> Imported:
-        """A run with no time of its own gets `date`, or keeps the time that it has, or gets `otherwise`."""
+        """A run with no time of its own gets `date`, or else its stored time, or else `otherwise`."""
         own = run.time or run.commit_time
         content = _digest(rows_of(run))[:DIGEST_DIGITS]
         stamp = f"{own:%Y%m%d%H%M%S}" if own else ""
@@ -54,13 +55,12 @@ class Importer:
             own = dt.datetime.strptime(f"{entry.stamp}Z", "%Y%m%d%H%M%S%z")
         time = run.commit_time or own or date or stored or otherwise
         encoded = _encoded(run, entry, file, time)
-        if original is None:  # a cut object would stop pandas from reading the table, so it cannot stay
+        if original is None:  # replace it, because pandas cannot read a table with a damaged object
             self._store.replace(entry.key, encoded)
             del self._tables[entry.key]
         # Even a repaired run of the first release gets a correction, which marks it as complete.
-        is_stale = _facts(last) != _facts(_decoded(encoded)) if last else entry.corrections > 0
-        is_partial = entry.is_of_first_release and not entry.corrections
-        if is_stale or (is_partial and (original is None or run.tool == "v3")):
+        is_stale = _content(last) != _content(_decoded(encoded)) if last else entry.corrections > 0
+        if is_stale or (entry.is_partial and (original is None or run.tool == "v3")):
             self._correct(entry, encoded)
         if original is None or last is None:
             return Imported(entry.id, "repaired", time)
@@ -83,16 +83,16 @@ class Importer:
         earlier = [each for each in entries if each.is_of_first_release]
         if not earlier:
             return None
-        # The first release read files differently, so its ids do not follow from today's rows.
-        facts = _facts(_decoded(_encoded(run, earlier[0], file, dt.datetime.now(dt.UTC))), "time")
+        # The first release read files differently, so we cannot compute its ids from these rows.
+        wanted = _content(_decoded(_encoded(run, earlier[0], file, dt.datetime.now(dt.UTC))), "time")
         for entry in earlier:
             if entry.corrections and (last := self._table(entry.last_key)):
-                if _facts(last, "time") == facts:
+                if _content(last, "time") == wanted:
                     return entry
-            elif (original := self._table(entry.key)) and _is_same_run(
-                self._run(entry), run, is_same_file=bool(stamp) and original["file"][0].as_py() == text(file)
-            ):
-                return entry
+            elif original := self._table(entry.key):
+                is_same_file = bool(stamp) and original["file"][0].as_py() == text(file)
+                if _is_same_run(self._run(replace(entry, corrections=0)), run, is_same_file):
+                    return entry
         damaged = [each for each in earlier if not self._table(each.key) and not each.corrections]
         first_digest = _first_releases_digest(run) if damaged else ""
         same = [each for each in damaged if each.digest == first_digest]
@@ -104,11 +104,6 @@ class Importer:
             self._tables[key] = if_intact(lambda: read_table(self._store, key)) if exists else None
         return self._tables[key]
 
-    def _run(self, entry: StoredRun) -> ToolRun:
-        if entry.id not in self._runs:
-            self._runs[entry.id] = read_run(self._store, replace(entry, corrections=0))
-        return self._runs[entry.id]
-
 
 def _encoded(run: ToolRun, entry: StoredRun, file: str, time: dt.datetime) -> bytes:
     rows = [
@@ -119,11 +114,11 @@ def _encoded(run: ToolRun, entry: StoredRun, file: str, time: dt.datetime) -> by
 
 
 def _decoded(encoded: bytes) -> pa.Table:
-    """As it would come back from the store, with any secret masked."""
+    """The table as the store would return it, with any secret masked."""
     return pq.ParquetFile(pa.BufferReader(encoded)).read(use_threads=False)
 
 
-def _facts(table: pa.Table, *ignored: str) -> list[dict[str, Any]]:
+def _content(table: pa.Table, *ignored: str) -> list[dict[str, Any]]:
     return list(table.drop_columns(["run", "file", *ignored]).to_pylist())
 
 
@@ -135,19 +130,18 @@ def _order(row: dict[str, Any]) -> tuple[str, str]:
     return row["name"], row["device"]
 
 
-def _is_same_run(partial: ToolRun, run: ToolRun, is_same_file: bool) -> bool:
-    """Whether the first release made `partial` from the records that today give `run`."""
-    if partial.commit != run.commit or (run.tool != "v3" and partial.version != run.version):
+def _is_same_run(stored: ToolRun, run: ToolRun, is_same_file: bool) -> bool:
+    """Whether the first release made `stored` from the same records as `run`."""
+    if stored.commit != run.commit or (run.tool != "v3" and stored.version != run.version):
         return False
     known: dict[object, list[Measurement]] = {}
-    for each in partial.measurements:
-        known.setdefault(series_of(partial, each)[:5], []).append(each)
-    # It pooled a file's v3 records of different times, so their values cannot be found again.
+    for each in stored.measurements:
+        known.setdefault(series_of(stored, each)[:5], []).append(each)
+    # The first release pooled a file's v3 records of different times, so the values cannot be compared.
     any_value = is_same_file and run.tool == "v3"
     return (any_value or len(known) == len({series_of(run, each)[:5] for each in run.measurements})) and all(
         any(
-            continues(series_of(run, new), series_of(partial, old))
-            and (any_value or _is_same_value(old, new))
+            continues(series_of(run, new), series_of(stored, old)) and (any_value or _is_same_value(old, new))
             for old in known.get(series_of(run, new)[:5], ())
         )
         for new in run.measurements
@@ -157,12 +151,12 @@ def _is_same_run(partial: ToolRun, run: ToolRun, is_same_file: bool) -> bool:
 def _is_same_value(old: Measurement, new: Measurement) -> bool:
     if old.value is not None and new.value is not None:
         return math.isclose(old.value / old.quantity.scale, new.value / new.quantity.scale)
-    # A 0 among the rounds now fails them all.
+    # A round of 0 is a failure, but the first release stored it as a value.
     return bool(old.failure) == bool(new.failure) or number(new.failure) == 0
 
 
 def _first_releases_digest(run: ToolRun) -> str:
-    """Of the rows as it named them. A damaged object has nothing else left to be known by."""
+    """The id that the first release gave this run. A damaged object can be recognized only by its id."""
     uses = Counter((each.short_case, each.metric) for each in run.measurements)
     measurements = (
         replace(each, suite=None, device=None, case=each.short_case)

@@ -1,4 +1,4 @@
-"""OneFlow's "Speed stats" comment."""
+"""Reads the "Speed stats" comment that OneFlow's CI posts on pull requests."""
 
 import re
 
@@ -6,15 +6,16 @@ from torchhound.base.files import UnreadableError, quote
 from torchhound.records.quantities import quantity_of
 from torchhound.records.runs import Measurement, ToolRun, measurement
 
-# The time of a step is printed with few digits, so it is worked out again from the total.
+# The time of a step is printed with few digits, so we compute it from the total.
 _TIME = re.compile(
     r"(OneFlow|PyTorch) (.{1,200}?) time: *[\d.]+m?s \(= *(\d+\.?\d*)(m?s) */ *([1-9]\d{0,9}), *(.{1,200})\)"
 )
 _GPU = re.compile(r"GPU Name:(.*)")
+_ONE_COMMENT = "Keep one comment in a file."
 
 
-def is_speed_stats(text: str) -> bool:
-    return "Relative speed" in text and bool(_TIME.search(text))
+def is_speed_stats(document: object) -> bool:
+    return isinstance(document, str) and "Relative speed" in document and bool(_TIME.search(document))
 
 
 def read_speed_stats(text: str) -> list[ToolRun]:
@@ -24,15 +25,12 @@ def read_speed_stats(text: str) -> list[ToolRun]:
     for framework, model, total, unit, steps, options in _TIME.findall(text):
         case = f"{model} ({options})"
         if case in found[framework]:
-            raise UnreadableError(f"{quote(case)} is there twice. Keep one comment in a file.")
-        found[framework][case] = measurement(
-            case, case, quantity_of("latency", unit), float(total) / int(steps)
-        )
+            raise UnreadableError(f"{quote(case)} is there twice. {_ONE_COMMENT}")
+        step_time = float(total) / int(steps)
+        found[framework][case] = measurement(case, case, quantity_of("latency", unit), step_time)
     device, *others = sorted({gpu.strip() for gpu in _GPU.findall(text)}) or [""]
     if others:
-        raise UnreadableError(
-            f"it names both {quote(device)} and {quote(others[0])}. Keep one comment in a file."
-        )
+        raise UnreadableError(f"it names both {quote(device)} and {quote(others[0])}. {_ONE_COMMENT}")
     return [
         ToolRun("oneflow", "Speed stats", tuple(cases.values()), framework, device=device, subject=framework)
         for framework, cases in found.items()

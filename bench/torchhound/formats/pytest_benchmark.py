@@ -1,4 +1,4 @@
-"""pytest-benchmark's saved runs."""
+"""Reads the JSON in which pytest-benchmark saves a run."""
 
 import datetime as dt
 import math
@@ -18,8 +18,8 @@ from torchhound.records.runs import (
     ToolRun,
     facts,
     measurement,
-    moment,
     number,
+    parse_time,
     subject_with,
     text,
 )
@@ -52,11 +52,11 @@ class _SavedRun(Model):
     datetime: str | None = None
 
 
-def is_pytest_benchmark(document: Any) -> bool:
+def is_saved_run(document: Any) -> bool:
     return isinstance(document, dict) and "benchmarks" in document and "context" not in document
 
 
-def read_pytest_benchmark(document: Any) -> ToolRun:
+def read_saved_run(document: Any) -> list[ToolRun]:
     file = _SavedRun.model_validate(document)
     info, commit = file.machine_info or {}, facts(file.commit_info or {})
     cpu = info["cpu"] if isinstance(info.get("cpu"), dict) else {}
@@ -66,31 +66,32 @@ def read_pytest_benchmark(document: Any) -> ToolRun:
     for name, count in Counter(each.fullname or each.name for each in file.benchmarks).most_common(1):
         if count > 1:
             raise UnreadableError(f"the benchmark {quote(name)} is there {count} times. Keep one.")
-    # TorchBench's own runs name the build of PyTorch. Their commit is that of the benchmarks.
+    # TorchBench records the PyTorch build here. Its `commit_info` is about the benchmarks' repository.
     build = facts({"commit": info.get("pytorch_git_version"), "version": info.get("pytorch_version")})
     own = None if commit.get("id") in ("unknown", "unversioned") else commit.get("id")
-    return ToolRun(
+    run = ToolRun(
         tool="pytest-benchmark",
         name=commit.get("project", ""),
         measurements=tuple(_measurement(each) for each in file.benchmarks),
         version=build.get("version"),
         commit=build.get("commit", own),
         device=machine.get("cpu") or machine.get("processor", ""),
-        time=moment(file.datetime),
+        time=parse_time(file.datetime),
         subject=subject_with("", _platform(machine)),
         commit_time=None if build else _commit_time(commit),
         machine=machine,
         setup=facts({key: value for key, value in info.items() if key.startswith("torch")}),
     )
+    return [run]
 
 
 def case_of(full_name: str) -> str:
-    """TorchBench's own tests go without their module, as in all its other files."""
+    """Drops the module from the names of TorchBench's own tests, as its other files do."""
     return _TORCHBENCH_MODULE.sub("", full_name)
 
 
 def _platform(machine: Mapping[str, str]) -> str:
-    """What a project's jobs differ in. A new host name or kernel does not start a new series."""
+    """What distinguishes a project's CI jobs. A new host name or kernel does not start a new series."""
     version = minor_version(machine.get("python_version", ""))
     python = version and f"{machine.get('python_implementation', 'CPython')} {version}"
     return ", ".join(filter(None, (python, *map(machine.get, ("system", "machine", "gpu")))))
@@ -98,16 +99,15 @@ def _platform(machine: Mapping[str, str]) -> str:
 
 def _commit_time(commit: Mapping[str, str]) -> dt.datetime | None:
     with suppress(UnreadableError):  # such as `unknown`, outside a repository
-        return moment(commit.get("time") or commit.get("author_time"))
+        return parse_time(commit.get("time") or commit.get("author_time"))
     return None
 
 
 def _measurement(benchmark: _Benchmark) -> Measurement:
     name, stats = text(benchmark.fullname or benchmark.name), benchmark.stats
     found = measurement(name, case_of(name), SECONDS, stats.mean, short_case=text(benchmark.name))
-    spread = deviation = number(stats.stddev)
-    median, iqr = number(stats.median), number(stats.iqr)
+    median, iqr, spread = number(stats.median), number(stats.iqr), None
     if found.value and median and iqr is not None:
         # A few slow rounds can make the deviation larger than the mean, and would hide any change.
         spread = math.hypot(iqr / _DEVIATIONS_IN_IQR, (found.value - median) / 3)
-    return replace(found, deviation=deviation, spread=spread)
+    return replace(found, deviation=number(stats.stddev), robust_spread=spread)

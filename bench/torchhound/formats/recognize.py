@@ -1,31 +1,33 @@
-"""Reads any tool's result file. Its content says which."""
+"""Reads another tool's result file, and recognizes the format by its content."""
 
 import datetime as dt
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from torchhound.base.files import UnreadableError, json_documents, quote, read_text, reading, yaml_document
-from torchhound.formats.bisector import is_bisection, read_bisection
-from torchhound.formats.oneflow import is_speed_stats, read_speed_stats
-from torchhound.formats.pytest_benchmark import is_pytest_benchmark, read_pytest_benchmark
-from torchhound.formats.regression import is_regression, read_regression
-from torchhound.formats.torchbench import is_metrics, read_metrics
-from torchhound.formats.v3 import read_v3, v3_records
+from torchhound.base.files import UnreadableError, json_documents, quote, read_text, reading
+from torchhound.formats import bisector, oneflow, pytest_benchmark, regression, torchbench, v3
 from torchhound.records.runs import ToolRun, masked
 
-_FOREIGN = (
-    "it holds no result of a known kind: TorchBench's metrics, regression YAML or bisection JSON, "
-    "pytest-benchmark's JSON, records of PyTorch's benchmark database v3, or OneFlow's Speed stats."
+# Each format's name for messages, the function that recognizes a document, and the one that reads its runs.
+# A document is a parsed JSON value or, if the file is not JSON, the file's text.
+_FORMATS: tuple[tuple[str, Callable[[Any], bool], Callable[[Any], list[ToolRun]]], ...] = (
+    ("TorchBench's metrics", torchbench.is_metrics, lambda document: [torchbench.read_metrics(document)]),
+    ("TorchBench's regression YAML", regression.is_regression, regression.read_regression),
+    ("pytest-benchmark's JSON", pytest_benchmark.is_saved_run, pytest_benchmark.read_saved_run),
+    ("TorchBench's bisection JSON", bisector.is_bisection, bisector.read_bisection),
+    ("OneFlow's Speed stats", oneflow.is_speed_stats, oneflow.read_speed_stats),
 )
 
 
 def read_runs(path: Path, pool_repeats: bool = True) -> list[ToolRun]:
-    """The file's runs, the control before its treatment where it holds both.
+    """The file's runs. If it holds a control and a treatment, the control comes first.
 
-    `pool_repeats` takes the v3 records of one workload and commit for rounds, whatever their times.
+    With `pool_repeats`, v3 records of one workload and commit are one measurement, whatever their times.
     """
     with reading(path):
         runs = [_masked(run) for run in _runs(read_text(path), pool_repeats)]
@@ -35,28 +37,22 @@ def read_runs(path: Path, pool_repeats: bool = True) -> list[ToolRun]:
 
 
 def _runs(text: str, pool_repeats: bool) -> list[ToolRun]:
-    if not text.lstrip().startswith(("{", "[")):
-        if is_regression(text):
-            return read_regression(yaml_document(text))
-        if is_speed_stats(text):
-            return read_speed_stats(text)
-        raise UnreadableError(_FOREIGN)
-    documents = json_documents(text)
-    if records := v3_records(documents):
-        return read_v3(records, pool_repeats)
-    runs = []
-    for document in documents:
-        if is_metrics(document):
-            runs.append(read_metrics(document))
-        elif is_pytest_benchmark(document):
-            runs.append(read_pytest_benchmark(document))
-        elif is_bisection(document):
-            runs += read_bisection(document)
-        else:
-            raise UnreadableError(_FOREIGN)
-    if not any(run.measurements for run in runs):
+    is_json = text.lstrip().startswith(("{", "["))
+    documents = json_documents(text) if is_json else [text]
+    if records := v3.v3_records(documents):  # not in `_FORMATS`, because one run spans many documents
+        return v3.read_v3(records, pool_repeats)
+    runs = [run for document in documents for run in _read(document)]
+    if is_json and not any(run.measurements for run in runs):
         raise UnreadableError("it holds no measurement.")
     return runs
+
+
+def _read(document: Any) -> list[ToolRun]:
+    for _, recognizes, read in _FORMATS:
+        if recognizes(document):
+            return read(document)
+    known = f"{', '.join(name for name, _, _ in _FORMATS)}, or records of PyTorch's benchmark database v3"
+    raise UnreadableError(f"it holds no result of a known kind: {known}.")
 
 
 def _masked(run: ToolRun) -> ToolRun:
@@ -64,7 +60,7 @@ def _masked(run: ToolRun) -> ToolRun:
     changed = Counter(
         new.name for new, old in zip(measurements, run.measurements, strict=True) if new is not old
     )
-    for name, count in changed.most_common(1):
+    for name, count in changed.items():
         if count > 1:
             raise UnreadableError(
                 f"{count} benchmarks are called {quote(name)} once secrets are masked. Rename them."
@@ -74,15 +70,16 @@ def _masked(run: ToolRun) -> ToolRun:
 
 def night_of(run: ToolRun) -> dt.datetime | None:
     """The date in a nightly's version, such as `2.6.0.dev20241120`."""
-    if night := re.search(r"\.dev(20\d{6})(?!\d)", run.version or ""):
-        with suppress(ValueError):
-            return dt.datetime.strptime(f"{night[1]}Z", "%Y%m%d%z")
-    return None
+    return _find_time(r"\.dev(20\d{6})(?!\d)", run.version or "", "%Y%m%d")
 
 
 def time_in_name(path: Path) -> dt.datetime | None:
-    """TorchBench's `metrics-YYYYmmddHHMMSS.json` has no other."""
-    if stamp := re.search(r"(?<!\d)20\d{12}(?!\d)", path.name):
+    """The time in a name such as `metrics-YYYYmmddHHMMSS.json`. TorchBench records it nowhere else."""
+    return _find_time(r"(?<!\d)(20\d{12})(?!\d)", path.name, "%Y%m%d%H%M%S")
+
+
+def _find_time(pattern: str, text: str, spelling: str) -> dt.datetime | None:
+    if found := re.search(pattern, text):
         with suppress(ValueError):
-            return dt.datetime.strptime(f"{stamp[0]}Z", "%Y%m%d%H%M%S%z")
+            return dt.datetime.strptime(f"{found[1]}Z", f"{spelling}%z")
     return None

@@ -1,4 +1,4 @@
-"""The YAML that TorchBench's detector writes and its bisector starts from."""
+"""Reads and writes the YAML that TorchBench's regression detector hands to its bisector."""
 
 import re
 from collections.abc import Collection
@@ -36,6 +36,14 @@ class _Regression(Model):
     )
     bisection: str | None = None
 
+    def runs(self) -> list[ToolRun]:
+        details = (self.details or {}).items()
+        old = {name: change.control for name, change in details} | (self.dropped or {})
+        new = {name: change.treatment for name, change in details} | (self.added or {})
+        control = read_metrics({"name": self.name, "environ": self.control_env, "metrics": old})
+        treatment = read_metrics({"name": self.name, "environ": self.treatment_env, "metrics": new})
+        return [control, replace(treatment, is_treatment=True)]
+
 
 class _OldConfig(Model):
     start: str
@@ -45,7 +53,7 @@ class _OldConfig(Model):
 
 @dataclass(frozen=True)
 class Config:
-    """What a bisection is asked to do."""
+    """What the file given to `bisect --config` asks for."""
 
     good: str
     bad: str
@@ -54,37 +62,27 @@ class Config:
     versions: tuple[str | None, str | None] = (None, None)
 
 
-def is_regression(text: str) -> bool:
-    return _has_key(text, "control_env")
+def is_regression(document: object) -> bool:
+    return isinstance(document, str) and _has_key(document, "control_env")
 
 
-def read_regression(document: Any) -> list[ToolRun]:
-    """The control's run and the treatment's, of the metrics that the detector flagged."""
-    file = _Regression.model_validate(document)
-    details = (file.details or {}).items()
-    control = {name: change.control for name, change in details} | (file.dropped or {})
-    treatment = {name: change.treatment for name, change in details} | (file.added or {})
-    return [
-        read_metrics({"name": file.name, "environ": file.control_env, "metrics": control}),
-        replace(
-            read_metrics({"name": file.name, "environ": file.treatment_env, "metrics": treatment}),
-            is_treatment=True,
-        ),
-    ]
+def read_regression(text: str) -> list[ToolRun]:
+    """The control's run and the treatment's. They hold only the metrics that the detector flagged."""
+    return _Regression.model_validate(yaml_document(text)).runs()
 
 
 def read_config(path: Path) -> Config:
     with reading(path):
         text = read_text(path)
         if is_regression(text):
-            document = yaml_document(text)
-            control, treatment = read_regression(document)
+            file = _Regression.model_validate(yaml_document(text))
+            control, treatment = file.runs()
             if not (control.commit and treatment.commit):
                 raise UnreadableError("control_env and treatment_env each need a pytorch_git_version.")
             if not control.measurements:
                 raise UnreadableError("it names no test that changed, so there is nothing to bisect.")
             cases = tuple(dict.fromkeys(each.case for each in control.measurements))
-            project, versions = document.get("bisection") or "pytorch", (control.version, treatment.version)
+            project, versions = file.bisection or "pytorch", (control.version, treatment.version)
             return Config(control.commit, treatment.commit, cases, project, versions)
         if not (_has_key(text, "start") and _has_key(text, "end")):
             raise UnreadableError("this is not TorchBench's regression YAML: it has no control_env.")

@@ -1,4 +1,4 @@
-"""The series that imported runs make up. A point's series and place come from its own record."""
+"""Groups imported measurements into series. A point's series and time depend only on its own record."""
 
 import datetime as dt
 import logging
@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 class ImportedRun:
     run: ToolRun
     stamp: str
-    """When it was measured, as digits. It orders the runs of one commit time."""
+    """When it was measured, as digits. It orders runs whose commits have the same time."""
     is_partial: bool
-    """The first release imported it, and kept neither its Python nor its options."""
+    """The first release imported it, and stored neither its Python version nor its options."""
 
 
 class ImportedSeries(NamedTuple):
@@ -53,13 +53,13 @@ _Points = dict[ImportedSeries, list[_ImportedPoint]]
 
 
 def history_of(runs: Iterable[ImportedRun]) -> pd.DataFrame:
-    """The columns series, index and value. A failure is a missing point, and a check has no series."""
+    """The columns series, index and value. A failure is a missing point, and an output check is left out."""
     whole: _Points = defaultdict(list)
     partial: _Points = defaultdict(list)
     for each in runs:
         for series, point in _points(each):
             (partial if each.is_partial else whole)[series].append(point)
-    _continue(partial, whole)
+    _join_partial_series(partial, whole)
     rows: list[tuple[str, dt.datetime, float | None]] = []
     for series, points in whole.items():
         name = series.name
@@ -77,7 +77,7 @@ def series_of(run: ToolRun, each: Measurement) -> ImportedSeries:
 
 
 def continues(series: ImportedSeries, partial: ImportedSeries) -> bool:
-    """Whether `series` agrees with all that the first release kept about `partial`."""
+    """Whether `series` could be the series `partial`, of which the first release stored less."""
     if series[:5] != partial[:5] or series.subject.partition("[")[0].strip() != partial.subject:
         return False
     if partial.tool != "v3":
@@ -99,15 +99,15 @@ def _points(imported: ImportedRun) -> Iterator[tuple[ImportedSeries, _ImportedPo
         yield own, _ImportedPoint(time.replace(tzinfo=None), imported.stamp, each.value, each.quantity.scale)
 
 
-def _continue(partial: _Points, whole: _Points) -> None:
+def _join_partial_series(partial: _Points, whole: _Points) -> None:
     """Put each partly known series in front of the one that continues it, unless several might."""
-    namesakes = defaultdict(list)
+    same_name = defaultdict(list)
     for series in whole:
-        namesakes[series[:5]].append(series)
+        same_name[series[:5]].append(series)
     successors = {}
     for old in partial:
-        found = [series for series in namesakes[old[:5]] if continues(series, old)]
-        # A configuration that was added later is a new one.
+        found = [series for series in same_name[old[:5]] if continues(series, old)]
+        # A configuration that first appears in later runs cannot be the old one.
         first_times = sorted({point.time for series in found for point in whole[series]})[:2]
         first = [series for series in found if any(point.time in first_times for point in whole[series])]
         successors[old] = [old] if old in found else first

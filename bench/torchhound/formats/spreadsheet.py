@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text."""
+"""Writes CSV in which a spreadsheet cannot mistake text for a formula."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from torchhound.base.printable import spelled_out
 
 
 def series_csv(series: pd.DataFrame) -> str:
-    """As `changes` reads it."""
+    """In the format that `torchhound changes` reads."""
     ordered = series.sort_values(["series", "index"])[["series", "index", "value"]].itertuples(index=False)
     rows = (
         {"series": name, "index": time.isoformat(), "value": None if pd.isna(value) else value}
@@ -29,7 +29,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts as a formula does, even a quoted one."""
+    """A spreadsheet evaluates any cell that starts like a formula, even a quoted one."""
     if not isinstance(value, str):
         return value
     text = spelled_out(value)

@@ -1,4 +1,4 @@
-"""Rows of the table `imported`, as measurements again."""
+"""Turns rows of the table `imported` back into measurements."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,28 +10,26 @@ from torchhound.formats import v3
 from torchhound.formats.pytest_benchmark import case_of
 from torchhound.formats.torchbench_names import split_name, variant_of
 from torchhound.records.quantities import Quantity
-from torchhound.records.runs import Measurement, Tool, marks_failure, masked, number
-
-ImportedRow = Mapping[str, Any]
+from torchhound.records.runs import Measurement, marks_failure, masked, number
 
 
-def restored(tool: Tool, rows: Sequence[ImportedRow], is_partial: bool) -> tuple[Measurement, ...]:
-    """`is_partial` is for the first release's rows, whose cases could depend on their neighbours.
+def restored(tool: str, rows: Sequence[Mapping[str, Any]], is_partial: bool) -> tuple[Measurement, ...]:
+    """Set `is_partial` for rows of the first release, whose case names depend on the rest of the file.
 
-    It stored what the file called each measurement, and so they can be named as they would be today.
+    Such rows get their cases afresh, from the name that the file gave each measurement.
     """
     found = [_as_stored(tool, row) for row in rows]
     if is_partial and tool == "pytest-benchmark":
         return tuple(masked(replace(each, case=case_of(each.name))) for each in found)
     if is_partial and tool == "torchbench":
-        return tuple(masked(_read_as(each, *split_name(each.name, rows[0]["suite"]))) for each in found)
+        return tuple(masked(_converted(each, *split_name(each.name, rows[0]["suite"]))) for each in found)
     if is_partial and tool == "v3":
         runners = {_fields(each.name).get("runner.type") for each in found}
-        return tuple(_named_again(each, is_mixed=len(runners) > 1) for each in found)
+        return tuple(_renamed_v3(each, is_mixed=len(runners) > 1) for each in found)
     return tuple(found)
 
 
-def _as_stored(tool: Tool, row: ImportedRow) -> Measurement:
+def _as_stored(tool: str, row: Mapping[str, Any]) -> Measurement:
     quantity = Quantity(row["metric"], row["unit"], row["scale"], row["higher_is_better"])
     about: dict[str, Any] = {}
     if tool == "v3":
@@ -44,8 +42,8 @@ def _as_stored(tool: Tool, row: ImportedRow) -> Measurement:
     )
 
 
-def _named_again(each: Measurement, is_mixed: bool) -> Measurement:
-    """The stored device is the file's first record's, and `name` lacks a unit outside `extra_info`."""
+def _renamed_v3(each: Measurement, is_mixed: bool) -> Measurement:
+    """The first release stored the first record's device in every row, and only units in `extra_info`."""
     if not (fields := _fields(each.name)):
         return each
     described = _described(each.name)
@@ -55,11 +53,11 @@ def _named_again(each: Measurement, is_mixed: bool) -> Measurement:
     if "metric.unit" not in fields and each.quantity.unit in ("s", "B"):
         quantity = replace(quantity, unit=each.quantity.unit, scale=each.quantity.scale)
         quantity = replace(quantity, zero_fails=quantity.metric != "device_memory")
-    found = _read_as(each, described.case, quantity)
+    found = _converted(each, described.case, quantity)
     return replace(found, name=described.name, suite=described.suite, device=device)
 
 
-def _read_as(each: Measurement, case: str, quantity: Quantity) -> Measurement:
+def _converted(each: Measurement, case: str, quantity: Quantity) -> Measurement:
     if each.metric == "output":
         return replace(each, case=case)
     scale = quantity.scale / each.quantity.scale

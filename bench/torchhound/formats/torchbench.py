@@ -1,4 +1,4 @@
-"""TorchBench's metrics file, in the spellings of all its producers."""
+"""Reads and writes TorchBench's metrics file, which each userbenchmark fills in differently."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +9,8 @@ from torchhound.formats.torchbench_names import spell_name, split_name, variant_
 from torchhound.records.options import workload_options
 from torchhound.records.runs import Measurement, ToolRun, facts, measurement, number, subject_with, text
 
-# Of the userbenchmarks, this one's detector copes with a failure in place of a number.
-NAME = "test_bench"
+# We export under this userbenchmark's name, because its detector accepts a failure in place of a number.
+_EXPORT_NAME = "test_bench"
 
 _SUBJECT = ("model", "distributed")
 _COMMITS = ("git_commit_hash", "pytorch_git_version", "git_version")
@@ -58,7 +58,7 @@ def metrics_document(run: ToolRun) -> dict[str, Any]:
 
 
 def benchmark_name(run: ToolRun) -> str:
-    return run.name if run.tool == "torchbench" and run.name else NAME
+    return run.name if run.tool == "torchbench" and run.name else _EXPORT_NAME
 
 
 def environ(run: ToolRun) -> dict[str, str]:
@@ -80,23 +80,16 @@ def metric_entry(run: ToolRun, each: Measurement) -> tuple[str, float | str]:
 def _measurements(benchmark: str, metrics: Mapping[str, Any]) -> tuple[Measurement, ...]:
     found, spreads = {}, set()
     for name, written in metrics.items():
-        each = measurement(
-            name, *split_name(name, benchmark), written, variant=variant_of(text(name), benchmark)
-        )
+        case, quantity = split_name(name, benchmark)
+        each = measurement(name, case, quantity, written, variant=variant_of(text(name), benchmark))
         stem, _, last = name.rpartition("_")
         stdev = f"{stem}_stdev" if f"{stem}_stdev" in metrics else f"{stem}_stddev"
-        rounds = f"{stem}_iter_{_plural(last)}".lstrip("_")
+        rounds = f"{stem}_iter_{last}s".replace("latencys", "latencies").lstrip("_")
         if last in ("median", "mean") and stdev in metrics:
-            deviation = number(metrics[stdev], each.quantity.scale)
-            each = replace(each, deviation=deviation, spread=deviation)
+            each = replace(each, deviation=number(metrics[stdev], each.quantity.scale))
             spreads.add(stdev)
         elif rounds in metrics:
-            deviation = measurement(rounds, each.case, each.quantity, metrics[rounds]).deviation
-            each = replace(each, deviation=deviation, spread=deviation)
+            each = replace(each, deviation=measurement(rounds, case, quantity, metrics[rounds]).deviation)
             spreads.add(rounds)
         found[name] = each
     return tuple(each for name, each in found.items() if name not in spreads)
-
-
-def _plural(metric: str) -> str:
-    return "latencies" if metric == "latency" else f"{metric}s"

@@ -1,4 +1,4 @@
-"""The names that TorchBench's producers give their metrics. A name is all that says what a number is."""
+"""Parses TorchBench's metric names, which alone give the case, the metric and the unit of a number."""
 
 import re
 from dataclasses import replace
@@ -29,7 +29,7 @@ _USUAL_IN_CONFIGS = {
     "host_memory": "cpu_peak_mem",
     "device_memory": "gpu_peak_mem",
 }
-_OURS = {
+_EXPORT_SUFFIXES = {
     ("latency", "s"): "latency",
     ("throughput", "items/s"): "throughput",
     ("host_memory", "B"): "cmem",
@@ -40,7 +40,7 @@ _OURS = {
 
 @lru_cache(maxsize=1 << 16)
 def split_name(name: str, producer: str = "") -> tuple[str, Quantity]:
-    """The case and the quantity that a metric's name stands for."""
+    """The case and the quantity that a name stands for. `producer` is the userbenchmark that wrote it."""
     unit = "s" if producer in _IN_SECONDS or name.startswith("compile_time, ") else "ms"
     if name in KNOWN:
         return producer or name, quantity_of(name, time_unit=unit)
@@ -80,8 +80,8 @@ def variant_of(name: str, producer: str) -> str:
 
 
 def spell_name(case: str, quantity: Quantity) -> str:
-    """A name that `split_name` takes apart again."""
-    if suffix := _OURS.get((quantity.metric, quantity.unit)):
+    """The inverse of `split_name`."""
+    if suffix := _EXPORT_SUFFIXES.get((quantity.metric, quantity.unit)):
         return f"{case}_{suffix}"
     compound = f"({quantity.unit})" if parse_unit(quantity.unit) else ""
     unit = {"s": "_ms", "B": "_bytes"}.get(quantity.unit, compound)

@@ -1,4 +1,4 @@
-"""Records of PyTorch's benchmark database, version 3."""
+"""Reads and writes records of PyTorch's benchmark database, version 3."""
 
 import datetime as dt
 import json
@@ -21,7 +21,16 @@ from torchhound.records.options import (
     workload_options,
 )
 from torchhound.records.quantities import KNOWN, bare_name, quantity_of
-from torchhound.records.runs import Measurement, ToolRun, as_text, facts, measurement, moment, number, text
+from torchhound.records.runs import (
+    Measurement,
+    ToolRun,
+    as_text,
+    facts,
+    measurement,
+    number,
+    parse_time,
+    text,
+)
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +41,7 @@ _NOT_OPTIONS = {
     *("benchmark.name", "benchmark.arch", "model.name", "metric.name", "metric.unit", "runner.type"),
 }
 _MACHINE = ("type", "cpu_info", "cpu_count", "gpu_info", "gpu_count")
-# Records of one workload may spell its metric and unit differently, and two runners may be alike.
+# Records that differ only in these are repeats: a metric has several spellings, and runners can be identical.
 _NO_DIFFERENCE = ("metric.name", "metric.unit", "runner.name", "runner.avail_")
 
 
@@ -54,7 +63,7 @@ class _Record(Model):
     timestamp: Any = None
 
     def fields(self) -> dict[str, str]:
-        """All that can tell its workload from another's."""
+        """Every field that can distinguish its workload from another."""
         runner = {"type": self.runners[0].get("type")} if self.runners else None
         parts = {"benchmark": self.benchmark, "model": self.model, "inputs": self.inputs, "runner": runner}
         metric = {"name": self.metric.name, "extra_info": self.metric.extra_info}
@@ -68,11 +77,11 @@ class _Record(Model):
 
 
 @dataclass(frozen=True)
-class _Read:
+class _ParsedRecord:
     record: _Record
     fields: dict[str, str]
     described: Measurement
-    """All but its value."""
+    """The measurement without its value."""
     written: dict[str, str]
     """All its fields and surroundings. They may hold secrets."""
 
@@ -83,14 +92,14 @@ class _Read:
 
 
 def v3_records(documents: Sequence[Any]) -> list[Any]:
-    """An array, one object, or one of either a line. Those that hold only a job's metadata are left out."""
+    """The records in an array, an object, or JSON Lines of either. Skips objects with only job metadata."""
     found = (each for one in documents for each in (v3_records(one) if type(one) is list else [one]))
     return [each for each in found if isinstance(each, dict) and "metric" in each]
 
 
 def read_v3(records: Sequence[Any], pool_repeats: bool) -> list[ToolRun]:
-    """One run for each commit. Without `pool_repeats`, a workload's second time begins a second run."""
-    read = [_read(_Record.model_validate(each)) for each in records]
+    """One run for each commit. Without `pool_repeats`, a workload measured twice gives two runs."""
+    read = [_parse(_Record.model_validate(each)) for each in records]
     _warn_of_pooling(read, are_details_kept=pool_repeats)
     times = defaultdict(set)
     for each in read:
@@ -131,7 +140,7 @@ def device_of(fields: Mapping[str, str], gpu: str, *more: str | None) -> str:
 
 
 def v3_document(run: ToolRun) -> list[dict[str, Any]]:
-    """The upload action adds the repository, branch, workflow and job."""
+    """The run as records. PyTorch's upload action adds the repository, branch, workflow and job."""
     shared = {"timestamp": run.time and int(run.time.timestamp()), "head_sha": run.commit}
     about = facts({"arch": run.device, "pytorch_version": run.version})
     return [
@@ -150,11 +159,11 @@ def _metric(each: Measurement) -> dict[str, Any]:
     return {"name": name, "benchmark_values": [] if each.value is None else [each.value], "extra_info": extra}
 
 
-def _read(record: _Record) -> _Read:
+def _parse(record: _Record) -> _ParsedRecord:
     written, surroundings = record.fields(), record.surroundings()
     fields, device = without_secrets(written), _device(written, without_secrets(surroundings))
-    described = replace(describe(fields), device=device, time=moment(record.timestamp))
-    return _Read(record, fields, described, dict(unpacked(written | surroundings)))
+    described = replace(describe(fields), device=device, time=parse_time(record.timestamp))
+    return _ParsedRecord(record, fields, described, dict(unpacked(written | surroundings)))
 
 
 def _device(written: Mapping[str, str], around: Mapping[str, str]) -> str:
@@ -168,14 +177,14 @@ def _device(written: Mapping[str, str], around: Mapping[str, str]) -> str:
     )
 
 
-def _differences(read: Sequence[_Read]) -> list[str]:
+def _differences(read: Sequence[_ParsedRecord]) -> list[str]:
     """The names of the fields in which the records differ."""
     names = {name for each in read for name in each.written if not name.startswith(_NO_DIFFERENCE)}
     return sorted(name for name in names if len({each.written.get(name) for each in read}) > 1)
 
 
-def _told_apart(read: Sequence[_Read]) -> Iterator[Measurement]:
-    """Records of one workload are rounds only if they differ in no more than when and where they ran."""
+def _distinct_measurements(read: Sequence[_ParsedRecord]) -> Iterator[Measurement]:
+    """Pools those records of one workload that differ only in when and where they ran."""
     names = [name for name in _differences(read) if not is_run_id(name)] if read[1:] else []
     rounds = defaultdict(list)
     for each in read:
@@ -185,8 +194,8 @@ def _told_apart(read: Sequence[_Read]) -> Iterator[Measurement]:
     return (replace(_measurement(each), details=details) for details, each in rounds.items())
 
 
-def _warn_of_pooling(read: Sequence[_Read], are_details_kept: bool) -> None:
-    """A comparison keeps records apart by their details, but a series has one point at a time."""
+def _warn_of_pooling(read: Sequence[_ParsedRecord], are_details_kept: bool) -> None:
+    """`compare` keeps records apart by their details, but an imported series has one point for each time."""
     groups = defaultdict(list)
     for each in read:
         groups[_build(each), each.described.time, each.workload].append(each)
@@ -202,11 +211,11 @@ def _warn_of_pooling(read: Sequence[_Read], are_details_kept: bool) -> None:
             return
 
 
-def _build(each: _Read) -> str | None:
+def _build(each: _ParsedRecord) -> str | None:
     return text(each.record.head_sha) or each.fields.get("benchmark.pytorch_version")
 
 
-def _run(read: Sequence[_Read]) -> ToolRun:
+def _run(read: Sequence[_ParsedRecord]) -> ToolRun:
     workloads = defaultdict(list)
     for each in read:
         workloads[each.workload].append(each)
@@ -218,7 +227,7 @@ def _run(read: Sequence[_Read]) -> ToolRun:
     return ToolRun(
         tool="v3",
         name=", ".join(sorted({each.described.suite or "" for each in read} - {""})),
-        measurements=tuple(one for each in workloads.values() for one in _told_apart(each)),
+        measurements=tuple(one for each in workloads.values() for one in _distinct_measurements(each)),
         version=options.pop("benchmark.pytorch_version", None),
         commit=text(first.head_sha) or None,
         device=device or options.get("benchmark.device", ""),
@@ -228,8 +237,8 @@ def _run(read: Sequence[_Read]) -> ToolRun:
     )
 
 
-def _measurement(rounds: Sequence[_Read]) -> Measurement:
-    """Records of one workload are rounds of one measurement, whichever unit each is in."""
+def _measurement(rounds: Sequence[_ParsedRecord]) -> Measurement:
+    """Pools repeated records into one measurement, converting them to one unit."""
     first = min((each.described for each in rounds), key=lambda each: each.name)
     values = []
     for each in rounds:
@@ -238,11 +247,11 @@ def _measurement(rounds: Sequence[_Read]) -> Measurement:
             is_converted = scale != 1 and (number(written) or 0) > 0
             values.append(number(written, scale) if is_converted else written)
     found = measurement(first.name, first.case, first.quantity, values)
-    outcome = {name: getattr(found, name) for name in ("quantity", "value", "failure", "deviation", "spread")}
+    outcome = {name: getattr(found, name) for name in ("quantity", "value", "failure", "deviation")}
     return replace(first, time=_earliest(rounds), **outcome)
 
 
-def _earliest(read: Sequence[_Read]) -> dt.datetime | None:
+def _earliest(read: Sequence[_ParsedRecord]) -> dt.datetime | None:
     return min(filter(None, (each.described.time for each in read)), default=None)
 
 

@@ -1,4 +1,4 @@
-"""Which measurement of one run is the counterpart of which in another."""
+"""Matches each measurement of one run with the same measurement in another run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +12,7 @@ MatchedMeasurements = tuple[Measurement | None, Measurement | None]
 def match(control: ToolRun, treatment: ToolRun) -> list[MatchedMeasurements]:
     """Each measurement with its counterpart. No two pairs have the same case and metric.
 
-    A case goes by its short name, unless another in either run shares that.
+    A case gets its short name, unless another case in either run has the same one.
     """
     runs = control, treatment
     # Two runs may come from different machines, but a file that mixes machines is compared within each.
@@ -56,7 +56,7 @@ def match(control: ToolRun, treatment: ToolRun) -> list[MatchedMeasurements]:
 
 
 def with_distinct_cases(run: ToolRun) -> ToolRun:
-    """For a file in which a measurement has only its case and metric to name it."""
+    """Makes each case and metric unique, for export to a file that names a measurement by those alone."""
     named = zip(run.measurements, _distinct_cases(run.measurements), strict=True)
     return replace(run, measurements=tuple(replace(each, case=case) for each, case in named))
 
@@ -71,10 +71,10 @@ def _shortened(measurements: Sequence[Measurement]) -> list[Measurement]:
 
 def _distinct_cases(measurements: Sequence[Measurement]) -> list[str]:
     uses = Counter((each.case, each.metric) for each in measurements)
-    return [each.case if uses[each.case, each.metric] == 1 else _in_full(each) for each in measurements]
+    return [each.case if uses[each.case, each.metric] == 1 else _full_name(each) for each in measurements]
 
 
-def _in_full(each: Measurement) -> str:
+def _full_name(each: Measurement) -> str:
     if each.suite is None:
         return each.name
     details = filter(None, (each.suite, each.device, each.variant, each.quantity.unit, each.details))

@@ -1,4 +1,4 @@
-"""Which of a record's fields describe its workload, and which only the one run that measured it."""
+"""Separates the fields that describe a record's workload from those that describe only one run of it."""
 
 import json
 import re
@@ -35,7 +35,7 @@ _LONGEST = 160
 
 def workload_options(fields: Mapping[str, str]) -> str:
     """The fields that belong in a series' name, as `name=value, ...`."""
-    pairs = ((name, _lasting(name, value)) for name, value in unpacked(fields))
+    pairs = ((name, _stable_part(name, value)) for name, value in unpacked(fields))
     listed = ", ".join(f"{name}={value}" for name, value in sorted(pairs) if value)
     return listed if len(listed) <= _LONGEST else f"{listed[: _LONGEST - 12]}… {digest(listed)[:8]}"
 
@@ -48,7 +48,7 @@ def platform_of(fields: Mapping[str, str]) -> list[str]:
 
 
 def minor_version(version: str) -> str:
-    """A patch release continues a series. Another minor version, PyPy and a free-threaded Python do not."""
+    """The version without its patch number. PyPy and free-threaded builds keep their own names."""
     if not (found := _VERSION.search(version)):
         return version
     words = re.findall("[a-z+]+", version[: found.start()].lower())
@@ -63,7 +63,7 @@ def is_run_id(name: str) -> bool:
 
 
 def without_secrets(fields: Mapping[str, str]) -> dict[str, str]:
-    """A field that holds a secret is left out. A record needs its names, so those are masked instead."""
+    """Drops the fields that hold a secret. A record needs its names, so those are masked instead."""
     kept = {}
     for name, value in fields.items():
         if not _holds_secret(name, value):
@@ -93,8 +93,8 @@ def flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield f"{prefix}{name}", value
 
 
-def _lasting(name: str, value: str) -> str:
-    """What stays the same from run to run, which may be nothing."""
+def _stable_part(name: str, value: str) -> str:
+    """The part of the value that stays the same from run to run. It is empty if no part does."""
     if value in ("False", "None", "[]"):  # so that a new option, turned off, starts no new series
         return ""
     if _PLATFORM.search(name) and "." in value:
@@ -109,7 +109,7 @@ def _lasting(name: str, value: str) -> str:
 
 
 def unpacked(fields: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """The database holds only text, so producers put whole JSON objects into one field."""
+    """Expands JSON objects, which tools write into one field because the database holds only text."""
     for name, value in fields.items():
         inner = [(name, value)]
         if value.startswith("{"):

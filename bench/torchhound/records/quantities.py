@@ -1,4 +1,4 @@
-"""What another tool's name and unit for a metric say of its scale and its better direction."""
+"""Infers a metric's unit, and whether higher is better, from the name and unit in another tool's file."""
 
 import re
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ class Quantity:
     metric: str
     unit: str = ""
     scale: float = 1
-    """Times the file's number gives `unit`."""
+    """Multiply the file's number by this to get a value in `unit`."""
     higher_is_better: bool | None = False
-    """None where nothing says."""
+    """None if neither the name nor the unit shows it."""
     is_guess: bool = False
-    """The direction comes from a word that can mean either."""
+    """The direction comes from an ambiguous word, such as `score`."""
     zero_fails: bool = False
     """It is a time, a size or a rate, which is 0 only where the run failed."""
 
@@ -83,16 +83,16 @@ _RATE = re.compile(r"(?:/|(?<![a-z])per[_ -]?)(?:ms|s|sec|second|min|minute|hour
 
 
 def quantity_of(name: str, unit: str = "", time_unit: str = "") -> Quantity:
-    """`unit` is one that the file states beside the name. `time_unit` is its producer's habit."""
+    """`unit` is one that the file states beside the name. `time_unit` is the tool's default for times."""
     every_word = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z][a-z]|RSS)", " ", name).lower())
     words = _known_words(name)
     last = words[-1] if words else ""
     bare, named = _without_unit(name, is_a_measure=bool(words))
     metric, usual = KNOWN.get(bare.lower(), (bare or name, None))
-    habit = SIMPLE.get(time_unit) if last in _TIMES else None
+    default = SIMPLE.get(time_unit) if last in _TIMES else None
     last = last or _last_word(bare)
     unknown = None if unit.strip().lower() in _NO_UNIT else Unit(unit.strip(), 1, None)
-    found = parse_unit(unit) or named or unknown or usual or habit or Unit("", 1, None)
+    found = parse_unit(unit) or named or unknown or usual or default or Unit("", 1, None)
     if found.higher_is_better is not None:
         direction: bool | None = found.higher_is_better
         is_guess = found.is_guess and last not in _RATES
@@ -112,12 +112,12 @@ def bare_name(name: str) -> str:
 
 
 def without_unit(name: str) -> str:
-    """The same, for a name that may be a model's, such as `efficientnet_v2_s`."""
+    """Like `bare_name`, for a name that may be a model's, such as `efficientnet_v2_s`."""
     return _without_unit(name, is_a_measure=bool(_known_words(name)))[0]
 
 
 def usual_unit(metric: str) -> str:
-    """The unit that goes without saying."""
+    """The unit that a series' name leaves out, because it is the usual one for the metric."""
     words = _known_words(metric)
     is_memory = bool(words) and words[-1] in _SIZES - {"size"}
     return quantity_of(metric, time_unit="s").unit or ("B" if is_memory else "")

@@ -1,19 +1,17 @@
-"""A run: what one build gave once, whichever tool measured it."""
+"""The measurements of one build in one run, whichever tool took them."""
 
 import datetime as dt
 import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, cast
+from typing import Any, cast
 from unicodedata import normalize
 
 from torchhound.base.files import UnreadableError, quote
 from torchhound.base.secrets import scrub
 from torchhound.records.options import without_secrets
 from torchhound.records.quantities import Quantity, without_unit
-
-Tool = Literal["torchbench", "pytest-benchmark", "v3", "oneflow", "torchhound"]
 
 OUTPUT = Quantity("output")
 SECONDS = Quantity("latency", "s", zero_fails=True)
@@ -31,23 +29,27 @@ class Measurement:
     failure: str = ""
     deviation: float | None = None
     """The standard deviation of its rounds."""
-    spread: float | None = None
-    """How far noise usually moves the value. It is the deviation, unless the file tells more."""
+    robust_spread: float | None = None
+    """A better estimate of the noise than `deviation`, if the file has quartiles."""
     short_case: str = ""
-    """The case without its module or its options, where it has such. Settings may name it so."""
+    """The case's name without its module or options, if it has any. Settings may use this name."""
     variant: str = ""
-    """The file's spelling, where other names give the same case and metric: a mean beside a median."""
+    """The file's own name for it, if the case has two values of one metric, such as a mean and a median."""
     suite: str | None = None
-    """This, `device` and `time` are set where each record has its own, and does not share the run's."""
+    """`suite`, `device` and `time` are set only in formats where each record has its own."""
     device: str | None = None
     time: dt.datetime | None = None
     details: str = ""
-    """The fields that tell it from others of its series in the same run, such as a library's version."""
+    """The fields that distinguish it from others of its series in the run, such as a library's version."""
 
     @property
     def plain_case(self) -> str:
-        """Without the unit, where one name such as `bandwidth(MB/s)` is all that there is."""
+        """The case without the unit, where one name such as `bandwidth(MB/s)` serves as both."""
         return without_unit(self.case) if self.case == self.name and self.quantity.unit else self.case
+
+    @property
+    def spread(self) -> float | None:
+        return self.deviation if self.robust_spread is None else self.robust_spread
 
     @property
     def metric(self) -> str:
@@ -56,23 +58,24 @@ class Measurement:
 
 @dataclass(frozen=True)
 class ToolRun:
-    tool: Tool
+    tool: str
+    """Such as `torchbench` or `v3`. It is part of the key under which an imported run is stored."""
     name: str
-    """Of the suite."""
+    """The name of the suite."""
     measurements: tuple[Measurement, ...]
     version: str | None = None
     commit: str | None = None
     device: str = ""
     time: dt.datetime | None = None
     subject: str = ""
-    """What all its cases ran, where their names leave that out. Its options and Python follow in brackets."""
+    """What all its cases ran, such as a model, if their names omit it. Options follow in brackets."""
     machine: Mapping[str, str] = field(default_factory=dict)
     setup: Mapping[str, str] = field(default_factory=dict)
     """Dependencies and options."""
     commit_time: dt.datetime | None = None
-    """Where the file tells it apart from the time of the measurement."""
+    """Set if the file gives the commit's time as well as the measurement's."""
     is_treatment: bool = False
-    """Its file holds its control too, which comes before it."""
+    """The same file also holds this run's control."""
 
 
 def subject_with(subject: str, options: str) -> str:
@@ -80,7 +83,7 @@ def subject_with(subject: str, options: str) -> str:
 
 
 def measurement(name: str, case: str, quantity: Quantity, written: Any, **more: Any) -> Measurement:
-    """From what a file holds in a number's place: the number, those of its rounds, or a failure."""
+    """`written` is the value in the file: a number, a list with one for each round, or a failure."""
     rounds = [_outcome(name, quantity, each) for each in (written if type(written) is list else [written])]
     values = [each for each in rounds if isinstance(each, float)]
     failure = next((each for each in rounds if isinstance(each, str) and each), "" if rounds else "no value")
@@ -90,11 +93,11 @@ def measurement(name: str, case: str, quantity: Quantity, written: Any, **more: 
     if failure or not values:
         return replace(found, failure=failure)
     deviation = statistics.stdev(values) if len(values) > 1 else None
-    return replace(found, value=statistics.median(values), deviation=deviation, spread=deviation)
+    return replace(found, value=statistics.median(values), deviation=deviation)
 
 
 def masked(each: Measurement) -> Measurement:
-    """A test's parameters, and so its names, can hold a secret."""
+    """Masks any secret in the names, which can include a test's parameters."""
     if each.suite is not None or scrub(each.name) == each.name:  # a v3 record's fields are checked one by one
         return each
     names = {field: scrub(getattr(each, field)) for field in ("name", "case", "short_case", "variant")}
@@ -103,7 +106,7 @@ def masked(each: Measurement) -> Measurement:
 
 
 def number(written: Any, scale: float = 1) -> float | None:
-    """Fifteen digits undo the rounding of a change of unit."""
+    """None if it is not a usable number. Rounding to 15 digits removes the float error of scaling."""
     try:
         value = float(written) if scale == 1 else float(f"{float(written) * scale:.15g}")
     except (TypeError, ValueError, OverflowError):
@@ -112,12 +115,12 @@ def number(written: Any, scale: float = 1) -> float | None:
 
 
 def text(written: Any) -> str:
-    """In one spelling of accents. JSON and file names can hold half a character, which Parquet cannot."""
+    """Normalized to NFC and without lone surrogates, which JSON can hold but Parquet cannot."""
     return "" if written is None else normalize("NFC", str(written).encode(errors="replace").decode())
 
 
 def facts(written: Mapping[str, Any]) -> dict[str, str]:
-    """As text, without those that are empty or hold a secret."""
+    """The fields as text, without those that are empty or hold a secret."""
     return without_secrets(as_text(written))
 
 
@@ -125,8 +128,8 @@ def as_text(written: Mapping[str, Any]) -> dict[str, str]:
     return {text(name): text(value).strip() for name, value in written.items() if value not in (None, "")}
 
 
-def moment(written: Any) -> dt.datetime | None:
-    """From ISO 8601, or from seconds or milliseconds since 1970. A time with no zone is taken for UTC."""
+def parse_time(written: Any) -> dt.datetime | None:
+    """Parses ISO 8601, or seconds or milliseconds since 1970. A time with no zone is read as UTC."""
     if not written:
         return None
     try:
@@ -139,7 +142,7 @@ def moment(written: Any) -> dt.datetime | None:
 
 
 def marks_failure(quantity: Quantity, value: float) -> bool:
-    """Some producers write -1 or 0 for a run that failed."""
+    """Some tools write -1 or 0 for a run that failed."""
     if quantity.zero_fails and (value == 0 or (value < 0 and quantity.unit != "B")):
         return True
     is_positive = quantity.unit in ("s", "B") or quantity.metric in ("speedup", "maxdelta")

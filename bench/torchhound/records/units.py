@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 class Unit(NamedTuple):
     name: str
-    """Ours: `s`, `B`, `GB/s`, `TFLOP/s`, or one such as `s/op` or `tokens/s`."""
+    """Our name for it: `s`, `B`, `GB/s`, `TFLOP/s`, or one such as `s/op` or `tokens/s`."""
     scale: float
-    """Times the file's number gives the number in our unit."""
+    """Multiply the file's number by this to get a value in our unit."""
     higher_is_better: bool | None = False
     is_guess: bool = False
-    """It is a rate of something that we do not know, which may be unwanted."""
+    """It is a rate of something unknown, so we only guess that higher is better."""
 
 
 def _spellings(name: str, scale: float, spellings: str) -> dict[str, Unit]:
@@ -91,9 +91,8 @@ def parse_unit(written: str) -> Unit | None:
 def _cost(amount: str) -> Unit | None:
     if amount == "MJ":  # not millijoules
         return Unit("J", 1e6)
-    return _AMOUNTS.get(amount.lower()) or (
-        Unit(amount.lower(), 1) if _COSTS.search(amount.lower()) else None
-    )
+    name = amount.lower()
+    return _AMOUNTS.get(name) or (Unit(name, 1) if _COSTS.search(name) else None)
 
 
 def _per_second(amount: str) -> Unit:
