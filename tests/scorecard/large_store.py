@@ -170,10 +170,10 @@ class LargeStore:
         culprit = Culprit(commits=(digest(night) * 2,), probability=0.99, ratio=SLOWDOWN, cases=(), **builds)
         save_result(store, incident.id, BisectionResult(outcome="found", culprits=(culprit,)))
         if (end := self._faults[night][1]) is None:
-            incidents.record_acceptance(store, incident, Acceptance("Intended", self.dates[night + 1]))
+            incidents.record_ending(store, incident, Acceptance("Intended", self.dates[night + 1]))
         elif end <= newest:
             recovery = Recovery(self.dates[end], self.dates[end])
-            incidents.record_recovery(store, replace(incident, recovery=recovery), recovery)
+            incidents.record_ending(store, replace(incident, recovery=recovery), recovery)
 
     def _tell(self, today):
         for news in pending(self.workspace.store, TARGET, today):

@@ -17,7 +17,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.cli import main
 from torchhound.doctor.repair import repair_store
 from torchhound.incidents.model import Incident, Retirement
-from torchhound.incidents.records import read_incidents, record_reported, record_retirement, record_signals
+from torchhound.incidents.records import read_incidents, record_ending, record_reported, record_signals
 from torchhound.nights.controls import record_anchor
 from torchhound.nights.runs import NightRun
 from torchhound.nights.setbacks import record_setback
@@ -96,7 +96,7 @@ def full(tmp_path_factory):
     record_reported(store, slowdown, "run")
     retired = Incident("cpu", "memory", date(-9), date(-8), slowdown.signals)
     record_signals(store, retired)
-    record_retirement(store, retired, Retirement(date(-7), "The case is gone."))
+    record_ending(store, retired, Retirement(date(-7), "The case is gone."))
     record_anchor(store, "cpu", date(0))
     record_setback(store, NightRun("cpu", date(7), "late"), "outage", "The index is down.")
     store.create("dependencies/toy.json", b'{"format": 1, "requirements": [], "wheels": []}')

@@ -165,6 +165,5 @@ def _first_releases_digest(run: ToolRun) -> str:
         for each in run.measurements
     )
     subject = run.subject.partition("[")[0].strip()
-    return _digest(
-        rows_of(with_distinct_cases(replace(run, measurements=tuple(measurements), subject=subject)))
-    )
+    as_it_was = replace(run, measurements=tuple(measurements), subject=subject)
+    return _digest(rows_of(with_distinct_cases(as_it_was)))

@@ -1,1 +1,1 @@
-"""An incident's whole life: opened by signals, announced, bisected, followed up, and ended."""
+"""Opens incidents from a night's signals, then announces, bisects, follows up and ends them."""

@@ -1,4 +1,4 @@
-"""The announced incidents, grouped by the announcement that they share."""
+"""Groups announced incidents, so that one regression on several targets is announced only once."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _PREFIX = "announcements/"
 
 @dataclass(frozen=True)
 class _Place:
+    """A numbered record that puts `incident` into the group whose first incident is `first`."""
+
     incident: str
     first: str
 
@@ -24,16 +26,13 @@ def announced_groups(store: Store) -> list[list[Incident]]:
     """Each group starts with its first incident. An incident is placed once, and then never moves."""
     slots = _read_places(store)
     places = list(filter(None, slots))
-    # A place that is damaged or missing is filled first, by the incident that has lost it.
+    # Damaged or missing records are written again before new ones are added.
     numbers = chain((number for number, place in enumerate(slots) if not place), count(len(slots)))
-    announced = {
-        name
-        for name, keys in incident_folders(store).items()
-        if any(key.endswith("/announcement.json") for key in keys)
-    }
+    folders = incident_folders(store).items()
+    announced = {name for name, keys in folders if any(key.endswith("/announcement.json") for key in keys)}
     incidents = {incident.id: incident for incident in read_incidents(store)}
     announced -= {place.incident for place in places}
-    # Places are numbered, so of two targets that are judged at once, one must hear of the other's.
+    # Two targets that are judged at once compete for one number, so the loser sees the winner's record.
     while waiting := next((one for name, one in incidents.items() if name in announced), None):
         number = next(numbers)
         was_first = any(place.first == waiting.id for place in places)
@@ -53,7 +52,7 @@ def is_shared(store: Store, first: Incident) -> bool:
 
 
 def repair_places(store: Store) -> None:
-    """An incident's place and its record of being announced each show that the other existed."""
+    """Restores an incident's place from its record of being announced, or that record from its place."""
     places = _read_places(store)
     placed = {place.incident for place in places if place}
     for incident in read_incidents(store):
@@ -64,7 +63,7 @@ def repair_places(store: Store) -> None:
 
 
 def _read_places(store: Store) -> list[_Place | None]:
-    """By number. None stands for one that is damaged or missing."""
+    """In order of their numbers. None stands for one that is damaged or missing."""
     view = prefetched(store, keys := store.keys(_PREFIX))
     names = (key.removeprefix(_PREFIX).removesuffix(".json") for key in keys)
     total = max((int(name) + 1 for name in names if name.isdigit()), default=0)
@@ -77,12 +76,12 @@ def group_leader(incident: Incident, groups: Iterable[Sequence[Incident]]) -> In
 
 
 def _belongs(incident: Incident, group: Sequence[Incident]) -> bool:
-    """Every variant of a nightly is cut from one commit, so the same nights are the same commits."""
+    """All variants of a nightly are built from one commit, so the same nights mean the same commits."""
     first = group[0]
     announced = {case for other in group for case in other.cases}
     return (
         incident.kind == first.kind
-        # Not equal ranges: a target that missed a night sees the same change over a wider one.
+        # The ranges need only overlap: a target that missed a night sees the change over a wider one.
         and max(incident.control, first.control) < min(incident.night, first.night)
         and 2 * len(announced.intersection(incident.cases)) >= len(incident.cases)
         and all(other.target != incident.target for other in group)

@@ -1,4 +1,4 @@
-"""Opening an incident's bisections. The first has the incident's id, and later ones are ID-2, ID-3 and so on.
+"""Opens an incident's bisections. The first has the incident's id, and later ones are ID-2, ID-3 and so on.
 
 They run one after the other, oldest first, so that each can try the culprits of those before it.
 """
@@ -23,7 +23,7 @@ JobFor = Callable[[Sequence[Row]], Job]
 
 
 def bisect_new_signals(workspace: Workspace, incident: Incident, job_for: JobFor) -> None:
-    """Open a bisection for the signals that are in none yet: all of them, or those that came late."""
+    """Open a bisection for the signals that no bisection of the incident covers yet."""
     opened = _opened(workspace.store, incident)
     _open_for_rest(workspace, incident, opened, opened, job_for)
 
@@ -35,9 +35,8 @@ def bisect_unanswered(workspace: Workspace, incident: Incident, job_for: JobFor)
     """
     store = workspace.store
     if incident.state != "open":
-        raise IncidentError(
-            f"Incident {incident.id} is {incident.state}, and only an open one can be bisected."
-        )
+        problem = f"Incident {incident.id} is {incident.state}"
+        raise IncidentError(f"{problem}, and only an open one can be bisected.")
     opened = _opened(store, incident)
     for name in state.unfinished(store, incident.id):
         request = if_intact(partial(state.read_request, store, name))
@@ -61,7 +60,7 @@ def job_between(workspace: Workspace, incident: Incident, jobs: Sequence[Job]) -
 
 
 def _opened(store: Store, incident: Incident) -> list[str]:
-    """The bisections that have a request. One that a kill left unscheduled is scheduled now."""
+    """The bisections that have a request. Schedules any that a killed process left unscheduled."""
     scheduled = state.scheduled(store, incident.id)
     for name in incident.bisections:
         if name not in scheduled and state.has_request(store, name):

@@ -27,17 +27,18 @@ _SPARE_PAIRS = 3
 
 
 def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, base: str | None) -> FixCheck:
-    """`job` compares the incident's good and bad builds. The fix and its base are as the user wrote them."""
+    """`job` compares the incident's good and bad builds. `written` and `base` are builds as typed."""
     template = _template(incident, job)
     variant = job.treatment.variant or workspace.settings.target(job.target).variant
     requirements = [*job.requirements, *suite_requirements(template.selection)]
-    under = resolve(base, workspace, variant, None, requirements) if base else None
-    fix = resolve(written, workspace, variant, under, requirements)
+    base_build = resolve(base, workspace, variant, None, requirements) if base else None
+    fix = resolve(written, workspace, variant, base_build, requirements)
     good = _compare(workspace, template, job.control, fix)
     # If the bad build does not import either, the two cannot even be compared.
     fails_to_import = any(row.is_signal and failure_mode(row.detail) == "import" for row in good.verdicts)
     bad = FixComparison() if fails_to_import else _compare(workspace, template, job.treatment, fix)
     signals = tuple(judge_signal(row.verdict, good, bad) for row in incident.signals)
+    compiled = base_build if base_build and fix.name.startswith("git:") else fix
     check = FixCheck(
         build=fix,
         time=dt.datetime.now(dt.UTC),
@@ -45,14 +46,14 @@ def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, 
         signals=signals,
         other_signals=other_signals(incident, good),
         machine_class=this_machine(job.device).machine_class,
-        warning=_warning(incident, under if under and fix.name.startswith("git:") else fix),
+        warning=_warning(incident, compiled),
     )
     record_check(workspace.store, incident, check)
     return check
 
 
 def _template(incident: Incident, job: Job) -> Job:
-    """A comparison on demand, so that it adds to no night's series."""
+    """The job for both comparisons. Its target is `on-demand`, so it adds to no night's series."""
     watched = [watch_of(row) for row in incident.signals]
     if incident.kind == "output":
         watched = [WatchedSeries(each.case, each.metric, each.pairs + _SPARE_PAIRS) for each in watched]

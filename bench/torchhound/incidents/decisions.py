@@ -4,7 +4,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.incidents.lifecycle import end_bisections
 from torchhound.incidents.lost import name_lost_records, read_checked_incidents
 from torchhound.incidents.model import Acceptance, Incident, IncidentError
-from torchhound.incidents.records import read_incidents, record_acceptance
+from torchhound.incidents.records import read_incidents, record_ending
 from torchhound.judge.table import IS_NIGHT
 from torchhound.store import Store
 from torchhound.store.verdicts import intact_summaries, summaries
@@ -29,7 +29,7 @@ def accept(store: Store, incident: Incident, reason: str) -> Acceptance:
     judged = (each.night for each, rows in intact_summaries(store, since, ["role"]) if rows.filter(IS_NIGHT))
     newest = next(judged, incident.night)
     acceptance = Acceptance(reason.strip(), newest)
-    if incident.state != "open" or not record_acceptance(store, incident, acceptance):
+    if incident.state != "open" or not record_ending(store, incident, acceptance):
         raise TorchhoundError(f"Incident {incident.id} is no longer open.")
     end_bisections(store, incident, f"The incident was accepted: {acceptance.reason}")
     return acceptance

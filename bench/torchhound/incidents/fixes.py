@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.75
 _NOT_REPRODUCED = "the bad build is no worse than the good one on this machine"
 
 _FixVerdict = tuple[FixOutcome, float | None, str]
-"""The outcome, the share that is gone, and what the verdicts do not say."""
+"""The outcome, the share of the regression that is gone, and a note for the report."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class FixComparison:
 
 
 def judge_signal(signal: Verdict, good: FixComparison, bad: FixComparison) -> CheckedSignal:
-    outcome, share, detail = _finding(signal, good, bad)
+    outcome, share, detail = _fix_verdict(signal, good, bad)
     rows = good.row_on(signal), bad.row_on(signal)
     return CheckedSignal(signal.case, signal.metric, outcome, share, *rows, detail)
 
@@ -55,37 +55,37 @@ def overall_outcome(signals: Sequence[CheckedSignal]) -> FixOutcome:
 
 
 def other_signals(incident: Incident, good: FixComparison) -> tuple[Verdict, ...]:
-    """Where the fix is worse than the good build in a way that the incident does not hold."""
+    """The signals of the fix against the good build that are not part of the incident."""
     return tuple(row for row in good.verdicts if row.is_signal and not incident.holds(row))
 
 
-def _finding(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
+def _fix_verdict(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
     if not good.rows(signal.case):
         return "inconclusive", None, "the suite has no such case"
     if breakage := _breakage(signal, good, bad):
         return "broken", None, breakage
     if signal.kind == "failure":
-        return _of_failure(signal, good.pairs(signal.case), bad.pairs(signal.case), bad.row_on(signal))
+        return _judge_failure(signal, good.pairs(signal.case), bad.pairs(signal.case), bad.row_on(signal))
     if signal.kind == "output":
-        return _of_output(signal, good.pairs(signal.case), bad.pairs(signal.case))
-    return _of_slowdown(signal, good, bad)
+        return _judge_output(signal, good.pairs(signal.case), bad.pairs(signal.case))
+    return _judge_slowdown(signal, good, bad)
 
 
 def _breakage(signal: Verdict, good: FixComparison, bad: FixComparison) -> str:
-    """What the fix does to the case that the incident is not about."""
+    """How the fix breaks the case in a way that the incident is not about, if it does."""
     rows = [*good.rows(signal.case), *bad.rows(signal.case)]
     for row in rows:
         if row.verdict == "removed":
             return f"the case skips this build: {row.detail}"
         if row.kind == "failure" and row.is_signal and signal.kind != "failure":
             return row.detail
-    # An output that the bad build gives too is the matter of another incident.
+    # An output that the bad build gives too belongs to another incident.
     is_as_bad = any(row.kind == "output" and row.verdict == "unchanged" for row in bad.rows(signal.case))
     wrong = (row.detail for row in good.rows(signal.case) if row.kind == "output" and row.is_signal)
     return "" if signal.kind == "output" or is_as_bad else next(wrong, "")
 
 
-def _of_slowdown(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
+def _judge_slowdown(signal: Verdict, good: FixComparison, bad: FixComparison) -> _FixVerdict:
     to_good, to_bad = good.row_on(signal), bad.row_on(signal)
     if not (to_good and to_bad):
         return "inconclusive", None, f"{signal.metric} was not measured"
@@ -98,30 +98,25 @@ def _of_slowdown(signal: Verdict, good: FixComparison, bad: FixComparison) -> _F
     fix, worst = math.exp(to_good.harm), math.exp(to_good.harm - to_bad.harm)
     share = (worst - fix) / (worst - 1) if is_reproduced else None
     helps = to_bad.verdict == "improved" or harm_bounds(to_bad)[1] < -floor / 2
+    unfixed: FixOutcome = "partial" if helps else "not_fixed"
     least, most = harm_bounds(to_good)
     if to_good.is_signal or (least > floor / 2 and share is not None and share < _LEAST_SHARE):
-        return "partial" if helps else "not_fixed", share, ""
+        return unfixed, share, ""
     if to_good.verdict == "inconclusive":
         # The cost may have moved, say from every call to a stall now and then.
         for row in good.rows(signal.case):
             if row.is_signal and row.kind == signal.kind:
-                return (
-                    "partial" if helps else "not_fixed",
-                    share,
-                    f"{row.metric} is worse than the good build's",
-                )
+                return unfixed, share, f"{row.metric} is worse than the good build's"
         if to_good.failures or most >= floor:
             return "inconclusive", share, to_good.detail
     if not is_reproduced:
         return "inconclusive", None, _NOT_REPRODUCED
-    return (
-        ("fixed", share, "")
-        if helps
-        else ("inconclusive", share, "it is not clearly better than the bad build")
-    )
+    if not helps:
+        return "inconclusive", share, "it is not clearly better than the bad build"
+    return "fixed", share, ""
 
 
-def _of_failure(
+def _judge_failure(
     signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair], to_bad: Verdict | None
 ) -> _FixVerdict:
     runs = [pair.treatment for pair in (*with_good, *with_bad)]
@@ -137,14 +132,12 @@ def _of_failure(
         return "inconclusive", share, f"{counts}, but the good build fails on this machine too"
     if of_bad < FEWEST_FAILURES:
         return "inconclusive", None, f"{counts}, which is too seldom to tell them apart"
-    return _if_enough(signal, len(runs), counts)
+    return _fixed_if_enough(signal, len(runs), counts)
 
 
-def _of_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair]) -> _FixVerdict:
-    agreeing, wrong = (
-        sum(pair.output == "same" for pair in output_pairs(with_good)),
-        count_mismatches(with_good),
-    )
+def _judge_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pair]) -> _FixVerdict:
+    agreeing = sum(pair.output == "same" for pair in output_pairs(with_good))
+    wrong = count_mismatches(with_good)
     if not agreeing + wrong:
         return "inconclusive", None, "its output could not be compared with the good build's"
     counts = f"its output differed from the good build's in {wrong} of {agreeing + wrong} pairs"
@@ -153,15 +146,11 @@ def _of_output(signal: Verdict, with_good: Sequence[Pair], with_bad: Sequence[Pa
         return "not_fixed", 1 - wrong / (agreeing + wrong) / rate, counts
     if count_mismatches(with_bad) < FEWEST_FAILURES:
         return "inconclusive", None, _NOT_REPRODUCED
-    return _if_enough(signal, agreeing, counts)
+    return _fixed_if_enough(signal, agreeing, counts)
 
 
-def _if_enough(signal: Verdict, clean: int, counts: str) -> _FixVerdict:
-    needed = clean_pairs_needed(signal.failures, signal.pairs)
-    if clean < needed:
-        return (
-            "inconclusive",
-            None,
-            f"{counts}, and it takes {needed} to rule out the rate that the night saw",
-        )
+def _fixed_if_enough(signal: Verdict, clean: int, counts: str) -> _FixVerdict:
+    if clean < (needed := clean_pairs_needed(signal.failures, signal.pairs)):
+        detail = f"{counts}, and it takes {needed} to rule out the rate that the night saw"
+        return "inconclusive", None, detail
     return "fixed", 1.0, counts

@@ -1,4 +1,4 @@
-"""What a night compares beyond its own control, so that nothing hides between nights."""
+"""Chooses a night's extra comparisons with older builds, so that no regression slips between nights."""
 
 import datetime as dt
 import math
@@ -13,7 +13,7 @@ from pyarrow.compute import field
 
 from torchhound.incidents.model import Incident, by_case
 from torchhound.incidents.recovery import good_builds, watch_of
-from torchhound.incidents.steps import Slowdowns
+from torchhound.incidents.steps import Slowdowns, log_floor
 from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, IS_SIGNAL, distinct, is_among, to_rows, tuples
@@ -42,7 +42,7 @@ def follow_ups(
     first_control: dt.date | None = None,
     anchor: dt.date | None = None,
 ) -> Iterator[FollowUp]:
-    """`first_control` is that of the first night that was planned. Give `anchor` when it is due."""
+    """`first_control` is the first planned night's control. Give `anchor` when its comparison is due."""
     if recent := _recent_cases(past):
         chain = last_good(past, incidents, first_control)
         yield from (FollowUp("follow_up", good, case) for case, good in chain.items() if case in recent)
@@ -53,9 +53,9 @@ def follow_ups(
         for signal in incident.signals if incident.state == "open" and incident.night < night else ():
             for good in good_builds(signal, steps):
                 yield FollowUp("follow_up", good, signal.verdict.case, watch_of(signal))
-    yield from (FollowUp("drift", before, case) for case, before in _suspects(past, incidents))
+    yield from (FollowUp("drift", before, case) for case, before in _unexplained_drifts(past, incidents))
     for row in _last_signals(past):
-        if row.verdict.kind in ("time", "memory") and (since := steps.outgrown(row)):
+        if row.verdict.kind in ("time", "memory") and (since := steps.grown_since(row)):
             yield FollowUp("drift", since, row.verdict.case)
     if anchor:
         yield FollowUp("anchor", anchor, None)
@@ -82,14 +82,14 @@ def last_good(
         case, night, control = comparison
         so_far = good.setdefault(case, control)
         continues = control == so_far or (control < so_far and comparison not in signalled)
-        # A case that ran with its good build, and now with neither, tells of the machine, not of the builds.
+        # If a case once ran with its good build and now fails with both, the machine is at fault.
         if continues and not (comparison in in_doubt or (comparison in failing and (case, so_far) in ran)):
             good[case] = night
     return good
 
 
 def _in_doubt(rows: pa.Table, steps: Slowdowns) -> set[tuple[str, dt.date, dt.date]]:
-    """A signal that no incident explains was muted, or its task was killed. It must come up again."""
+    """The comparisons to repeat: those undecided, or with a signal that was muted or never recorded."""
     comparisons = defaultdict(list)
     for row in to_rows(rows, IS_SIGNAL | field("verdict").isin(("inconclusive", "improved"))):
         comparisons[row.verdict.case, row.night, row.control].append(row)
@@ -109,7 +109,7 @@ def _recent_cases(past: pa.Table) -> set[str]:
 
 
 def _last_signals(past: pa.Table) -> list[Row]:
-    """Those of the last night that compared with older builds."""
+    """The signals against older builds, from the last night that compared with any."""
     wide = past.filter(field("role").isin(("follow_up", "anchor")))
     return to_rows(wide, IS_SIGNAL & (field("night") == pc.max(wide["night"]))) if len(wide) else []
 
@@ -125,8 +125,8 @@ def _baselines(incidents: Sequence[Incident]) -> dict[tuple[str, str], dt.date]:
     return {(case, metric): baseline for baseline, case, metric in accepted}
 
 
-def _suspects(past: pa.Table, incidents: Sequence[Incident]) -> Iterator[tuple[str, dt.date]]:
-    """Cases whose history steps the wrong way with no signal, each with the last night before that."""
+def _unexplained_drifts(past: pa.Table, incidents: Sequence[Incident]) -> Iterator[tuple[str, dt.date]]:
+    """The cases whose history got worse with no signal, each with the last night before it did."""
     checks = defaultdict(list)
     for row in to_rows(past, (field("role") == "drift") & (field("verdict") != "inconclusive")):
         checks[row.verdict.case, row.verdict.metric].append(row)
@@ -139,7 +139,7 @@ def _suspects(past: pa.Table, incidents: Sequence[Incident]) -> Iterator[tuple[s
 
 
 def _series(past: pa.Table) -> Iterator[tuple[str, str, pa.Table]]:
-    """Each with one row a night, oldest first."""
+    """Each series' case, metric and rows: one row for each night, oldest first."""
     naming = ["case", "metric", "definition", "machine_class"]
     measured = past.filter(IS_NIGHT & field("treatment").is_valid())
     names = measured.select([*naming, "night"]).to_pandas(strings_to_categorical=True, date_as_object=False)
@@ -157,15 +157,13 @@ def _unexplained_rise(points: pa.Table, incidents: Sequence[Incident]) -> tuple[
         return None
     rows = to_rows(points)
     direction = -1 if METRICS[rows[-1].verdict.metric].higher_is_better else 1
-    total, worst, start = 0.0, math.log1p(rows[-1].verdict.floor or 0), None
+    total, worst, start = 0.0, log_floor(rows[-1].verdict), None
     for position, ratio in reversed(steps):
-        if not ratio or _is_known(rows[position], incidents):
+        row = rows[position]
+        is_known = (each.holds(row.verdict) and each.control < row.night <= each.end for each in incidents)
+        if not ratio or any(is_known):
             break
         total += direction * math.log(ratio)
         if total > worst:
             worst, start = total, rows[position - 1].night
     return (start, rows[steps[-1][0]].night) if start else None
-
-
-def _is_known(step: Row, incidents: Sequence[Incident]) -> bool:
-    return any(each.holds(step.verdict) and each.control < step.night <= each.end for each in incidents)

@@ -1,7 +1,7 @@
-"""What a judged night does to a target's incidents.
+"""Opens, announces and ends a target's incidents once a night has been judged.
 
 Each step reads the stored state and does whatever is still undone. So a night that failed, was backfilled,
-or ran on probation leaves nothing behind that a later night does not pick up.
+or ran on probation is completed by a later night.
 """
 
 import datetime as dt
@@ -17,18 +17,17 @@ from torchhound.incidents.records import (
     claim_announcement,
     read_incidents,
     read_mutes,
-    record_recovery,
-    record_retirement,
+    record_ending,
     record_signals,
 )
 from torchhound.incidents.recovery import ending
 from torchhound.incidents.steps import Slowdowns
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
-from torchhound.judge.table import IS_CHECK, is_among, to_rows
+from torchhound.judge.table import IS_CHECK, is_among
 from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.store.verdicts import WINDOW, verdict_table
+from torchhound.store.verdicts import WINDOW, read_verdicts
 
 
 def close_incidents(
@@ -46,29 +45,33 @@ def close_incidents(
         for incident in held[row.verdict.case]:
             rows_of[incident.id].append(row)
     for incident in still_open:
-        ended = ending(incident, steps, night, rows_of[incident.id], suite)
-        if isinstance(ended, Recovery):
-            end_bisections(store, incident, f"The incident recovered on {ended.night}.")
-            record_recovery(store, incident, ended)
-        elif ended:
-            end_bisections(store, incident, f"The incident was retired. {ended.reason}")
-            record_retirement(store, incident, ended)
+        if ended := ending(incident, steps, night, rows_of[incident.id], suite):
+            if isinstance(ended, Recovery):
+                end_bisections(store, incident, f"The incident recovered on {ended.night}.")
+            else:
+                end_bisections(store, incident, f"The incident was retired. {ended.reason}")
+            record_ending(store, incident, ended)
 
 
 def open_incidents(store: Store, target: str, night: dt.date, rows: Sequence[Row]) -> None:
     """Record the signals that no incident explains."""
-    late = [row for row in rows if row.verdict.is_signal and row.role == "follow_up"]
-    since = min((row.control for row in late), default=night)
-    earlier = _earlier_rows(store, target, since, night, {row.verdict.case for row in late})
+    earlier = rows_before_follow_ups(store, target, night, rows)
     for incident in triage(target, rows, read_incidents(store, target), read_mutes(store), earlier):
         record_signals(store, incident)
+
+
+def rows_before_follow_ups(store: Store, target: str, night: dt.date, rows: Sequence[Row]) -> list[Row]:
+    """The past rows that decide whether a follow-up's signal joins an earlier incident."""
+    late = [row for row in rows if row.verdict.is_signal and row.role == "follow_up"]
+    since = min((row.control for row in late), default=night)
+    return _earlier_rows(store, target, since, night, {row.verdict.case for row in late})
 
 
 def still_shown(incidents: Sequence[Incident], rows: Sequence[Row]) -> list[Incident]:
     """The incidents whose change these rows show."""
     steps, held = Slowdowns(incidents), by_case(incidents)
     shown = {incident.id for row in rows if row.verdict.is_signal for incident in steps.explaining(row)}
-    # One more failure of a case that is known to fail now and then needs no second proof.
+    # One more failure of a case that is known to fail now and then counts, even without a signal.
     shown.update(
         incident.id
         for row in rows
@@ -87,10 +90,10 @@ def announce(workspace: Workspace, jobs: Sequence[Job], rows: Sequence[Row]) -> 
     Cases that have joined an incident since its bisection was opened get a further one.
     """
     store, mutes = workspace.store, read_mutes(workspace.store)
-    heard = [
+    unmuted = [
         row for row in rows if not (row.verdict.is_signal or row.verdict.failures) or not is_muted(row, mutes)
     ]
-    for incident in still_shown(read_incidents(store, jobs[0].target), heard):
+    for incident in still_shown(read_incidents(store, jobs[0].target), unmuted):
         if incident.state == "open":
             bisect_new_signals(workspace, incident, lambda _: job_between(workspace, incident, jobs))  # noqa: B023
             claim_announcement(store, incident, jobs[0].run)
@@ -113,4 +116,4 @@ def _earlier_rows(
     if not cases:
         return []
     wanted = is_among("case", cases) & ~IS_CHECK & (field("role") != "anchor")
-    return to_rows(verdict_table(store, target, max(first, night - WINDOW), night - dt.timedelta(1), wanted))
+    return read_verdicts(store, target, max(first, night - WINDOW), night - dt.timedelta(1), wanted)

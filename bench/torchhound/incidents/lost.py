@@ -1,6 +1,5 @@
-"""Records of incidents that are gone along with their copies, noticed by what else the store holds."""
+"""Detects incident records that are lost along with their copies, from what else the store holds."""
 
-import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -8,25 +7,27 @@ from itertools import groupby
 from torchhound.bisection.answers import read_results
 from torchhound.bisection.state import incident_of, result_key, scheduled, unfinished
 from torchhound.incidents.announcements import is_shared
+from torchhound.incidents.lifecycle import rows_before_follow_ups
 from torchhound.incidents.model import Incident, is_muted
 from torchhound.incidents.records import (
     all_mutes,
     bisection_record_key,
     incident_folders,
     read_incidents,
+    record_key,
     signals_name,
     with_records,
 )
 from torchhound.incidents.steps import Slowdowns
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
-from torchhound.judge.table import IS_CHECK, IS_SIGNAL, is_among
+from torchhound.judge.table import IS_CHECK, IS_SIGNAL
 from torchhound.store import Store
 from torchhound.store.copies import has_copied
 from torchhound.store.objects import MissingObjectError, name_damage
 from torchhound.store.verdicts import WINDOW, read_verdicts, summaries
 
-IS_REAL_SIGNAL = IS_SIGNAL & ~IS_CHECK
+IS_REAL_SIGNAL = IS_SIGNAL & ~IS_CHECK  # a self-check's signal is a false alarm
 
 # How the reason of a bisection starts when the end of its incident cancelled it.
 _ENDINGS = {
@@ -37,39 +38,35 @@ _ENDINGS = {
 
 
 def read_checked_incidents(store: Store) -> list[Incident]:
-    """Every incident. Those that the recent nights opened, and of which no record is left, are named."""
+    """Every incident. Logs any that a recent night opened and whose records are all lost."""
     incidents = read_incidents(store)
     for target, newest in {each.target: each.night for each in summaries(store)}.items():
-        find_lost_incidents(
-            store, target, read_verdicts(store, target, newest - WINDOW, newest, IS_REAL_SIGNAL), incidents
-        )
+        signals = read_verdicts(store, target, newest - WINDOW, newest, IS_REAL_SIGNAL)
+        find_lost_incidents(store, target, signals, incidents)
     name_lost_records(store, incidents)
     return incidents
 
 
 def name_lost_records(store: Store, incidents: Sequence[Incident]) -> None:
-    """Name what is gone of these incidents' endings, bisections and results."""
+    """Log the lost records of these incidents' endings, bisections and results."""
     name_lost_endings(store, incidents)
     unrecorded_bisections(store, incidents)
     lost_results(store, incidents)
 
 
 def name_lost_endings(store: Store, incidents: Iterable[Incident]) -> None:
-    """Name the record that ended an open incident, if a bisection or a notification says that one did."""
+    """Log a lost record if an incident looks open, but a bisection or a notification shows that it ended."""
     for incident in (each for each in incidents if each.state == "open"):
         reasons = [result.reason for result in read_results(store, incident.bisections).values()]
         names = [name for start, name in _ENDINGS.items() if any(each.startswith(start) for each in reasons)]
         if names or store.keys(f"told/{incident.id}-ended"):
-            keys = [
-                f"incidents/{incident.target}/{incident.id}/{name}.json"
-                for name in names or _ENDINGS.values()
-            ]
+            keys = [record_key(incident, name) for name in names or _ENDINGS.values()]
             if not any(has_copied(store, key) for key in keys):
                 name_damage(MissingObjectError(store.location, " or ".join(keys)))
 
 
 def lost_results(store: Store, incidents: Iterable[Incident]) -> list[str]:
-    """Name and return the bisections with no result whose answer was sent, or whose incident has ended."""
+    """Log and return the bisections that lack a result although it was sent, or their incident has ended."""
     waiting, lost = set(unfinished(store)), []
     for incident in incidents:
         for name in (each for each in incident.bisections if each in waiting):
@@ -81,7 +78,7 @@ def lost_results(store: Store, incidents: Iterable[Incident]) -> list[str]:
 
 
 def unrecorded_bisections(store: Store, incidents: Iterable[Incident]) -> list[tuple[Incident, str]]:
-    """Name and return the later bisections of which their incident has lost its record."""
+    """Log and return the later bisections that are missing from their incident's records."""
     by_id = {incident.id: incident for incident in incidents}
     found = [
         (incident, name)
@@ -102,7 +99,7 @@ def _answer_was_sent(store: Store, incident: Incident) -> bool:
 def find_lost_incidents(
     store: Store, target: str, signals: Iterable[Row], known: Sequence[Incident]
 ) -> list[Incident]:
-    """Replay the nights of `signals`. Names and returns the incidents that are not known or lack a signal."""
+    """Replay the nights of `signals`. Logs and returns the incidents that are missing or lack a signal."""
     incidents = {each.id: each for each in known if each.target == target}
     if not (signals := sorted(signals, key=lambda row: row.night)):
         return []
@@ -118,27 +115,19 @@ def find_lost_incidents(
     for night, group in groupby(unexplained, lambda row: row.night):
         then = [each for each in incidents.values() if each.night <= night]
         rows = [row for row in group if not Slowdowns(then).explaining(row)]
-        for incident in triage(target, rows, then, (), _earlier(store, target, rows, night)):
+        earlier = rows_before_follow_ups(store, target, night, rows)
+        for incident in triage(target, rows, then, (), earlier):
             found[incident.id] = incident
             incidents[incident.id] = with_records(store, incident, folders.get(incident.id, []))
-    for name in sorted(found.keys() - unreadable):  # whoever read the others has named them
+    for name in sorted(found.keys() - unreadable):  # the unreadable ones were logged when read
         name_damage(MissingObjectError(store.location, signals_name(target, name)))
     return list(found.values())
 
 
 def _related(row: Row, incidents: Iterable[Incident]) -> Iterator[Incident]:
-    """The rules that opened older incidents may differ from today's, so an incident on the case is enough."""
+    """An earlier release may have grouped signals differently, so any incident on the case is enough."""
     for each in incidents:
         last = each.night if row.role == "night" else each.end
         overlaps = each.control < row.night and row.control < last
         if overlaps and each.kind == row.verdict.kind and row.verdict.case in each.cases:
             yield each
-
-
-def _earlier(store: Store, target: str, rows: Sequence[Row], night: dt.date) -> list[Row]:
-    """The past rows by which a follow-up's signal joins an earlier incident."""
-    if not (late := [row for row in rows if row.role == "follow_up"]):
-        return []
-    first = max(min(row.control for row in late), night - WINDOW)
-    wanted = is_among("case", {row.verdict.case for row in late}) & ~IS_CHECK
-    return read_verdicts(store, target, first, night - dt.timedelta(days=1), wanted)

@@ -1,4 +1,4 @@
-"""An incident, and what can happen to it. A nightly build is known here by its date."""
+"""An incident, and the records of what happens to it. A date here identifies a nightly build."""
 
 import datetime as dt
 from collections import defaultdict
@@ -76,7 +76,7 @@ class FixCheck:
 class Mute:
     case: str
     until: dt.date
-    """The last night on which it holds."""
+    """The last night on which the case is muted."""
     reason: str = ""
 
 

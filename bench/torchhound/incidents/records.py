@@ -1,4 +1,4 @@
-"""Incidents and mutes, folded from records that are only ever added."""
+"""Reads and writes incidents and mutes. Each is built up from small records that are never changed."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -20,12 +20,12 @@ T = TypeVar("T")
 class _Announcement:
     run: str
     is_reported: bool = True
-    """False if a night's report had yet to name the incident. `reported.json` is written once one has."""
+    """False if no night's report had listed the incident yet. `reported.json` is written once one has."""
 
 
 @dataclass(frozen=True)
 class _LaterBisection:
-    """Its key, `bisection-NUMBER.json`, shows readers the bisection in the listing that they already have."""
+    """Its key, `bisection-NUMBER.json`, is enough for readers, so they need not fetch the record."""
 
     id: str
 
@@ -43,10 +43,12 @@ _KINDS: dict[str, type] = {
 
 
 def read_incidents(store: Store, target: str | None = None) -> list[Incident]:
-    """Oldest first. One whose signals cannot be read is named and left out."""
+    """Oldest first. One whose signals cannot be read is logged and skipped."""
     folders = incident_folders(store, target).values()
     view = prefetched(store, chain(*folders))
-    return sorted(filter(None, (_fold(view, keys) for keys in folders)), key=lambda one: (one.night, one.id))
+    return sorted(
+        filter(None, (_read_incident(view, keys) for keys in folders)), key=lambda one: (one.night, one.id)
+    )
 
 
 def incident_folders(store: Store, target: str | None = None) -> dict[str, list[str]]:
@@ -56,15 +58,19 @@ def incident_folders(store: Store, target: str | None = None) -> dict[str, list[
     return {name: list(each) for name, each in groupby(ours, lambda key: key.split("/")[2])}
 
 
+def record_key(incident: Incident, name: str) -> str:
+    return f"incidents/{incident.target}/{incident.id}/{name}.json"
+
+
 def signals_name(target: str, incident_id: str) -> str:
-    """How a missing record of signals is named. Its own key cannot be known."""
+    """What messages call a missing record of signals, whose exact key is unknown."""
     return f"incidents/{target}/{incident_id}/signals-*.json"
 
 
 def record_signals(store: Store, incident: Incident) -> None:
     """Open the incident, or add to it. Each record holds all the signals that its writer knew."""
     series = sorted((signal.verdict.case, signal.verdict.metric) for signal in incident.signals)
-    create_copied(store, f"{_folder(incident)}/signals-{digest(series)}.json", _only_signals(incident))
+    create_copied(store, record_key(incident, f"signals-{digest(series)}"), _only_signals(incident))
 
 
 def record_bisection(store: Store, incident: Incident, bisection_id: str) -> None:
@@ -73,56 +79,50 @@ def record_bisection(store: Store, incident: Incident, bisection_id: str) -> Non
 
 
 def bisection_record_key(incident: Incident, bisection_id: str) -> str:
-    return f"{_folder(incident)}/bisection-{number_of(bisection_id)}.json"
+    return record_key(incident, f"bisection-{number_of(bisection_id)}")
 
 
 def record_check(store: Store, incident: Incident, check: FixCheck) -> None:
     name = f"check-{check.time:%Y%m%dT%H%M%S.%f}-{check.build.id}"
-    create_copied(store, f"{_folder(incident)}/{name}.json", check)
+    create_copied(store, record_key(incident, name), check)
 
 
-def record_recovery(store: Store, incident: Incident, recovery: Recovery) -> None:
-    create_copied(store, f"{_folder(incident)}/recovery.json", recovery)
-
-
-def record_acceptance(store: Store, incident: Incident, acceptance: Acceptance) -> bool:
-    return create_copied(store, f"{_folder(incident)}/acceptance.json", acceptance)
-
-
-def record_retirement(store: Store, incident: Incident, retirement: Retirement) -> None:
-    create_copied(store, f"{_folder(incident)}/retirement.json", retirement)
+def record_ending(store: Store, incident: Incident, ending: Recovery | Acceptance | Retirement) -> bool:
+    """False if the incident already has a record of this kind."""
+    name = next(name for name, kind in _KINDS.items() if kind is type(ending))
+    return create_copied(store, record_key(incident, name), ending)
 
 
 def claim_announcement(store: Store, incident: Incident, run: str) -> bool:
-    """True for exactly one caller."""
-    key = f"{_folder(incident)}/announcement.json"
+    """Record that the incident is announced. Returns True to exactly one caller."""
+    key = record_key(incident, "announcement")
     # A damaged record still shows that the incident was announced.
     return not has_copied(store, key) and create_copied(store, key, _Announcement(run, False))
 
 
 def restore_announcement(store: Store, incident: Incident) -> None:
     """Record that the incident was announced, if that record is missing."""
-    if not has_copied(store, key := f"{_folder(incident)}/announcement.json"):
+    if not has_copied(store, key := record_key(incident, "announcement")):
         name_damage(MissingObjectError(store.location, key))
         create_copied(store, key, _Announcement(run=""))
         note_repaired(key)
 
 
 def unreported(store: Store, incidents: Sequence[Incident]) -> list[Incident]:
-    """Of these incidents, the open ones that are announced, but that no night's report has named yet."""
-    keys = {
-        f"{_folder(each)}/announcement.json": each
-        for each in incidents
-        if each.state == "open" and not has_copied(store, f"{_folder(each)}/reported.json")
-    }
-    found = (
-        (read_copied(store, key, _Announcement), each) for key, each in keys.items() if has_copied(store, key)
-    )
-    return [incident for announcement, incident in found if announcement and not announcement.is_reported]
+    """Of these incidents, the open ones that are announced, but that no night's report has listed yet."""
+
+    def is_waiting(incident: Incident) -> bool:
+        key = record_key(incident, "announcement")
+        if has_copied(store, record_key(incident, "reported")) or not has_copied(store, key):
+            return False
+        announcement = read_copied(store, key, _Announcement)
+        return announcement is not None and not announcement.is_reported
+
+    return [each for each in incidents if each.state == "open" and is_waiting(each)]
 
 
 def record_reported(store: Store, incident: Incident, run: str) -> None:
-    create_copied(store, f"{_folder(incident)}/reported.json", _Announcement(run))
+    create_copied(store, record_key(incident, "reported"), _Announcement(run))
 
 
 def record_mute(store: Store, mute: Mute) -> None:
@@ -158,7 +158,7 @@ def with_records(store: Store, incident: Incident, keys: Sequence[str]) -> Incid
 
 
 def repair_records(store: Store, found_again: Sequence[Incident] = ()) -> None:
-    """Restore incidents and mutes from their copies, and else from the incidents that were found again."""
+    """Restore incidents and mutes from their copies, or else from those that `lost.py` found again."""
     for key in copied_keys(store, "mutes/"):
         repair_copied(store, key, Mute)
     for incident in found_again:
@@ -168,12 +168,12 @@ def repair_records(store: Store, found_again: Sequence[Incident] = ()) -> None:
         for key in keys:
             if not (kind := _kind(key)) or repair_copied(store, key, kind):
                 continue
-            if kind is _Announcement:  # that it exists is enough to announce nothing twice
+            if kind is _Announcement:  # any record prevents a second announcement
                 create_copied(store, key, _Announcement(run=""))
             elif kind is _LaterBisection:
                 create_copied(store, key, _LaterBisection(_bisection_in(key)))
-            elif kind is Incident and (folded := _fold(store, keys)):
-                create_copied(store, key, _only_signals(folded))
+            elif kind is Incident and (incident := _read_incident(store, keys)):
+                create_copied(store, key, _only_signals(incident))
 
 
 def _only_signals(incident: Incident) -> Incident:
@@ -185,15 +185,11 @@ def _bisection_in(key: str) -> str:
     return incident_id + name.removeprefix("bisection").removesuffix(".json")
 
 
-def _folder(incident: Incident) -> str:
-    return f"incidents/{incident.target}/{incident.id}"
-
-
 def _kind(key: str) -> type | None:
     return _KINDS.get(key.rpartition("/")[2].removesuffix(".json").partition("-")[0])
 
 
-def _fold(store: Store, keys: Sequence[str]) -> Incident | None:
+def _read_incident(store: Store, keys: Sequence[str]) -> Incident | None:
     of_signals = [key for key in keys if _kind(key) is Incident]
     if not of_signals:
         name_damage(MissingObjectError(store.location, signals_name(*keys[0].split("/")[1:3])))

@@ -1,4 +1,4 @@
-"""Whether a night's measurements end an incident."""
+"""Decides whether a night's measurements end an incident."""
 
 import datetime as dt
 import math
@@ -29,7 +29,7 @@ _CONCLUSIVE = ("unchanged", "improved", "regressed")
 _CHANCE_OF_A_CLEAN_RUN = 0.001
 # The rate that was seen is only an estimate, so the lowest that it allows at this risk is used.
 _RISK_OF_A_LOWER_RATE = 0.05
-# The fewest failures that can have given a signal, for a record that does not hold their number.
+# The fewest failures that can give a signal. We assume this many if a record does not give the number.
 FEWEST_FAILURES = 3
 # Between two nights, either all the other slowdowns of a series are fixed, or at most this many.
 _MOST_FIXED_AT_ONCE = 3
@@ -68,8 +68,8 @@ def ending(
 def good_builds(signal: Row, steps: Slowdowns) -> set[dt.date]:
     """The builds to compare with until the signal's incident ends.
 
-    Its own control may hold earlier slowdowns. When one of those is fixed, the case gets faster than that
-    control without this signal's cause being gone, so the builds before them are needed too.
+    Its own control may contain earlier slowdowns. Fixing one of those makes the case faster than that
+    control although this signal's cause remains, so we need the builds before them too.
     """
     if signal.verdict.kind in ("failure", "output"):
         return {signal.control}
@@ -87,8 +87,7 @@ def clean_pairs_needed(failures: int, pairs: int) -> int:
 def watch_of(signal: Row) -> WatchedSeries:
     """What a job must measure in order to show that the signal is gone."""
     verdict = signal.verdict
-    is_failure = verdict.kind in ("failure", "output")
-    pairs = clean_pairs_needed(verdict.failures, verdict.pairs) if is_failure else 0
+    pairs = 0 if verdict.kind in ("time", "memory") else clean_pairs_needed(verdict.failures, verdict.pairs)
     return WatchedSeries(verdict.case, verdict.metric, pairs)
 
 
@@ -146,7 +145,7 @@ def _is_conclusive(verdict: Verdict, signal: Row) -> bool:
 def _failure_is_gone(signal: Row, history: Sequence[Row], night: dt.date) -> bool:
     """Clean pairs add up over the nights since the last failure."""
     failures, pairs, clean = signal.verdict.failures, signal.verdict.pairs, 0
-    # Of one night's comparisons, that with the oldest build comes last, and so has the last word.
+    # Of one night's comparisons, that with the oldest build comes last, and so decides.
     for row in sorted(history, key=lambda row: (row.night, -row.control.toordinal())):
         if row.verdict.failures or row.verdict.verdict == "broken":
             failures, pairs, clean = failures + row.verdict.failures, pairs + clean + row.verdict.pairs, 0
@@ -156,7 +155,7 @@ def _failure_is_gone(signal: Row, history: Sequence[Row], night: dt.date) -> boo
 
 
 def _slowdown_is_gone(signal: Row, stack: Sequence[Slowdown], measured: Sequence[Row]) -> bool:
-    """Whether tonight's level fits some mix of the series' slowdowns without this one, and none with it."""
+    """Whether some combination of the other slowdowns explains tonight's level, and none with this one."""
     own = next(step for step in stack if step.signal == signal)
     night, oldest = measured[0].night, min(row.control for row in measured)
     others = [step for step in stack if step is not own and not step.is_fixed_in(oldest)]
@@ -188,7 +187,7 @@ def _slowdown_is_gone(signal: Row, stack: Sequence[Slowdown], measured: Sequence
 
 
 def _mixes(steps: Sequence[Slowdown]) -> Iterator[Sequence[Slowdown]]:
-    """The sets of these steps that may still be there."""
+    """The combinations of these slowdowns that may still be present."""
     yield ()
     for count in range(max(len(steps) - _MOST_FIXED_AT_ONCE, 1), len(steps) + 1):
         yield from combinations(steps, count)

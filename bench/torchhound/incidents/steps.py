@@ -1,6 +1,6 @@
-"""The slowdowns that incidents have recorded on each series, and what a comparison should show given them.
+"""Predicts what a comparison should show, given the slowdowns that incidents have recorded.
 
-Every size here is a log ratio, positive when things got worse.
+Each slowdown is a step in its series. Every size here is a log ratio, positive when things got worse.
 """
 
 import datetime as dt
@@ -21,12 +21,12 @@ SIZE_TOLERANCE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Slowdown:
-    """One incident's part in the level of one series."""
+    """The step that one incident made in one series."""
 
     incident: Incident
     signal: Row
     size: float
-    """The signal's size, less that of the narrower steps inside its range."""
+    """The signal's size, minus that of the narrower steps inside its range."""
     added: float = 0.0
     """The same as a difference, in units of the series' level before any step."""
 
@@ -39,7 +39,7 @@ class Slowdown:
         return self.signal.role in ("anchor", "drift")
 
     def is_fixed_in(self, build: dt.date) -> bool:
-        """A retired incident counts as fixed, so that the slowdown is news again if its case comes back."""
+        """A retired incident counts as fixed, so that the slowdown opens a new incident if its case comes back."""
         return self.incident.state in ("recovered", "retired") and self.incident.end <= build
 
     def is_in(self, build: dt.date) -> bool:
@@ -85,7 +85,7 @@ class Slowdowns:
         return list(map(with_difference, steps))
 
     def explaining(self, signal: Row) -> list[Incident]:
-        """The incidents that the signal shows over again. None do if it is news."""
+        """The known incidents that account for the signal. The list is empty if the signal is new."""
         related = self._of_case(signal.verdict)
         if signal.role in ("anchor", "drift") and (accepted := _accepted_since(related, signal.control)):
             return accepted  # the accepted build is the anchor of these series, and has its own comparison
@@ -95,28 +95,27 @@ class Slowdowns:
             return [step.incident for step in shown if _fails_alike(step.signal.verdict, signal.verdict)]
         if signal.verdict.kind == "output":
             return [step.incident for step in shown]
-        if shown and _least_harm(signal) <= _greatest_expected(signal, steps) + _leeway(signal, steps):
+        least, _ = harm_bounds(signal.verdict)
+        if shown and least <= _greatest_expected(signal, steps) + _allowed_growth(signal, steps):
             return [step.incident for step in shown]
         if METRICS[signal.verdict.metric].secondary_to:
             # One slowdown moves several metrics, and those near their floor come and go in the reports.
             others = (step for step in related if step.signal.verdict.metric != signal.verdict.metric)
-            if wider := [
-                step for step in others if step.may_show_in(signal) and _is_wider(signal, step.signal)
-            ]:
-                return [step.incident for step in wider]
-        # The history finds a drift again for as long as it goes on.
+            narrower = (step for step in others if _is_wider(signal, step.signal))
+            if incidents := [step.incident for step in narrower if step.may_show_in(signal)]:
+                return incidents
+        # The search for change points finds the same drift again for as long as it goes on.
         drifts = (step for step in steps if step.is_drift and step.incident.state == "open")
-        return [
-            step.incident for step in drifts if signal.role == "drift" and step.signal.night < signal.night
-        ]
+        earlier = [step.incident for step in drifts if step.signal.night < signal.night]
+        return earlier if signal.role == "drift" else []
 
-    def outgrown(self, signal: Row) -> dt.date | None:
+    def grown_since(self, signal: Row) -> dt.date | None:
         """If a known slowdown now measures larger: the night that first showed it, to compare with."""
         steps = self.on(signal.verdict)
         shown = _shown_in(signal, steps)
         if not shown or any(step.is_drift for step in shown):
             return None
-        has_grown = _least_harm(signal) > _greatest_expected(signal, steps)
+        has_grown = harm_bounds(signal.verdict)[0] > _greatest_expected(signal, steps)
         return max(step.signal.night for step in shown) if has_grown else None
 
     def _of_case(self, series: Verdict) -> list[Slowdown]:
@@ -159,10 +158,6 @@ def _is_wider(row: Row, other: Row) -> bool:
     return row.control <= other.control and other.night <= row.night and row.span != other.span
 
 
-def _least_harm(signal: Row) -> float:
-    return harm_bounds(signal.verdict)[0]
-
-
 def _shown_in(signal: Row, steps: Sequence[Slowdown]) -> list[Slowdown]:
     """A drift builds up over its whole range, so a comparison that starts late in it does not show it."""
     return [
@@ -181,16 +176,15 @@ def _greatest_expected(signal: Row, steps: Sequence[Slowdown]) -> float:
     return expected + noise + log_floor(signal.verdict) / 2
 
 
-def _leeway(signal: Row, steps: Sequence[Slowdown]) -> float:
-    """How much larger a known slowdown may measure, as on another machine, without being news.
+def _allowed_growth(signal: Row, steps: Sequence[Slowdown]) -> float:
+    """How much larger a known slowdown may measure, as on another machine, without opening an incident.
 
-    That hides nothing: narrower comparisons see each further step, and `Steps.outgrown` sees the rest.
+    That hides nothing: narrower comparisons see each further step, and `grown_since` sees the rest.
     """
     shown = _shown_in(signal, steps)
     is_follow_up = any(step.signal.control == signal.control for step in steps)
-    if not (is_follow_up or signal.role == "anchor") or any(
-        signal.night < step.signal.night for step in shown
-    ):
+    is_inside_range = any(signal.night < step.signal.night for step in shown)
+    if is_inside_range or not (is_follow_up or signal.role == "anchor"):
         return 0.0
     drifting = max(((signal.night - step.signal.night).days for step in shown if step.is_drift), default=0)
     return sum(step.size for step in shown) + drifting * log_floor(signal.verdict)

@@ -1,4 +1,4 @@
-"""Which of a night's signals are news, and which incident each one belongs to."""
+"""Decides which of a night's signals are new, and which incident each one belongs to."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ def triage(
     mutes: Sequence[Mute] = (),
     earlier: Sequence[Row] = (),
 ) -> list[Incident]:
-    """The incidents that tonight's signals open or add to, as they then stand.
+    """The incidents that tonight's signals open or add to, with those signals added.
 
     `earlier` holds the past rows of the cases that have a signal tonight.
     """
@@ -39,10 +39,9 @@ def triage(
 
 
 def with_outputs_fixed(rows: Sequence[Row], incidents: Sequence[Incident]) -> list[Row]:
-    """A control whose output is known to be wrong is no reference: to differ from it may be the fix."""
-    wrong = by_case(
-        each for each in incidents if each.kind == "output" and each.state in ("open", "recovered")
-    )
+    """Judges again the outputs that differ from a control known to be wrong. The change may be the fix."""
+    of_outputs = (each for each in incidents if each.kind == "output")
+    wrong = by_case(each for each in of_outputs if each.state in ("open", "recovered"))
     outputs = {(row.verdict.case, row.control): row.verdict for row in rows if _is_output(row)}
 
     def checked(row: Row) -> Row:
@@ -76,12 +75,14 @@ def _incident_for(target: str, signal: Row, known: dict[str, Incident], earlier:
         for incident in known.values()
         if (incident.state, incident.kind, incident.control) == ("open", new.kind, new.control)
         and not incident.holds(signal.verdict)
-        and any(_hinted_at(row, signal) for row in earlier if row.span == (incident.control, incident.night))
+        and any(
+            _already_showed(row, signal) for row in earlier if row.span == (incident.control, incident.night)
+        )
     )
     return next(alike, new)
 
 
-def _hinted_at(row: Row, signal: Row) -> bool:
+def _already_showed(row: Row, signal: Row) -> bool:
     """Whether an earlier row already showed most of the signal's change, without being sure of it."""
     then, now = row.verdict, signal.verdict
     if (then.case, then.metric, then.definition) != (now.case, now.metric, now.definition):

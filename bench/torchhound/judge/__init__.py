@@ -1,1 +1,1 @@
-"""Verdicts, change points and incidents, as pure functions of data."""
+"""Verdicts, scores and change points, as pure functions of data."""

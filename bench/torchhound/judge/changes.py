@@ -108,7 +108,7 @@ def _sigma(points: Floats, block: int) -> float:
 
 
 def _prune(points: Floats, cuts: list[int], smallest: float) -> list[int]:
-    """Drop the weakest cut, whose neighbours then see longer levels, until all that remain stand."""
+    """Drop the weakest cut, and test its neighbours again, until every cut that remains is strong enough."""
     edges = [0, *cuts, len(points)]
 
     def strength(cut: int) -> float:
@@ -148,7 +148,7 @@ def _rank_z(before: Floats, after: Floats) -> float:
 def _gap(before: Floats, after: Floats) -> float:
     """The empty space between two levels, in units of their scatter.
 
-    Ranks cannot vouch for a level of a few points, however far it lies from its neighbour.
+    A rank test cannot confirm a level of a few points, however far it lies from its neighbour.
     """
     gap = max(after.min() - before.max(), before.min() - after.max())
     if gap <= 0:

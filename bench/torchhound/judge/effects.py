@@ -1,4 +1,4 @@
-"""What the observations of one metric say, and whether more are needed. Every quantity is a log ratio."""
+"""Tests one metric's observations, and decides whether more are needed. Every quantity is a log ratio."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ EffectVerdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 # Each end of the 95% interval may be wrong one time in 40.
 _INTERVAL_EVIDENCE = 40.0
 
-# Equal readings do not prove that there is no noise: it is never taken for less than this share of the floor.
+# Equal readings do not prove that there is no noise: we assume at least this share of the floor.
 _RESOLUTION = 1 / 50
 _ROUNDING = 1e-9
 
@@ -22,12 +22,13 @@ _ROUNDING = 1e-9
 class Effect:
     pairs: int
     harm: float
+    """The mean observation, positive when the treatment is worse."""
     noise: float
     """The standard deviation of one observation."""
     floor: float
     tolerance: float
     weight: float = 1.0
-    """How much of a test it counts as. A lighter test needs more evidence."""
+    """Its share of a test in the false discovery rate. A smaller weight needs more evidence."""
 
     @classmethod
     def of(cls, observations: Sequence[float], floor: float, tolerance: float, weight: float = 1.0) -> Self:
@@ -58,6 +59,9 @@ class Effect:
         if not (main.over_floor and main.harm * self.harm > 0):
             return self
         return replace(self, harm=math.copysign(max(abs(self.harm) - abs(main.harm), 0), self.harm))
+
+    def weighted_evidence(self, policy: Policy) -> float:
+        return self.weight * self.evidence if self.pairs >= policy.min_pairs and self.over_floor else 0.0
 
     def margin(self, policy: Policy) -> float:
         """Half the interval's width. A discovery's interval always lies beyond half the floor."""
@@ -93,10 +97,10 @@ class Effect:
         return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
 
 
-def findings(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
-    """Judge a run. Each direction is a family of its own, so speed-ups never lower the bar for a signal."""
+def effect_verdicts(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
+    """Judges a whole run. Each direction is tested separately, so speed-ups never help to flag a slowdown."""
     tests = with_enough_tests(effects, policy).tests
-    evidence = [each.weight * each.evidence if _is_candidate(each, policy) else 0.0 for each in effects]
+    evidence = [each.weighted_evidence(policy) for each in effects]
     thresholds = {
         worse: discovery_threshold(
             [value for effect, value in zip(effects, evidence, strict=True) if (effect.harm > 0) == worse],
@@ -106,22 +110,18 @@ def findings(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
         for worse in (True, False)
     }
     return [
-        _finding(effect, value >= thresholds[effect.harm > 0], policy)
+        _verdict(effect, value >= thresholds[effect.harm > 0], policy)
         for effect, value in zip(effects, evidence, strict=True)
     ]
 
 
 def with_enough_tests(effects: Sequence[Effect], policy: Policy) -> Policy:
-    """The policy, with at least as many tests as these effects weigh."""
+    """The policy, with `tests` raised to the sum of these effects' weights if it is lower."""
     weight = math.ceil(math.fsum(effect.weight for effect in effects) - _ROUNDING)
     return replace(policy, tests=max(policy.tests, weight))
 
 
-def _is_candidate(effect: Effect, policy: Policy) -> bool:
-    return effect.pairs >= policy.min_pairs and effect.over_floor
-
-
-def _finding(effect: Effect, discovered: bool, policy: Policy) -> EffectVerdict:
+def _verdict(effect: Effect, discovered: bool, policy: Policy) -> EffectVerdict:
     if discovered:
         return "regressed" if effect.harm > 0 else "improved"
     within = not effect.over_floor and abs(effect.harm) + effect.margin(policy) < effect.tolerance
@@ -129,5 +129,5 @@ def _finding(effect: Effect, discovered: bool, policy: Policy) -> EffectVerdict:
 
 
 def _lone_evidence(policy: Policy) -> float:
-    """What e-BH asks of a run's only discovery. A case that reaches it stands whatever other shards find."""
+    """The e-value that e-BH requires of a run's only discovery. It is enough whatever other shards find."""
     return max(policy.tests, 1) / policy.false_discovery_rate

@@ -1,4 +1,4 @@
-"""What crashes, missing cases and mismatched outputs say about a case."""
+"""Verdicts on cases that crash, skip a build, or return different outputs."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _MISMATCHES, _UNANIMOUS_MISMATCHES = 8, 3
 _PAIRS_PER_MISMATCH = 20  # a rarer mismatch is not pursued
 _PAIRS_AFTER_UNSTABLE = 6  # they replace the pairs that were cancelled
 
-# A mishap counts as stray once there is at most one in this many pairs.
+# Failures are ignored as stray once there is at most one in this many pairs.
 _PAIRS_PER_STRAY = 10
 
 # Only a flaky case can fail the sign test by chance, so the error rate is shared by this many, not by all.
@@ -63,16 +63,13 @@ class Failures:
 
     @property
     def suspect(self) -> bool:
-        """Too one-sided to call the case unchanged."""
+        """Whether one arm failed so much more often that the case cannot be called unchanged."""
         return self.in_doubt and abs(self.treatment_alone - self.control_alone) > 1
 
 
 def count_failures(pairs: Sequence[Pair]) -> Failures:
     failed = [(pair.control.status != "ok", pair.treatment.status != "ok") for pair in pairs]
-    notes = (
-        _note("treatment", [pair.treatment for pair in pairs]),
-        _note("control", [pair.control for pair in pairs]),
-    )
+    notes = (_note(arm, [getattr(pair, arm) for pair in pairs]) for arm in ("treatment", "control"))
     return Failures(
         pairs=len(pairs),
         control_alone=failed.count((True, False)),
@@ -104,10 +101,10 @@ def failure_outcome(pairs: Sequence[Pair], policy: Policy) -> FailureVerdict | N
 
 def output_outcome(pairs: Sequence[Pair]) -> FailureVerdict | None:
     """None where the outputs agree, or cannot be judged."""
-    mismatches = _mismatches(pairs)
-    if not mismatches:
+    counted = output_pairs(pairs)
+    if not (mismatches := [pair for pair in counted if pair.output == "different"]):
         return None
-    summary = f"outputs differ in {len(mismatches)} of {len(output_pairs(pairs))} pairs"
+    summary = f"outputs differ in {len(mismatches)} of {len(counted)} pairs"
     detail = _join(summary, mismatches[-1].output_detail)
     return FailureVerdict("broken" if _is_output_wrong(pairs) else "inconclusive", detail)
 
@@ -119,7 +116,7 @@ def output_pairs(pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def count_mismatches(pairs: Sequence[Pair]) -> int:
-    return len(_mismatches(pairs))
+    return sum(pair.output == "different" for pair in output_pairs(pairs))
 
 
 def output_in_doubt(pairs: Sequence[Pair]) -> bool:
@@ -132,10 +129,6 @@ def output_in_doubt(pairs: Sequence[Pair]) -> bool:
 def _is_output_wrong(pairs: Sequence[Pair]) -> bool:
     is_unanimous = all(pair.output in (None, "different") for pair in pairs)
     return count_mismatches(pairs) >= (_UNANIMOUS_MISMATCHES if is_unanimous else _MISMATCHES)
-
-
-def _mismatches(pairs: Sequence[Pair]) -> list[Pair]:
-    return [pair for pair in output_pairs(pairs) if pair.output == "different"]
 
 
 def _is_streak(arms: Sequence[tuple[ArmResult, ArmResult]]) -> bool:
@@ -160,7 +153,7 @@ def _unsupported(pair: Pair) -> FailureVerdict:
 def failure_mode(failure: ArmResult | str) -> str:
     """How an arm failed, or how the treatment did according to a `broken` row's detail.
 
-    It is `import`, an exception's name, or `died`: one fault can crash, hang and run out of memory in turns.
+    It is `import`, an exception's name, or `died`: one bug can show as a crash, a hang or lack of memory.
     """
     text = failure.partition(" pairs: ")[2] if isinstance(failure, str) else _describe(failure)
     status, _, detail = text.partition(": ")

@@ -1,15 +1,10 @@
-"""The release gate: a candidate passes on evidence, not on the absence of a signal."""
-
-from __future__ import annotations
+"""The gate of `ab --strict`: a build passes only if every row shows that it is no worse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from torchhound.judge.verdicts import Verdict
 from torchhound.records.metrics import matches
-
-if TYPE_CHECKING:  # the settings import this module, and need no scipy
-    from torchhound.judge.verdicts import Verdict
 
 _NO_EVIDENCE = ("inconclusive", "removed", "failing")
 

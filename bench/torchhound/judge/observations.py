@@ -1,4 +1,4 @@
-"""From a pair's raw samples to the one number that counts as evidence."""
+"""Reduces a pair's raw samples to one observation for each metric."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from torchhound.records.metrics import METRICS
 from torchhound.records.results import ArmResult, Pair
 
-TRIM = 0.2
-
+LARGEST_LOG = 700.0  # math.exp overflows a little above this
+_TRIM = 0.2
 # Extra page faults matter once they cost this share of a call's time.
 _FAULTS_SHARE = 0.05
 
@@ -22,7 +22,7 @@ def samples(arm: ArmResult, metric: str) -> tuple[float, ...]:
 
 
 def observation(pair: Pair, metric: str) -> float | None:
-    """One pair's harm: the trimmed mean of its turns' log ratios, positive when the treatment is worse."""
+    """The trimmed mean of the turns' log ratios, positive when the treatment is worse."""
     turns = _log_turns(pair, metric)
     return _trimmed_mean([treatment - control for control, treatment in turns]) if turns else None
 
@@ -38,7 +38,9 @@ def least_change(pair: Pair, metric: str) -> float:
     if metric != "page_faults":
         return METRICS[metric].least if metric in METRICS else 0
     call, fault = log_level(pair, "latency"), log_level(pair, "page_fault_time")
-    return math.inf if call is None or fault is None else _FAULTS_SHARE * math.exp(min(call - fault, 700))
+    if call is None or fault is None:
+        return math.inf
+    return _FAULTS_SHARE * math.exp(min(call - fault, LARGEST_LOG))
 
 
 def is_negligible(pair: Pair, metric: str) -> bool:
@@ -64,6 +66,6 @@ def _log_turns(pair: Pair, metric: str) -> list[tuple[float, float]]:
 
 
 def _trimmed_mean(values: Sequence[float]) -> float:
-    cut = int(TRIM * len(values))
+    cut = int(_TRIM * len(values))
     kept = sorted(values)[cut : len(values) - cut]
     return math.fsum(kept) / len(kept)

@@ -1,4 +1,4 @@
-"""One metric of one case, read off its pairs."""
+"""Estimates each metric's change in one case, and chooses the secondary metrics to measure further."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from statistics import fmean, median_low
 
 from torchhound.judge.effects import Effect
 from torchhound.judge.observations import (
+    LARGEST_LOG,
     both_ran,
     is_negligible,
     least_change,
@@ -20,8 +21,6 @@ from torchhound.records.results import Case, CaseResult, Pair
 SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.secondary_to)
 NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})
 
-_LARGEST_LOG = 700.0
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -29,13 +28,13 @@ class Reading:
     effect: Effect
     log_level: float | None
     floor: float
-    """The fraction that was applied."""
+    """The floor that was applied, as a fraction."""
     negligible: bool
     """Both arms are so near zero that the metric is unchanged, whatever their ratio."""
     exhausted: bool
     """The latest pairs gave no observation, so more would not help."""
     excess: Effect | None = None
-    """Of a secondary metric: the part of its effect that the main metric does not show."""
+    """For a secondary metric: the part of its effect that the main metric does not show."""
     watched: bool = False
 
     @property
@@ -44,18 +43,18 @@ class Reading:
         return self.excess is not None and self.excess.is_suspect
 
     @property
-    def counts(self) -> bool:
+    def is_reported(self) -> bool:
         """A secondary metric gets neither a row nor more pairs unless it is suspect or watched."""
         return not self.metric.secondary_to or self.is_suspect or self.watched
 
     def in_doubt(self, policy: Policy) -> bool:
-        return self.counts and not (self.negligible or self.exhausted or self.effect.is_settled(policy))
+        return self.is_reported and not (self.negligible or self.exhausted or self.effect.is_settled(policy))
 
 
 def readings(result: CaseResult, policy: Policy) -> list[Reading]:
     """The case's time metric, then each other metric that was measured."""
-    case, sound = result.case, [pair for pair in result.pairs if both_ran(pair)]
-    arms = [arm for pair in sound for arm in (pair.control, pair.treatment)]
+    case, ran = result.case, [pair for pair in result.pairs if both_ran(pair)]
+    arms = [arm for pair in ran for arm in (pair.control, pair.treatment)]
     others = [
         metric
         for metric in METRICS.values()
@@ -63,7 +62,7 @@ def readings(result: CaseResult, policy: Policy) -> list[Reading]:
     ]
     has_secondary = any(metric.secondary_to for metric in others)
     read = {
-        metric.name: _read(case, metric, sound, policy, metric.weight if has_secondary else 1)
+        metric.name: _read(case, metric, ran, policy, metric.weight if has_secondary else 1)
         for metric in (time_metric(case), *others)
     }
     for name, each in read.items():
@@ -76,8 +75,8 @@ def readings(result: CaseResult, policy: Policy) -> list[Reading]:
 
 def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     """The secondary metrics on which the next pair should spend extra time. At first that is all of them."""
-    sound = [pair for pair in result.pairs if both_ran(pair)]
-    if not sound:
+    ran = [pair for pair in result.pairs if both_ran(pair)]
+    if not ran:
         return measurable(SECONDARY, result.pairs)
     wanted = {
         each.metric.name
@@ -86,13 +85,13 @@ def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     }
     # Short pairs may miss what a long one saw, and must not outvote it.
     floor, _ = policy.floor_and_tolerance(result.case, METRICS["memory_growth"])
-    if any(_grew_differently(pair, floor) for pair in sound):
+    if any(_grew_differently(pair, floor) for pair in ran):
         wanted.add("memory_growth")
     return measurable(wanted, result.pairs)
 
 
 def measurable(metrics: Iterable[str], pairs: Sequence[Pair]) -> set[str]:
-    """Without those that need a long pair, once both arms have failed: the case's input may run out."""
+    """Drops the metrics that need a long pair once both arms have failed: the case's input may run out."""
     both_failed = any("ok" not in (pair.control.status, pair.treatment.status) for pair in pairs)
     return set(metrics) - NEED_LONG_PAIRS if both_failed else set(metrics)
 
@@ -103,23 +102,23 @@ def _grew_differently(pair: Pair, floor: float) -> bool:
     return abs(observation(pair, "memory_growth") or 0) > math.log1p(floor)
 
 
-def _read(case: Case, metric: Metric, sound: list[Pair], policy: Policy, weight: float) -> Reading:
-    observed = [observation(pair, metric.name) for pair in sound]
+def _read(case: Case, metric: Metric, ran: list[Pair], policy: Policy, weight: float) -> Reading:
+    observed = [observation(pair, metric.name) for pair in ran]
     harms = [harm for harm in observed if harm is not None]
-    usable = [pair for pair, harm in zip(sound, observed, strict=True) if harm is not None]
+    usable = [pair for pair, harm in zip(ran, observed, strict=True) if harm is not None]
     levels = [level for pair in usable if (level := log_level(pair, metric.name)) is not None]
     floor, tolerance = policy.floor_and_tolerance(case, metric)
     if least := median_low([least_change(pair, metric.name) for pair in usable] or [0]):
         # As a share of the smaller arm, `least` bounds the absolute change in either direction.
         log_smaller = fmean(levels) - abs(fmean(harms)) / 2
-        share = math.exp(min(math.log(least) - log_smaller, _LARGEST_LOG))
+        share = math.exp(min(math.log(least) - log_smaller, LARGEST_LOG))
         floor, tolerance = max(floor, share), max(tolerance, 2 * share)
-    enough = len(sound) >= policy.min_pairs
+    enough = len(ran) >= policy.min_pairs
     return Reading(
         metric=metric,
         effect=Effect.of(harms, floor, tolerance, weight),
         log_level=fmean(levels) if levels else None,
         floor=floor,
-        negligible=enough and all(is_negligible(pair, metric.name) for pair in sound),
+        negligible=enough and all(is_negligible(pair, metric.name) for pair in ran),
         exhausted=enough and all(harm is None for harm in observed[-policy.min_pairs :]),
     )

@@ -28,11 +28,11 @@ AXES = {
 
 @dataclass(frozen=True)
 class ScoredCase:
-    """A case that counts."""
+    """A case that is included in the score."""
 
     verdict: Verdict
     tags: frozenset[str]
-    """The case's own, and its kind of device."""
+    """The case's own tags, and its kind of device."""
     harms: tuple[float, ...]
     """Each pair's log ratio of time."""
 
@@ -63,7 +63,7 @@ class SubScore:
 
 @dataclass(frozen=True)
 class Turnover:
-    """How the cases that count differ from those of an earlier score."""
+    """How the scored cases differ from those of an earlier score."""
 
     joined: tuple[str, ...]
     left: tuple[str, ...]
@@ -76,7 +76,7 @@ class Turnover:
 def scored_cases(
     results: Sequence[CaseResult], verdicts: Sequence[Verdict], device: str
 ) -> tuple[list[ScoredCase], list[Verdict]]:
-    """The cases that count, and for each of the others the verdict that keeps it out."""
+    """The cases to include in the score, and for each other case the verdict that excludes it."""
     rows = {(row.case, row.metric): row for row in verdicts}
     entries, left_out = [], []
     for result in results:
@@ -93,7 +93,7 @@ def scored_cases(
 
 
 def mean(entries: Sequence[ScoredCase]) -> Mean:
-    """The cases of one round fork from one worker and share its luck, so the round is the unit of error."""
+    """The cases of one round fork from one worker, so their noise is correlated. The error is per round."""
     harm = fmean(fmean(entry.harms) for entry in entries)
     rounds: dict[int, float] = defaultdict(float)
     for entry in entries:
@@ -115,7 +115,7 @@ def parts(entries: Sequence[ScoredCase]) -> list[SubScore]:
 
 
 def turnover(before: Sequence[Verdict], now: Sequence[Verdict]) -> Turnover | None:
-    """From the time verdicts of the cases that counted in two scores. None if they are the same cases."""
+    """Compares the time verdicts behind two scores. None if both cover the same cases."""
     old, new = ({row.case: row for row in rows} for rows in (before, now))
     shared = {case for case in old.keys() & new.keys() if old[case].definition == new[case].definition}
     if shared == old.keys() == new.keys():

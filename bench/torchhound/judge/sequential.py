@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 # (Scale, weight) of half-normal priors on the effect, in standard deviations. The wide ones let a change
-# that dwarfs its noise be decided in a few pairs.
+# that is far larger than its noise be decided in a few pairs.
 _EFFECT_PRIOR = ((1, 1 / 2), (4, 1 / 4), (16, 1 / 8), (64, 1 / 16), (256, 1 / 16))
 
 # The share of one-sided failures that fall on the worse arm, if it is worse.
@@ -73,7 +73,7 @@ def sign_evidence(heads: int, tails: int) -> float:
 
 
 def discovery_threshold(evidence: Sequence[float], tests: int, rate: float) -> float:
-    """The e-value that e-BH asks of a discovery. Tests that `evidence` leaves out count as having none.
+    """The e-value that a discovery needs under e-BH. Tests missing from `evidence` count as 0.
 
     Where tests have weights, each e-value is multiplied by its weight, and `tests` is the sum of the weights.
     """

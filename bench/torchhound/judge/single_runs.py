@@ -1,4 +1,4 @@
-"""Verdicts on two single runs: by the floor and their spread, or by the rule of a tool that we replace."""
+"""Verdicts on two single runs: by the floor and their spread, or by another tool's rule."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.files import quote
-from torchhound.judge.verdicts import Verdict, VerdictName
+from torchhound.judge.observations import LARGEST_LOG
+from torchhound.judge.verdicts import Verdict
 from torchhound.records.matching import match
 from torchhound.records.metrics import METRICS, Policy, matches
 from torchhound.records.results import Case
@@ -24,7 +25,7 @@ class Criteria:
     deviations: float = 3.0
     """How many standard deviations noise can explain."""
     higher_is_better: tuple[str, ...] = ()
-    """Patterns of cases and metrics whose names do not say so."""
+    """Patterns of the cases and metrics for which the user has given the direction."""
     any_machine: bool = False
     lower_is_better: tuple[str, ...] = ()
 
@@ -45,21 +46,15 @@ def _is_named(each: Measurement, patterns: tuple[str, ...]) -> bool:
 
 def check_related(control: ToolRun, treatment: ToolRun) -> None:
     """Runs that have nothing in common were most likely given by mistake."""
-    old, new = (
-        {
-            name
-            for each in run.measurements
-            for name in (each.name, (each.short_case or each.case, each.metric))
-        }
-        for run in (control, treatment)
-    )
-    if old.isdisjoint(new) and not any(before and after for before, after in match(control, treatment)):
-        held = (
-            quote(run.measurements[0].case) if run.measurements else "none" for run in (control, treatment)
-        )
-        raise TorchhoundError(
-            "The runs share no metric of any case. Their first cases are {} and {}.".format(*held)
-        )
+    if _names(control).isdisjoint(_names(treatment)) and not any(map(all, match(control, treatment))):
+        runs = control, treatment
+        old, new = (quote(run.measurements[0].case) if run.measurements else "none" for run in runs)
+        raise TorchhoundError(f"The runs share no metric of any case. Their first cases are {old} and {new}.")
+
+
+def _names(run: ToolRun) -> set[object]:
+    short = {(each.short_case or each.case, each.metric) for each in run.measurements}
+    return {*short, *(each.name for each in run.measurements)}
 
 
 def judge_runs(control: ToolRun, treatment: ToolRun, criteria: Criteria) -> list[Verdict]:
@@ -85,17 +80,14 @@ def _row(before: Measurement | None, after: Measurement | None, criteria: Criter
     either = after or before
     assert either
     old, new = (each.value if each else None for each in (before, after))
-    pairs = int(bool(before and after))
-    row = Verdict(
-        either.case, either.metric, "unchanged", old, new, either.quantity.unit, None, None, None, pairs
-    )
+    pairs, unit = int(bool(before and after)), either.quantity.unit
+    row = Verdict(either.case, either.metric, "unchanged", old, new, unit, None, None, None, pairs)
     if not (before and after):
         return replace(row, verdict="added" if after else "removed", detail=either.failure), 0
-    if before.failure or after.failure:
-        word: VerdictName = (
-            "failing" if before.failure and after.failure else "broken" if after.failure else "fixed"
-        )
-        return replace(row, verdict=word, detail=after.failure or before.failure), 0
+    if after.failure:
+        return replace(row, verdict="failing" if before.failure else "broken", detail=after.failure), 0
+    if before.failure:
+        return replace(row, verdict="fixed", detail=before.failure), 0
     if old is None or new is None:
         return (row if old == new else replace(row, verdict="inconclusive", detail="one run has no value")), 0
     if before.quantity.unit != after.quantity.unit:
@@ -104,13 +96,11 @@ def _row(before: Measurement | None, after: Measurement | None, criteria: Criter
         return replace(row, verdict="broken", treatment=None, detail="0"), 0
     is_worse = new < old if criteria.is_higher_better(after) else new > old
     size = _size(old, new)
-    ratio = new / old if old > 0 and new >= 0 and (size < 700 or not new) else None
+    ratio = new / old if old > 0 and new >= 0 and (size < LARGEST_LOG or not new) else None
     row = replace(row, verdict="regressed" if is_worse else "improved", ratio=ratio)
-    judged = _RULES[criteria.rule](row, before, after, criteria)
-    if (
-        criteria.rule != "floor"
-        and (ours := _by_floor(row, before, after, criteria).verdict) != judged.verdict
-    ):
+    pair = before, after
+    judged = _RULES[criteria.rule](row, *pair, criteria)
+    if criteria.rule != "floor" and (ours := _by_floor(row, *pair, criteria).verdict) != judged.verdict:
         judged = replace(judged, detail=f"{ours} by the default rule")
     return judged, size if is_worse else -size
 
@@ -131,9 +121,8 @@ def _by_floor(row: Verdict, before: Measurement, after: Measurement, criteria: C
         replace(limit, case="*") if after.short_case and matches(after.short_case, limit.case) else limit
         for limit in criteria.policy.limits
     )
-    floor, _ = replace(criteria.policy, limits=limits).floor_and_tolerance(
-        Case(row.case), replace(metric, name=row.metric)
-    )
+    policy = replace(criteria.policy, limits=limits)
+    floor, _ = policy.floor_and_tolerance(Case(row.case), replace(metric, name=row.metric))
     noises = [each.spread / each.value for each in (before, after) if each.spread and each.value]
     margin = min(criteria.deviations * math.hypot(*noises) / math.sqrt(len(noises) or 1), 50)
     row = replace(row, floor=floor)

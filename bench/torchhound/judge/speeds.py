@@ -8,11 +8,9 @@ from typing import Literal
 
 from torchhound.judge.effects import Effect
 from torchhound.judge.failures import failure_outcome
-from torchhound.judge.observations import log_level, observation
+from torchhound.judge.observations import LARGEST_LOG, log_level, observation
 from torchhound.records.metrics import Policy, time_metric
 from torchhound.records.results import CaseResult
-
-_LARGEST_LOG = 700.0
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Estimate:
     value: float
     low: float | None
     high: float | None
-    """At 95%, however early the pairs stopped. None while they are too few."""
+    """A 95% interval that is valid whenever the measuring stops. None while there are too few pairs."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Speed:
     pairs: int
     control: Estimate | None
     treatment: Estimate | None
-    """Seconds a call. None where no pair ran in both arms."""
+    """Seconds per call. None where no pair ran in both arms."""
     relative: Estimate | None
     """The control's time over the treatment's."""
     least_ratio: GateCheck | None
@@ -82,7 +80,7 @@ def _estimate(logs: Sequence[float], floor: float, policy: Policy) -> Estimate |
     if not logs:
         return None
     mean, margin = fmean(logs), Effect.of(logs, floor, floor).margin(policy)
-    if len(logs) < policy.min_pairs or abs(mean) + margin > _LARGEST_LOG:
+    if len(logs) < policy.min_pairs or abs(mean) + margin > LARGEST_LOG:
         return Estimate(math.exp(mean), None, None)
     return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
@@ -90,8 +88,6 @@ def _estimate(logs: Sequence[float], floor: float, policy: Policy) -> Estimate |
 def _check(estimate: Estimate | None, limit: float | None, is_least: bool) -> GateCheck | None:
     if limit is None:
         return None
-    if estimate is None or estimate.low is None or estimate.high is None:
-        return GateCheck(limit, "undecided")
-    if estimate.low <= limit <= estimate.high:
+    if not (estimate and estimate.low and estimate.high) or estimate.low <= limit <= estimate.high:
         return GateCheck(limit, "undecided")
     return GateCheck(limit, "passed" if (estimate.low > limit) == is_least else "failed")

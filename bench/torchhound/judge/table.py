@@ -1,4 +1,4 @@
-"""Verdicts as columns. Months of them are too many for objects, so only the rows of interest become those."""
+"""Verdicts as an Arrow table. Months of them are too many for Python objects, so filter before `to_rows`."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,7 +42,7 @@ IS_SIGNAL = field("verdict").isin(_strings(*SIGNALS))
 
 
 def with_failures(table: pa.Table) -> pa.Table:
-    """A table that was stored before the column `failures` existed counts none."""
+    """Adds the column `failures`, as zeros, to a table that an earlier release stored without it."""
     if "failures" in table.column_names:
         return table
     return table.append_column("failures", pa.repeat(pa.scalar(0, pa.int32()), len(table)))

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.judge.effects import EffectVerdict, findings, with_enough_tests
+from torchhound.judge.effects import EffectVerdict, effect_verdicts, with_enough_tests
 from torchhound.judge.failures import (
-    FailureVerdict,
     count_failures,
     count_mismatches,
     failure_outcome,
@@ -16,6 +15,7 @@ from torchhound.judge.failures import (
     output_outcome,
     output_pairs,
 )
+from torchhound.judge.observations import LARGEST_LOG
 from torchhound.judge.readings import Reading, readings
 from torchhound.judge.warnings import warnings
 from torchhound.records.metrics import METRICS, Policy, main_metric, time_metric
@@ -41,7 +41,7 @@ class Verdict:
     treatment: float | None
     unit: str
     ratio: float | None
-    """Treatment over control. `low` and `high` bound it at 95%, however early the pairs stopped."""
+    """Treatment over control. `low` and `high` are a 95% interval that is valid whenever measuring stops."""
     low: float | None
     high: float | None
     pairs: int
@@ -51,7 +51,7 @@ class Verdict:
     """The smallest change, as a fraction, that these pairs would have confirmed at this noise."""
     detail: str = ""
     failures: int = 0
-    """The pairs in which the treatment failed, less those in which the control did.
+    """The number of pairs in which the treatment failed, minus those in which the control did.
 
     On the metric `output`, the pairs whose outputs differed.
     """
@@ -84,28 +84,28 @@ def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
     for result in results:
         if failure := failure_outcome(result.pairs, policy):
             metric = time_metric(result.case)
-            row = _unmeasured_row(result, metric.name, metric.unit, failure)
+            row = _bare_row(result, metric.name, metric.unit, failure.verdict, failure.detail)
             rows.append(replace(row, failures=count_failures(result.pairs).excess))
         else:
             measured += [(result, reading) for reading in readings(result, policy)]
         rows += _output_rows(result, policy)
     policy = with_enough_tests([reading.effect for _, reading in measured], policy)
-    objections = {
+    suspects = {
         (result.case.name, main_metric(result.case, reading.metric).name): reading.metric.name
         for result, reading in reversed(measured)
         if reading.is_suspect
     }
-    measured = [(result, reading) for result, reading in measured if reading.counts]
-    found = findings([reading.effect for _, reading in measured], policy)
-    for (result, reading), finding in zip(measured, found, strict=True):
-        row = _measured_row(result, reading, finding, policy)
-        secondary = objections.get((row.case, row.metric))
-        rows.append(_overruled(row, secondary) if secondary and row.verdict == "unchanged" else row)
+    measured = [(result, reading) for result, reading in measured if reading.is_reported]
+    found = effect_verdicts([reading.effect for _, reading in measured], policy)
+    for (result, reading), verdict in zip(measured, found, strict=True):
+        row = _measured_row(result, reading, verdict, policy)
+        secondary = suspects.get((row.case, row.metric))
+        rows.append(_made_inconclusive(row, secondary) if secondary and row.verdict == "unchanged" else row)
     return sorted(rows, key=lambda row: (row.verdict != "broken", -row.harm, row.case, row.metric))
 
 
 def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """The inconclusive rows of one comparison, but for those of a case whose change another row reports.
+    """The inconclusive rows of one comparison, except where another row reports the case's change.
 
     A main metric is inconclusive, and not unchanged, when a secondary metric of the same kind has changed.
     """
@@ -120,7 +120,7 @@ def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 
 def check_any_ran(verdicts: Sequence[Verdict]) -> None:
-    """A run in which every case fails with both builds is no quiet run."""
+    """Raises if every case fails with both builds, so that such a run cannot pass for a clean one."""
     if verdicts and all(verdict.verdict == "failing" for verdict in verdicts):
         raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
 
@@ -137,9 +137,9 @@ def priority(result: CaseResult, policy: Policy) -> float:
         return 0.0
     if len(pairs) < policy.min_pairs:
         return _UNDER_MINIMUM + 1 / (len(pairs) + 2)
-    if count_failures(pairs).in_doubt or output_in_doubt(pairs):
+    if (failures := count_failures(pairs)).in_doubt or output_in_doubt(pairs):
         return _FAILURE
-    is_clean = not (count_failures(pairs).excess or count_mismatches(pairs))
+    is_clean = not (failures.excess or count_mismatches(pairs))
     if is_clean and len(pairs) < policy.clean_pairs_wanted(result.case):
         return _QUIET
     read = readings(result, policy)
@@ -159,65 +159,41 @@ def _priority(reading: Reading, policy: Policy) -> float:
 
 
 def _output_rows(result: CaseResult, policy: Policy) -> list[Verdict]:
-    """Outputs that agree get a row only while an incident waits for that."""
+    """Outputs that agree get a row only if an open incident is about this case's output."""
     if mismatch := output_outcome(result.pairs):
-        row = _unmeasured_row(result, "output", "", mismatch)
+        row = _bare_row(result, "output", "", mismatch.verdict, mismatch.detail)
         return [replace(row, failures=count_mismatches(result.pairs))]
     compared = [pair.output for pair in output_pairs(result.pairs)]
     if policy.is_watched(result.case, "output") and set(compared) == {"same"}:
-        row = _unmeasured_row(result, "output", "", FailureVerdict("unchanged", ""))
-        return [replace(row, pairs=len(compared))]
+        return [replace(_bare_row(result, "output", "", "unchanged", ""), pairs=len(compared))]
     return []
 
 
-def _overruled(row: Verdict, secondary: str) -> Verdict:
+def _made_inconclusive(row: Verdict, secondary: str) -> Verdict:
     what = "a typical call takes as long as before" if row.kind == "time" else "the peak is as high as before"
     detail = "; ".join(filter(None, (f"{what}, but see {secondary}", row.detail)))
     return replace(row, verdict="inconclusive", detectable=None, detail=detail)
 
 
-def _unmeasured_row(result: CaseResult, metric: str, unit: str, outcome: FailureVerdict) -> Verdict:
-    return Verdict(
-        case=result.case.name,
-        metric=metric,
-        verdict=outcome.verdict,
-        control=None,
-        treatment=None,
-        unit=unit,
-        ratio=None,
-        low=None,
-        high=None,
-        pairs=len(result.pairs),
-        definition=result.case.definition,
-        detail=outcome.detail,
-    )
+def _bare_row(result: CaseResult, metric: str, unit: str, verdict: VerdictName, detail: str) -> Verdict:
+    """A row with no values and no ratio."""
+    case = result.case
+    row = Verdict(case.name, metric, verdict, None, None, unit, None, None, None, len(result.pairs))
+    return replace(row, definition=case.definition, detail=detail)
 
 
-def _measured_row(result: CaseResult, reading: Reading, finding: EffectVerdict, policy: Policy) -> Verdict:
+def _measured_row(result: CaseResult, reading: Reading, verdict: EffectVerdict, policy: Policy) -> Verdict:
     metric, effect = reading.metric, reading.effect
     failures = count_failures(result.pairs)
-    finding = "unchanged" if reading.negligible else finding
-    reason = _why_inconclusive(result, reading, policy) if finding == "inconclusive" else ""
+    verdict = "unchanged" if reading.negligible else verdict
+    reason = _why_inconclusive(result, reading, policy) if verdict == "inconclusive" else ""
     is_main_time = metric == time_metric(result.case)
-    if is_main_time and failures.suspect and finding in ("unchanged", "improved"):
-        finding = "inconclusive"
+    if is_main_time and failures.suspect and verdict in ("unchanged", "improved"):
+        verdict = "inconclusive"
     notes = (reason, failures.detail, *warnings(result)) if is_main_time else (reason,)
-    row = Verdict(
-        case=result.case.name,
-        metric=metric.name,
-        verdict=finding,
-        control=None,
-        treatment=None,
-        unit=metric.unit,
-        ratio=None,
-        low=None,
-        high=None,
-        pairs=len(result.pairs) if reading.negligible and not effect.pairs else effect.pairs,
-        definition=result.case.definition,
-        floor=reading.floor,
-        detail="; ".join(filter(None, notes)),
-        failures=failures.excess,
-    )
+    row = _bare_row(result, metric.name, metric.unit, verdict, "; ".join(filter(None, notes)))
+    pairs = row.pairs if reading.negligible and not effect.pairs else effect.pairs
+    row = replace(row, pairs=pairs, floor=reading.floor, failures=failures.excess)
     if reading.log_level is None:
         return row
     change, level = effect.harm, reading.log_level
@@ -231,7 +207,7 @@ def _measured_row(result: CaseResult, reading: Reading, finding: EffectVerdict, 
         ratio=_exp(change),
         low=_exp(change - margin),
         high=_exp(change + margin),
-        detectable=_fraction(detectable) if finding in ("unchanged", "inconclusive") else None,
+        detectable=_fraction(detectable) if verdict in ("unchanged", "inconclusive") else None,
     )
 
 
@@ -257,5 +233,5 @@ def _fraction(log: float) -> float | None:
 
 
 def _exp(log: float) -> float | None:
-    """None where a float cannot hold it. Twelve digits undo the rounding of a trip through logarithms."""
-    return float(f"{math.exp(log):.12g}") if abs(log) < 700 else None
+    """None if a float cannot hold it. Rounding to 12 digits removes the float error of log and exp."""
+    return float(f"{math.exp(log):.12g}") if abs(log) < LARGEST_LOG else None

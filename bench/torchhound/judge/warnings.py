@@ -1,4 +1,4 @@
-"""What a reader should know about a case besides its verdicts. None of it is a signal."""
+"""Warnings that go with a case's verdict, such as that a cached result is being timed. None is a signal."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -15,7 +15,7 @@ _CACHE_SECONDS, _LOOK_UP_SECONDS, _NO_WORK_SECONDS = 5e-5, 5e-6, 5e-7
 
 def warnings(result: CaseResult) -> list[str]:
     pairs = [pair for pair in result.pairs if both_ran(pair)]
-    return list(filter(None, (_cached(pairs), _uncompared(pairs), _flags(pairs)))) if pairs else []
+    return list(filter(None, (_cached(pairs), _uncompared(pairs), _changed_flags(pairs)))) if pairs else []
 
 
 def _cached(pairs: Sequence[Pair]) -> str:
@@ -60,7 +60,7 @@ def _uncompared(pairs: Sequence[Pair]) -> str:
     return ""
 
 
-def _flags(pairs: Sequence[Pair]) -> str:
+def _changed_flags(pairs: Sequence[Pair]) -> str:
     control, treatment = pairs[-1].control.samples, pairs[-1].treatment.samples
     changed = [
         f"{flag} is {'on' if treatment[flag][0] else 'off'}"

@@ -39,41 +39,26 @@ class Metric:
     """Its share of a test in the false discovery rate. A case's weights must add up to `case_weight`."""
 
 
-_TIME, _SIZE, _GROWTH = ("slower", "faster"), ("bigger", "smaller"), ("more", "less")
-_secondary = partial(Metric, floor=0.20, tolerance=0.50, weight=0.1)
-_growth = partial(_secondary, unit="B", kind="memory", words=_GROWTH, least=KIB, lowest_share=1 / 4)
+_SLOWER, _FASTER = ("slower", "faster"), ("faster", "slower")
+_BIGGER, _MORE, _MORE_OF = ("bigger", "smaller"), ("more", "less"), ("more", "fewer")
 
-METRICS: Mapping[str, Metric] = {
-    metric.name: metric
-    for metric in (
-        Metric("latency", "s", "time", _TIME, floor=0.02, tolerance=0.05),
-        Metric(
-            "throughput",
-            "items/s",
-            "time",
-            ("faster", "slower"),
-            floor=0.02,
-            tolerance=0.05,
-            higher_is_better=True,
-            sampled_as="latency",
-        ),
-        Metric("host_memory", "B", "memory", _SIZE, floor=0.05, tolerance=0.10, least=4 * MIB, weight=0.6),
-        Metric("device_memory", "B", "memory", _SIZE, floor=0.05, tolerance=0.10, least=4 * MIB, weight=0.9),
-        _secondary("mean_latency", "s", "time", _TIME, floor=0.05, tolerance=0.10, secondary_to="latency"),
-        _secondary("first_call", "s", "time", _TIME, least=0.005, secondary_to="latency"),
-        _secondary(
-            "page_faults",
-            "faults",
-            "time",
-            ("more", "fewer"),
-            lowest_share=1 / 4,
-            sampled_as="default_page_faults",
-            secondary_to="latency",
-        ),
-        _growth("memory_growth", secondary_to="host_memory"),
-        _growth("device_memory_growth", secondary_to="device_memory"),
-    )
-}
+_time = partial(Metric, kind="time", words=_SLOWER, floor=0.02, tolerance=0.05)
+_memory = partial(Metric, kind="memory", words=_BIGGER, floor=0.05, tolerance=0.10, least=4 * MIB)
+_secondary = partial(_time, floor=0.20, tolerance=0.50, secondary_to="latency", weight=0.1)
+_growth = partial(_secondary, kind="memory", words=_MORE, least=KIB, lowest_share=0.25)
+
+_ALL = (
+    _time("latency", "s"),
+    _time("throughput", "items/s", words=_FASTER, higher_is_better=True, sampled_as="latency"),
+    _memory("host_memory", "B", weight=0.6),
+    _memory("device_memory", "B", weight=0.9),
+    _secondary("mean_latency", "s", floor=0.05, tolerance=0.10),
+    _secondary("first_call", "s", least=0.005),
+    _secondary("page_faults", "faults", words=_MORE_OF, lowest_share=0.25, sampled_as="default_page_faults"),
+    _growth("memory_growth", "B", secondary_to="host_memory"),
+    _growth("device_memory_growth", "B", secondary_to="device_memory"),
+)
+METRICS: Mapping[str, Metric] = {metric.name: metric for metric in _ALL}
 
 # The unit of every sample that the worker may report: the metrics, then the readings that get no verdict.
 SAMPLE_UNITS = {
@@ -107,7 +92,7 @@ def case_weight(device: str) -> int:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """`*` and `?` are wild. Brackets are text, as in `test_eval[resnet50-*]`."""
+    """`*` and `?` are wildcards. Brackets are literal, as in `test_eval[resnet50-*]`."""
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
@@ -121,7 +106,7 @@ class Limit:
     tolerance: float | None = None
     least_ratio: float | None = None
     greatest_seconds: float | None = None
-    """0 takes a gate away."""
+    """For either gate, 0 removes it."""
 
     def __post_init__(self) -> None:
         if not any(matches(name, self.metric) for name in METRICS):
@@ -190,7 +175,7 @@ class Policy:
         return max((each.pairs for each in self.watched if each.case == case.name), default=0)
 
     def gates(self, case: Case) -> tuple[float | None, float | None]:
-        """The least ratio and the greatest seconds: of the last matching limit, or else the case's own."""
+        """`least_ratio` and `greatest_seconds`, from the last matching limit or else from the case."""
         ratio, seconds = case.least_ratio, case.greatest_seconds
         for limit in self.limits:
             if matches(case.name, limit.case) and matches(time_metric(case).name, limit.metric):

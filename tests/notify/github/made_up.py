@@ -5,7 +5,7 @@ import datetime as dt
 from tests.nights.simulated import date
 from torchhound.bisection.state import BisectionRequest, save_request, save_result
 from torchhound.incidents.model import Incident, Recovery
-from torchhound.incidents.records import claim_announcement, record_recovery, record_signals
+from torchhound.incidents.records import claim_announcement, record_ending, record_signals
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Operator, OperatorCost
@@ -45,7 +45,7 @@ def announce(store, *arguments, **how):
 
 
 def recover(store, one):
-    record_recovery(store, one, Recovery(date(9), date(9)))
+    record_ending(store, one, Recovery(date(9), date(9)))
 
 
 def blame(store, one, text="Check the input", bisection=None):
