@@ -57,13 +57,8 @@ def test_json_follows_the_contract(compare, cli, nightlies):
     assert done.returncode == 1
     assert done.verdicts == [
         *(("crash", "broken"), ("worse", "regressed"), ("slow", "regressed"), ("same", "unchanged")),
-        *(
-            ("dead", "failing"),
-            ("gone", "removed"),
-            ("repaired", "fixed"),
-            ("new", "added"),
-            ("quick", "improved"),
-        ),
+        *(("dead", "failing"), ("gone", "removed"), ("new", "added"), ("repaired", "fixed")),
+        ("quick", "improved"),
     ]
     expected = {"metric": "latency", "unit": "s", "control": 0.01, "treatment": 0.05, "ratio": 5, "low": None}
     assert done.rows[1].items() >= expected.items()

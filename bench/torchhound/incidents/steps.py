@@ -39,7 +39,7 @@ class Slowdown:
         return self.signal.role in ("anchor", "drift")
 
     def is_fixed_in(self, build: dt.date) -> bool:
-        """A retired incident counts as fixed, so that the slowdown opens a new incident if its case comes back."""
+        """A retired incident counts as fixed, so a new incident opens if its case comes back slow."""
         return self.incident.state in ("recovered", "retired") and self.incident.end <= build
 
     def is_in(self, build: dt.date) -> bool:

@@ -28,7 +28,7 @@ SignalKind = Literal["time", "memory", "failure", "output"]
 
 SIGNALS = ("regressed", "broken")
 
-# The whole part of a priority. Its fraction says how near the decision is.
+# The integer part of a case's priority. The fractional part grows as its verdict comes closer.
 _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
 
 
