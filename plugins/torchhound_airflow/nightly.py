@@ -31,13 +31,13 @@ def _night_run(target: str, context: Any = None) -> NightRun:
 def record_failure(context: Any) -> None:
     """Called after a task's last try, so that the pages and the digest can say why the night failed."""
     from torchhound.builds.workspace import Workspace
-    from torchhound.nights.setbacks import read_setback, record_setback
+    from torchhound.nights.problems import read_problem, record_problem
 
     target, _, step = context["ti"].task_id.partition(".")
     store, run, error = Workspace().store, _night_run(target, context), context.get("exception")
-    is_outage = step == "wait_for_wheel" and (known := read_setback(store, run)) and known.kind == "outage"
+    is_outage = step == "wait_for_wheel" and (known := read_problem(store, run)) and known.kind == "outage"
     if not (is_outage or isinstance(error, AirflowFailException)):  # which the night's status already tells
-        record_setback(store, run, "failed", str(error or f"The task {step} was ended from outside."))
+        record_problem(store, run, "failed", str(error or f"The task {step} was ended from outside."))
 
 
 @task.sensor(mode="reschedule", poke_interval=600, timeout=7 * 24 * 3600)

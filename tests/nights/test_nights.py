@@ -6,10 +6,10 @@ import pytest
 
 from tests.nights.simulated import date, spans, step
 from torchhound.bisection.state import read_result, unfinished
+from torchhound.formats.from_store import stored_series
 from torchhound.incidents.decisions import accept
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import record_mute
-from torchhound.nights.history import stored_history
 from torchhound.nights.judging import machine_record
 from torchhound.nights.plan import NoNightError, is_published
 from torchhound.nights.runs import NightRun
@@ -199,7 +199,7 @@ def test_a_machine_that_fails_its_self_check_blames_nobody(nights):
     world.bias = 1.2
     unsound = world.run(2)
 
-    assert not unsound.is_sound
+    assert not unsound.passed_self_check
     assert world.incidents() == []
     record = machine_record(world.workspace.store, unsound)
     assert (record.tests, record.false_alarms) == (4, 2)
@@ -221,7 +221,7 @@ def test_a_new_machine_or_definition_starts_a_series_and_raises_nothing(nights, 
 
     assert "drift" not in roles
     assert world.incidents() == []
-    assert stored_history(world.workspace.store)["series"].nunique() == 2
+    assert stored_series(world.workspace.store)["series"].nunique() == 2
 
 
 def test_a_step_in_history_is_measured_afresh_once_and_is_not_itself_a_signal(nights):

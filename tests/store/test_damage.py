@@ -19,8 +19,8 @@ from torchhound.doctor.repair import repair_store
 from torchhound.incidents.model import Incident, Retirement
 from torchhound.incidents.records import read_incidents, record_ending, record_reported, record_signals
 from torchhound.nights.controls import record_anchor
+from torchhound.nights.problems import record_problem
 from torchhound.nights.runs import NightRun
-from torchhound.nights.setbacks import record_setback
 from torchhound.notify.github.drafts import draft_issue
 from torchhound.notify.pending import pending
 from torchhound.pages import charts, paths
@@ -98,7 +98,7 @@ def full(tmp_path_factory):
     record_signals(store, retired)
     record_ending(store, retired, Retirement(date(-7), "The case is gone."))
     record_anchor(store, "cpu", date(0))
-    record_setback(store, NightRun("cpu", date(7), "late"), "outage", "The index is down.")
+    record_problem(store, NightRun("cpu", date(7), "late"), "outage", "The index is down.")
     store.create("dependencies/toy.json", b'{"format": 1, "requirements": [], "wheels": []}')
     write_pack(store, {"announcements/00000001.json": store.read("announcements/00000001.json")})
     with pytest.MonkeyPatch.context() as patch, collect_damage() as damage:

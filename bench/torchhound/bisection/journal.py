@@ -11,7 +11,7 @@ from torchhound.base.models import Model
 from torchhound.bisection.state import BisectionRequest, is_finished, key
 from torchhound.records.build import Build
 from torchhound.store import Store
-from torchhound.store.objects import MissingObjectError, if_intact, name_damage
+from torchhound.store.objects import if_intact, report_missing
 from torchhound.store.records import agree_on, create_record, find_record, read_record
 
 T = TypeVar("T")
@@ -117,7 +117,7 @@ class Journal:
         numbers = [int(name) for name in names if name.isdigit()]
         if len(numbers) <= max(numbers, default=-1):
             gone = min(set(range(max(numbers))) - set(numbers))
-            name_damage(MissingObjectError(self.store.location, f"{prefix}{gone:06}-*.json"))
+            report_missing(self.store, f"{prefix}{gone:06}-*.json")
 
     def _read_all(self, folder: str, kind: type[T]) -> dict[str, T]:
         prefix = key(self.id, f"{folder}/")

@@ -2,19 +2,21 @@
 
 import datetime as dt
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 
+import numpy as np
 import pandas as pd
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.comparisons.comparison import judge_comparison
 from torchhound.formats.imported import imported_history, imported_runs, intact_runs, read_run
-from torchhound.judge.table import IS_NIGHT
+from torchhound.judge.table import SCHEMA, to_rows, tuples
 from torchhound.judge.verdicts import Verdict
-from torchhound.nights.history import stored_history
-from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
+from torchhound.nights.history import night_results
+from torchhound.nights.lost import plan_or_jobs, report_missing_verdicts
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -23,11 +25,10 @@ from torchhound.records.quantities import Quantity
 from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
 from torchhound.store.experiments import is_complete
-from torchhound.store.jobs import load_job
-from torchhound.store.objects import if_intact
-from torchhound.store.verdicts import intact_summaries, read_verdicts, summaries
+from torchhound.store.jobs import job_key, load_job, sampled_jobs
+from torchhound.store.verdicts import intact_summary, summaries
 
-_ON_DEMAND = "samples/target=on-demand/"
+_NAMING = ("case", "metric", "machine_class", "definition")
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,11 @@ class Source:
 def stored_series(store: Store) -> pd.DataFrame:
     """Those of the nights and those that were imported, with the columns series, index and value."""
     imported = imported_history(store)
-    name_missing_verdicts(store)
-    if not any(summaries(store)):
+    report_missing_verdicts(store)
+    if (nights := _night_series(store)) is None:
         return imported
-    nights = stored_history(store)
-    if imported.empty or nights.empty:
-        return nights if imported.empty else imported
+    if imported.empty:
+        return nights
     names = pd.CategoricalDtype(sorted({*nights["series"].unique(), *imported["series"]}))
     return pd.concat([each.astype({"series": names}) for each in (nights, imported)], ignore_index=True)
 
@@ -63,7 +63,7 @@ def find_source(store: Store, name: str | None, target: str | None) -> Source:
     name = name or _last_comparison(store)
     if name in imported:
         return Source(with_distinct_cases(read_run(store, imported[name])))
-    if not (name.isalnum() and store.exists(f"experiments/{name}/job.json")):
+    if not (name.isalnum() and store.exists(job_key(name))):
         raise TorchhoundError(f"The store {store.location} has no night, experiment or imported run {name}.")
     comparison = judge_comparison(store, load_job(store, name))
     return _source(comparison.job, comparison.verdicts, comparison.conditions.machine.machine_class)
@@ -79,11 +79,30 @@ def own_measurement(case: str, metric: str, unit: str, value: float | None, fail
     return Measurement(f"{case} {metric}", case, Quantity(metric, unit), value, failure)
 
 
+def _night_series(store: Store) -> pd.DataFrame | None:
+    """None if no night has a result. The names are categories, so that each is in memory only once."""
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    series, nights, values = [], [], []
+    for summary, table in night_results(store, summaries(store), (*_NAMING, "role", "treatment")):
+        names = (
+            f"{summary.target} {case} {metric} ({machine}, {definition[:6]})"
+            for case, metric, machine, definition in tuples(table, *_NAMING)
+        )
+        series.append(np.fromiter((numbers[name] for name in names), np.int32))
+        nights.append(np.full(len(table), summary.night, "datetime64[s]"))
+        values.append(table["treatment"].to_numpy())
+    if not series:
+        return None
+    named = pd.Categorical.from_codes(np.concatenate(series), pd.Index(numbers))
+    named = named.reorder_categories(sorted(numbers))
+    return pd.DataFrame({"series": named, "index": np.concatenate(nights), "value": np.concatenate(values)})
+
+
 def _night(store: Store, name: str | None, target: str | None) -> Source:
-    name_missing_verdicts(store, target)
+    report_missing_verdicts(store, target)
     listed = [each for each in summaries(store, target) if name in (None, str(each.night))]
     newest_first = sorted(listed, key=lambda each: each.night, reverse=True)
-    night = next((each.night for each in newest_first if any(intact_summaries(store, [each]))), None)
+    night = next((each.night for each in newest_first if intact_summary(store, each) is not None), None)
     if night is None:
         wanted = " ".join(
             filter(None, ("night", name, target and f"of {target}", "that can be read" if listed else ""))
@@ -95,23 +114,20 @@ def _night(store: Store, name: str | None, target: str | None) -> Source:
         raise TorchhoundError(
             f"{night} has the targets {target}, {', '.join(others)}. Give one with --target."
         )
-    rows = read_verdicts(store, target, night, night, IS_NIGHT)
-    if not rows:
+    runs = [table for _, table in night_results(store, stored, ("run", *SCHEMA.names))]
+    if not runs:
         raise TorchhoundError(f"The night {night} of {target} failed its self-check, and has no result.")
-    runs = intact_summaries(store, stored, ("run", "role"))
-    run = next(table["run"][0].as_py() for _, table in runs if table.filter(IS_NIGHT))
-    if not (plan := plan_or_jobs(store, NightRun(target, night, run))):
+    if not (plan := plan_or_jobs(store, NightRun(target, night, runs[0]["run"][0].as_py()))):
         raise TorchhoundError(f"The plan and the jobs of {night} are lost, so its builds are not known.")
-    verdicts = {(row.verdict.case, row.verdict.metric): row.verdict for row in rows}  # a night can run twice
+    # A file names one control, so a run that had another is left out.
+    rows = [row for table in runs for row in to_rows(table) if row.control == plan.control]
     job = next(job for job in plan.jobs if job.role == "night")
-    return _source(job, list(verdicts.values()), rows[0].machine_class)
+    return _source(job, [row.verdict for row in rows], rows[0].machine_class)
 
 
 def _last_comparison(store: Store) -> str:
-    names = {key.rpartition("/")[2].partition("-")[0] for key in store.keys(_ON_DEMAND)}
-    stored = (name for name in sorted(names) if store.keys(f"experiments/{name}/"))
-    found = (if_intact(partial(load_job, store, name)) for name in stored)
-    jobs = [job for job in found if job and job.role == "compare" and is_complete(store, job)]
+    found = sampled_jobs(store, "samples/target=on-demand/")
+    jobs = [job for job in found if job.role == "compare" and is_complete(store, job)]
     if not jobs:
         raise TorchhoundError(f"The store {store.location} holds no night, comparison or imported run yet.")
     day = max(job.date for job in jobs)

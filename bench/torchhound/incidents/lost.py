@@ -24,7 +24,7 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL
 from torchhound.store import Store
 from torchhound.store.copies import has_copied
-from torchhound.store.objects import MissingObjectError, name_damage
+from torchhound.store.objects import report_missing
 from torchhound.store.verdicts import WINDOW, read_verdicts, summaries
 
 IS_REAL_SIGNAL = IS_SIGNAL & ~IS_CHECK  # a self-check's signal is a false alarm
@@ -62,7 +62,7 @@ def name_lost_endings(store: Store, incidents: Iterable[Incident]) -> None:
         if names or store.keys(f"told/{incident.id}-ended"):
             keys = [record_key(incident, name) for name in names or _ENDINGS.values()]
             if not any(has_copied(store, key) for key in keys):
-                name_damage(MissingObjectError(store.location, " or ".join(keys)))
+                report_missing(store, " or ".join(keys))
 
 
 def lost_results(store: Store, incidents: Iterable[Incident]) -> list[str]:
@@ -72,7 +72,7 @@ def lost_results(store: Store, incidents: Iterable[Incident]) -> list[str]:
         for name in (each for each in incident.bisections if each in waiting):
             # Bisections run in order, so a sent answer shows only that the first one had a result.
             if incident.state != "open" or (name == incident.id and _answer_was_sent(store, incident)):
-                name_damage(MissingObjectError(store.location, result_key(name)))
+                report_missing(store, result_key(name))
                 lost.append(name)
     return lost
 
@@ -86,7 +86,7 @@ def unrecorded_bisections(store: Store, incidents: Iterable[Incident]) -> list[t
         if (incident := by_id.get(incident_of(name))) and name not in incident.bisections
     ]
     for each in found:
-        name_damage(MissingObjectError(store.location, bisection_record_key(*each)))
+        report_missing(store, bisection_record_key(*each))
     return found
 
 
@@ -120,7 +120,7 @@ def find_lost_incidents(
             found[incident.id] = incident
             incidents[incident.id] = with_records(store, incident, folders.get(incident.id, []))
     for name in sorted(found.keys() - unreadable):  # the unreadable ones were logged when read
-        name_damage(MissingObjectError(store.location, signals_name(target, name)))
+        report_missing(store, signals_name(target, name))
     return list(found.values())
 
 

@@ -10,7 +10,7 @@ from torchhound.base.ids import digest
 from torchhound.bisection.state import number_of
 from torchhound.incidents.model import Acceptance, FixCheck, Incident, Mute, Recovery, Retirement
 from torchhound.store.copies import copied_keys, create_copied, has_copied, read_copied, repair_copied
-from torchhound.store.objects import MissingObjectError, Store, name_damage, note_repaired
+from torchhound.store.objects import Store, note_repaired, report_missing
 from torchhound.store.snapshot import prefetched
 
 T = TypeVar("T")
@@ -103,7 +103,7 @@ def claim_announcement(store: Store, incident: Incident, run: str) -> bool:
 def restore_announcement(store: Store, incident: Incident) -> None:
     """Record that the incident was announced, if that record is missing."""
     if not has_copied(store, key := record_key(incident, "announcement")):
-        name_damage(MissingObjectError(store.location, key))
+        report_missing(store, key)
         create_copied(store, key, _Announcement(run=""))
         note_repaired(key)
 
@@ -192,7 +192,7 @@ def _kind(key: str) -> type | None:
 def _read_incident(store: Store, keys: Sequence[str]) -> Incident | None:
     of_signals = [key for key in keys if _kind(key) is Incident]
     if not of_signals:
-        name_damage(MissingObjectError(store.location, signals_name(*keys[0].split("/")[1:3])))
+        report_missing(store, signals_name(*keys[0].split("/")[1:3]))
     if not (versions := list(filter(None, (read_copied(store, key, Incident) for key in of_signals)))):
         return None
     signals = {(row.verdict.case, row.verdict.metric): row for version in versions for row in version.signals}

@@ -81,8 +81,7 @@ def recorded_anchor(store: Store, settings: Settings, target: str) -> dt.date | 
 
 def record_anchor(store: Store, target: str, night: dt.date) -> dt.date:
     """The first call decides."""
-    record = if_intact(lambda: agree_on(store, _key(target), _Anchor(night)))
-    return record.night if record else night
+    return agree_on(store, _key(target), _Anchor(night)).night
 
 
 def _key(target: str) -> str:

@@ -11,11 +11,12 @@ from torchhound.incidents.bisecting import job_between
 from torchhound.incidents.model import Incident
 from torchhound.judge.rows import Row
 from torchhound.judge.table import distinct
-from torchhound.nights.plan import read_plan
+from torchhound.nights.plan import Plan
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
+from torchhound.store.records import intact_record
 from torchhound.store.verdicts import intact_summaries, summaries
 from torchhound.suites.shipping import is_outdated, pack_suite, suite_requirements
 
@@ -45,7 +46,7 @@ def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> l
                 cases = distinct(table, "case", "definition")
                 known[NightRun(incident.target, night, name)] = len(wanted & cases)
     for run in sorted(known, key=lambda run: -known[run]):
-        if known[run] and (plan := if_intact(partial(read_plan, store, run))):
+        if known[run] and (plan := intact_record(store, run.key, Plan)):
             return [each.shards[0] for each in plan.comparisons if each.role != "self_check"]
     return []
 

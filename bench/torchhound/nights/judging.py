@@ -1,6 +1,5 @@
 """A night's verdicts and its status, from whichever of its jobs have finished."""
 
-import datetime as dt
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +10,7 @@ from torchhound.judge.score import Anchored, mean, scored_cases
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK, to_rows, to_table
 from torchhound.measure.judged import judge_experiments
-from torchhound.nights.history import recent
+from torchhound.nights.history import recent, recent_runs
 from torchhound.nights.plan import Plan, read_plan
 from torchhound.nights.runs import NightRun
 from torchhound.nights.second_look import after_second_look
@@ -26,7 +25,7 @@ from torchhound.nights.status import (
 from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.jobs import completion_key
-from torchhound.store.verdicts import WINDOW, intact_summaries, summaries, write_summary
+from torchhound.store.verdicts import intact_summary, write_summary
 
 AGAINST = {
     "night": "its control",
@@ -46,7 +45,7 @@ class Night:
     score: Anchored | None = None
 
     @property
-    def is_sound(self) -> bool:
+    def passed_self_check(self) -> bool:
         """False when the machine failed its self-check: nothing else that it measured can be trusted."""
         return not self_check(self.rows).false_alarms
 
@@ -64,7 +63,7 @@ class Night:
 def judge_night(store: Store, run: NightRun) -> Night:
     """Judge the stored samples and write the summary. Of an unsound night, only the self-check is kept."""
     night = as_measured(store, run)
-    if night.is_sound:
+    if night.passed_self_check:
         night = replace(night, rows=after_second_look(store, run, night.rows))
     else:
         night = replace(night, rows=[row for row in night.rows if row.role == "self_check"], score=None)
@@ -125,9 +124,5 @@ def _unfinished_comparisons(night: Night) -> Iterator[str]:
 
 def _cases_that_ran_before(store: Store, run: NightRun) -> set[str]:
     """On the last judged night before this one."""
-    earlier = list(summaries(store, run.target, run.night - WINDOW, run.night - dt.timedelta(days=1)))
-    for summary in reversed(earlier):
-        for _, table in intact_summaries(store, [summary]):
-            if stored_status(table).is_judged:
-                return cases_that_ran(table)
-    return set()
+    tables = (intact_summary(store, each) for each in reversed(recent_runs(store, run.target, run.night)))
+    return next((cases_that_ran(each) for each in tables if each and stored_status(each).is_judged), set())

@@ -4,6 +4,7 @@ import datetime as dt
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Protocol
 
@@ -12,9 +13,9 @@ from torchhound.bisection.rounds import run_to_end
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.lifecycle import due_bisections
 from torchhound.nights.plan import is_published
+from torchhound.nights.problems import read_problem, record_problem
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import Conclusion, run_night
-from torchhound.nights.setbacks import read_setback, record_setback
 from torchhound.store import Store
 from torchhound.store.verdicts import summary_key
 
@@ -49,9 +50,9 @@ def night_here(
     conclusion, faults = None, []
     try:
         if not is_published(workspace, run, dt.datetime.now(dt.UTC)):
-            setback = read_setback(store, run)
+            problem = read_problem(store, run)
             raise TorchhoundError(
-                setback.reason if setback else f"The wheel of {night} is not published yet."
+                problem.reason if problem else f"The wheel of {night} is not published yet."
             )
         conclusion = run_night(workspace, run)
         run, failure = conclusion.night.run, conclusion.failure
@@ -65,20 +66,17 @@ def night_here(
             log.warning("%s", error)
             faults.append(str(error))
 
-    def publish_news() -> None:
-        publisher.publish(target, night)
-
     if run.may_alert:
-        setback = read_setback(store, run)
-        if failure and (conclusion or (setback and setback.kind in ("failed", "outage"))):
+        problem = read_problem(store, run)
+        if failure and (conclusion or (problem and problem.kind in ("failed", "outage"))):
             attempt(lambda: publisher.alert(f"The night of {night} failed on {target}", failure))
-        attempt(publish_news)
+        attempt(partial(publisher.publish, target, night))
         for bisection in due_bisections(store, target):
             log.info("Running the bisection %s", bisection, extra={"keep": True})
-            attempt(lambda: run_to_end(workspace, bisection))  # noqa: B023 - it is called at once
-            attempt(publish_news)
+            attempt(partial(run_to_end, workspace, bisection))
+            attempt(partial(publisher.publish, target, night))
     if faults and conclusion and not failure:
-        record_setback(store, run, "failed", faults[-1])
+        record_problem(store, run, "failed", faults[-1])
     return LocalNight(run, conclusion, failure, list(dict.fromkeys(faults)))
 
 
@@ -90,5 +88,5 @@ def _next_run(store: Store, target: str, night: dt.date, backfill: bool) -> Nigh
         run
         for run in runs
         if not store.exists(summary_key(target, night, run.run))
-        and not (store.exists(run.key) and read_setback(store, run))
+        and not (store.exists(run.key) and read_problem(store, run))
     )

@@ -2,35 +2,32 @@
 
 import datetime as dt
 from collections import defaultdict
-from functools import partial
 from pathlib import PurePosixPath
 
-from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, planned_targets, read_plan
+from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, planned_targets
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.store.jobs import completion_key, load_job
+from torchhound.store.jobs import completion_key, sampled_jobs
 from torchhound.store.months import is_summed_up
-from torchhound.store.objects import MissingObjectError, if_intact, name_damage
-from torchhound.store.records import read_record
+from torchhound.store.objects import report_missing
+from torchhound.store.records import intact_record
 from torchhound.store.verdicts import Summary, summaries, summary_key
 
 
-def name_missing_verdicts(
+def report_missing_verdicts(
     store: Store, target: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
 ) -> None:
     """Name the verdicts of each run that has finished and should have them by now."""
     for name in [target] if target else planned_targets(store):
         judged = {(each.night, PurePosixPath(each.key).stem) for each in summaries(store, name, first, last)}
         for key, night in plan_keys(store, name, first, last):
-            if (night, PurePosixPath(key).stem) in judged:
-                continue
-            if not (plan := if_intact(partial(read_record, store, key, Plan))):
+            if (night, PurePosixPath(key).stem) in judged or not (plan := intact_record(store, key, Plan)):
                 continue
             summary = Summary(summary_key(name, night, plan.jobs[0].run), name, night)
             is_past = any(night < other for other, _ in judged)
             if is_summed_up(store, summary) or (is_past and has_finished(store, plan)):
-                name_damage(MissingObjectError(store.location, summary.key))
+                report_missing(store, summary.key)
 
 
 def has_finished(store: Store, plan: Plan) -> bool:
@@ -40,18 +37,14 @@ def has_finished(store: Store, plan: Plan) -> bool:
 
 def plan_or_jobs(store: Store, run: NightRun) -> Plan | None:
     """The plan of a run that was judged. If it is lost, it is named, and its jobs stand in for it."""
-    return if_intact(partial(read_plan, store, run)) or plan_from_jobs(store, run)
+    return intact_record(store, run.key, Plan) or plan_from_jobs(store, run)
 
 
 def plan_from_jobs(store: Store, run: NightRun) -> Plan | None:
     """A plan of the run's jobs that have samples. None if no job compared the night with its control."""
-    keys = store.keys(f"samples/target={run.target}/date={run.night}/")
-    experiments = sorted({PurePosixPath(key).name.partition("-")[0] for key in keys})
     shards: dict[tuple[str, str], list[Job]] = defaultdict(list)
-    for name in experiments:
-        if not store.exists(f"experiments/{name}/job.json"):  # as for a bisection's samples
-            continue
-        if (job := if_intact(partial(load_job, store, name))) and job.run == run.run:
+    for job in sampled_jobs(store, f"samples/target={run.target}/date={run.night}/"):
+        if job.run == run.run:
             shards[job.role, job.control.name].append(job)
     comparisons: list[PlannedComparison] = []
     for (role, control), jobs in sorted(shards.items(), key=lambda each: (each[0][0] != "night", each[0])):

@@ -3,9 +3,8 @@
 import datetime as dt
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import pyarrow as pa
 from pyarrow.compute import field
@@ -20,21 +19,21 @@ from torchhound.judge.self_check import unfit_nodes
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows, to_table, tuples
 from torchhound.nights.controls import Nightlies, failed_on_import, record_anchor, recorded_anchor
 from torchhound.nights.history import recent
-from torchhound.nights.runs import NightRun
-from torchhound.nights.setbacks import (
-    SetbackKind,
-    clear_setback,
-    read_setback,
-    record_setback,
-    setback_keys,
-    standing_setback,
+from torchhound.nights.problems import (
+    ProblemKind,
+    clear_problem,
+    current_problem,
+    problem_keys,
+    read_problem,
+    record_problem,
 )
+from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job, Role
 from torchhound.records.metrics import WatchedSeries
 from torchhound.store import Store
 from torchhound.store.jobs import save_job
-from torchhound.store.objects import dated_keys, if_intact
-from torchhound.store.records import agree_on, find_record, read_record
+from torchhound.store.objects import dated_keys
+from torchhound.store.records import agree_on, find_record, intact_record, read_record
 from torchhound.store.verdicts import WINDOW, read_verdicts
 from torchhound.suites.shipping import pack_suite, suite_requirements
 
@@ -91,7 +90,7 @@ def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
     try:
         nights = workspace.mirror(settings.target(run.target).variant).nights()
     except TorchhoundError as outage:
-        record_setback(store, run, "outage", str(outage))
+        record_problem(store, run, "outage", str(outage))
         if not may_wait:
             raise
         log.warning("Waiting on. %s", outage)
@@ -103,8 +102,8 @@ def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
     if night not in nights and not may_wait:
         hours = settings.nightly.wait_hours
         raise _no_night(store, run, "no_wheel", f"No wheel for {night} appeared within {hours:g} hours.")
-    if (setback := read_setback(store, run)) and setback.kind != "failed":
-        clear_setback(store, run)
+    if (problem := read_problem(store, run)) and problem.kind != "failed":
+        clear_problem(store, run)
     return night in nights
 
 
@@ -114,7 +113,7 @@ def plan_night(workspace: Workspace, run: NightRun) -> Plan:
     plan = find_record(store, run.key, Plan) or agree_on(store, run.key, _plan(workspace, run))
     for job in plan.jobs:
         save_job(store, job)
-    clear_setback(store, run)
+    clear_problem(store, run)
     workspace.environments.trim_cache()  # where pods do the installing, nothing else would
     return plan
 
@@ -131,8 +130,14 @@ def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[
     return dated_keys(store, f"nights/{target}/", first, last)
 
 
-def _no_night(store: Store, run: NightRun, kind: SetbackKind, reason: str) -> NoNightError:
-    record_setback(store, run, kind, reason)
+def intact_plans(store: Store, target: str, first: dt.date, last: dt.date) -> Iterator[tuple[dt.date, Plan]]:
+    for key, night in plan_keys(store, target, first, last):
+        if plan := intact_record(store, key, Plan):
+            yield night, plan
+
+
+def _no_night(store: Store, run: NightRun, kind: ProblemKind, reason: str) -> NoNightError:
+    record_problem(store, run, kind, reason)
     return NoNightError(reason)
 
 
@@ -254,11 +259,10 @@ def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, st
 
 def _first_control(store: Store, target: str, since: dt.date, older: Sequence[dt.date]) -> dt.date | None:
     """The control of the first night that was started, however far it got. `older` is newest first."""
-    keys = plan_keys(store, target, since, dt.date.max)
-    plans = (if_intact(partial(read_record, store, key, Plan)) for key, _ in keys)
-    controls = [next((plan.control for plan in plans if plan), None)]
-    for key, night in setback_keys(store, target, since, keys[0][1] if keys else dt.date.max):
-        if (setback := standing_setback(store, [key])) and setback.kind != "no_wheel":
+    planned, plan = next(intact_plans(store, target, since, dt.date.max), (dt.date.max, None))
+    controls = [plan.control if plan else None]
+    for key, night in problem_keys(store, target, since, planned):
+        if (problem := current_problem(store, [key])) and problem.kind != "no_wheel":
             controls.append(next((each for each in older if each < night), night if night in older else None))
             break
     return min(filter(None, controls), default=None)

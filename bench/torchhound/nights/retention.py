@@ -2,7 +2,7 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.follow_ups import last_good
@@ -21,7 +21,8 @@ def prune_mirror(workspace: Workspace, variant: str, night: dt.date) -> list[dt.
     mirrored = sorted(mirror.mirrored())
     oldest = night - dt.timedelta(days=settings.nightly.keep_days)
     anchors = (recorded_anchor(workspace.store, settings, name) for name in settings.targets)
-    kept = {*anchors, *first_of_each_quarter(mirrored)}
+    first_of_quarter = {(each.year, (each.month - 1) // 3): each for each in reversed(mirrored)}
+    kept = {*anchors, *first_of_quarter.values()}
     old = [each for each in mirrored if each < oldest and each not in kept]
     for name, target in settings.targets.items():
         if old and target.variant == variant:
@@ -31,11 +32,6 @@ def prune_mirror(workspace: Workspace, variant: str, night: dt.date) -> list[dt.
         log.info("Deleting the mirrored wheel of %s", each)
         mirror.forget(each)
     return old
-
-
-def first_of_each_quarter(nights: Iterable[dt.date]) -> list[dt.date]:
-    firsts = {(night.year, (night.month - 1) // 3): night for night in sorted(nights, reverse=True)}
-    return sorted(firsts.values())
 
 
 def _needed(workspace: Workspace, target: str, night: dt.date) -> Iterator[tuple[dt.date, dt.date]]:

@@ -10,7 +10,8 @@ from torchhound.judge.score import Mean, ScoredCase, Turnover, mean, scored_case
 from torchhound.judge.table import distinct
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.judged import judge_experiments
-from torchhound.nights.lost import name_missing_verdicts, plan_or_jobs
+from torchhound.nights.history import runs_by_night
+from torchhound.nights.lost import plan_or_jobs, report_missing_verdicts
 from torchhound.nights.plan import PlannedComparison
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
@@ -71,9 +72,9 @@ def anchor_score(store: Store, target: str) -> Score | None:
 
 def _anchor_comparisons(store: Store, target: str) -> Iterator[PlannedComparison]:
     """Newest first. A night that failed its self-check kept no anchor rows, and so is passed over."""
-    name_missing_verdicts(store, target)
-    for summary in reversed(list(summaries(store, target))):
-        for _, table in intact_summaries(store, [summary], ("run", "role")):
+    report_missing_verdicts(store, target)
+    for runs in reversed(runs_by_night(store, summaries(store, target))):
+        for summary, table in intact_summaries(store, runs, ("run", "role")):
             for (run,) in distinct(table, "run", where=field("role") == "anchor"):
                 plan = plan_or_jobs(store, NightRun(target, summary.night, run))
                 for each in plan.comparisons if plan else ():

@@ -13,10 +13,10 @@ from torchhound.measure.experiment import run_experiment
 from torchhound.nights.history import recent
 from torchhound.nights.judging import Night, as_measured, judge_night
 from torchhound.nights.plan import NoNightError, plan_night
+from torchhound.nights.problems import clear_problem, read_problem, record_problem
 from torchhound.nights.retention import prune_mirror
 from torchhound.nights.runs import MOST_RETAKES, NightRun
 from torchhound.nights.second_look import plan_second_look
-from torchhound.nights.setbacks import clear_setback, read_setback, record_setback
 from torchhound.nights.summaries import refresh_summaries
 from torchhound.records.jobs import Job
 from torchhound.store import Store
@@ -57,7 +57,7 @@ def run_night(workspace: Workspace, run: NightRun, measure: RunJob = run_experim
     except NoNightError:
         raise
     except Exception as error:
-        record_setback(workspace.store, run, "failed", str(error))
+        record_problem(workspace.store, run, "failed", str(error))
         raise
     if conclusion.retake is None:
         return conclusion
@@ -68,7 +68,7 @@ def run_night(workspace: Workspace, run: NightRun, measure: RunJob = run_experim
 def second_look(workspace: Workspace, run: NightRun) -> list[Job]:
     """The jobs that must show the night's new signals again, on other nodes, before it is judged."""
     store, nodes = workspace.store, workspace.settings.target(run.target).nodes
-    if nodes == 1 or not (night := as_measured(store, run)).is_sound:
+    if nodes == 1 or not (night := as_measured(store, run)).passed_self_check:
         return []
     return plan_second_look(store, run, night.plan, night.rows, read_incidents(store, run.target), nodes)
 
@@ -78,10 +78,10 @@ def conclude_night(workspace: Workspace, run: NightRun) -> Conclusion:
     store = workspace.store
     night = judge_night(store, run)
     if not night.unfinished:
-        clear_setback(store, run)
-    night = replace(night, status=night.status.after(read_setback(store, run)))
+        clear_problem(store, run)
+    night = replace(night, status=night.status.after(read_problem(store, run)))
     refresh_summaries(store, run.target, run.night)
-    if not night.is_sound:
+    if not night.passed_self_check:
         return Conclusion(night, retake=run.retake())
     # An older night knows nothing of what has come back since.
     if not run.is_backfill and not _has_later_night(store, run):
@@ -122,7 +122,7 @@ def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measu
             measure(job, workspace)
         except Exception as error:
             log.warning("The job failed. %s", error)
-            record_setback(workspace.store, run, "failed", str(error))
+            record_problem(workspace.store, run, "failed", str(error))
 
 
 def _has_later_night(store: Store, run: NightRun) -> bool:

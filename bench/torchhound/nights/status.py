@@ -13,7 +13,7 @@ from torchhound.judge.failures import SKIPPED
 from torchhound.judge.self_check import self_check
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows
 from torchhound.judge.verdicts import SIGNALS
-from torchhound.nights.setbacks import Setback
+from torchhound.nights.problems import RunProblem
 
 State = Literal[
     "signals",
@@ -82,14 +82,14 @@ class NightStatus:
         """Whether the night's wheel was compared with its control, and the result can be trusted."""
         return self.state in ("signals", "worse", "quiet", "partial", "blind")
 
-    def after(self, setback: Setback | None) -> "NightStatus":
+    def after(self, problem: RunProblem | None) -> "NightStatus":
         """With what a failed step has recorded since."""
-        if setback is None or setback.kind is None or setback.reason in self.faults:
+        if problem is None or problem.kind is None or problem.reason in self.faults:
             return self
         state = (
-            setback.kind if self.state == "unfinished" else "partial" if self.state == "quiet" else self.state
+            problem.kind if self.state == "unfinished" else "partial" if self.state == "quiet" else self.state
         )
-        return replace(self, state=state, faults=(*self.faults, setback.reason))
+        return replace(self, state=state, faults=(*self.faults, problem.reason))
 
 
 _STATUS = TypeAdapter(NightStatus)

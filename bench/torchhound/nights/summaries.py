@@ -2,30 +2,29 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterator
 from functools import partial
 
 from torchhound.bisection.state import result_key, scheduled
 from torchhound.judge.table import SCHEMA, distinct
 from torchhound.nights.judging import judge_night
 from torchhound.nights.lost import has_finished, plan_from_jobs
-from torchhound.nights.plan import Plan, plan_keys, planned_targets, read_plan
+from torchhound.nights.plan import Plan, intact_plans, planned_targets
 from torchhound.nights.runs import NightRun
+from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.copies import add_copies
 from torchhound.store.experiments import repair_experiment
-from torchhound.store.jobs import load_job
+from torchhound.store.jobs import job_key
 from torchhound.store.months import write_month
 from torchhound.store.objects import (
-    MissingObjectError,
     collect_damage,
     if_intact,
-    name_damage,
     note_repaired,
     repair,
+    report_missing,
 )
 from torchhound.store.pack import PACK_KEY, PACKED_FOLDERS, is_whole, write_pack
-from torchhound.store.records import encode_record, read_record
+from torchhound.store.records import encode_record, intact_record
 from torchhound.store.snapshot import prefetched
 from torchhound.store.verdicts import intact_summaries, judged_targets, summaries, summary_key
 
@@ -52,19 +51,19 @@ def rebuild_summaries(
             intact.add(summary.key)
             for (name,) in distinct(table, "run"):
                 _repair_plan(store, NightRun(target, summary.night, name))
-        for run, plan in _planned_runs(store, target, first, last):
+        for night, plan in intact_plans(store, target, first, last):
+            run = NightRun(target, night, plan.jobs[0].run)
             key, has_all_samples = summary_key(target, run.night, run.run), _repair_experiments(store, plan)
             # Verdicts that were judged from all the samples are better than new ones from what is left.
             if has_finished(store, plan) and (key not in intact or (everything and has_all_samples)):
                 log.info("Judging %s of %s again", run.night, target)
                 if not store.exists(key):
-                    name_damage(MissingObjectError(store.location, key))
+                    report_missing(store, key)
                 if if_intact(partial(judge_night, store, run)):
                     note_repaired(key)
                     rebuilt.append(run)
-    for target, month in sorted(
-        {(s.target, s.night.replace(day=1)) for s in summaries(store, None, first, last)}
-    ):
+    months = {(each.target, each.night.replace(day=1)) for each in summaries(store, None, first, last)}
+    for target, month in sorted(months):
         log.info("Summing up %s of %s", f"{month:%Y-%m}", target)
         write_month(store, target, month)
     _refresh_pack(store)
@@ -72,23 +71,15 @@ def rebuild_summaries(
 
 
 def _repair_plan(store: Store, run: NightRun) -> None:
-    if not if_intact(partial(read_plan, store, run)) and (plan := plan_from_jobs(store, run)):
+    if not intact_record(store, run.key, Plan) and (plan := plan_from_jobs(store, run)):
         repair(store, run.key, encode_record(plan))
-
-
-def _planned_runs(
-    store: Store, target: str, first: dt.date, last: dt.date
-) -> Iterator[tuple[NightRun, Plan]]:
-    for key, night in plan_keys(store, target, first, last):
-        if plan := if_intact(partial(read_record, store, key, Plan)):
-            yield NightRun(target, night, plan.jobs[0].run), plan
 
 
 def _repair_experiments(store: Store, plan: Plan) -> bool:
     """False if some of their results are lost for good."""
     for job in plan.jobs:
-        if not if_intact(partial(load_job, store, job.id)):
-            repair(store, f"experiments/{job.id}/job.json", encode_record(job))
+        if not intact_record(store, job_key(job.id), Job):
+            repair(store, job_key(job.id), encode_record(job))
     are_whole = [repair_experiment(store, job) for job in plan.jobs]
     return all(are_whole)
 
@@ -99,9 +90,8 @@ def _refresh_pack(store: Store) -> None:
     with collect_damage() as damage:
         snapshot = prefetched(store, keys)
         packed = snapshot.packed
-    records = {
-        key: snapshot.read(key) for key in keys if snapshot.exists(key) and is_whole(snapshot.read(key))
-    }
+    contents = ((key, snapshot.read(key)) for key in keys if snapshot.exists(key))
+    records = {key: content for key, content in contents if is_whole(content)}
     for prefix in ("incidents/", "mutes/", "bisections/"):
         add_copies(store, prefix, records)
     if damage.errors or len(records.keys() - packed.keys()) > _LOOSE_RECORDS:

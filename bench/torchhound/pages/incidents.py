@@ -13,13 +13,13 @@ from torchhound.incidents.records import read_incidents
 from torchhound.judge.table import to_rows
 from torchhound.judge.verdicts import Verdict
 from torchhound.pages.paths import NoPageError
-from torchhound.pages.runs import last_summaries, summary_of
+from torchhound.pages.runs import last_summaries
 from torchhound.records.bisection import BisectionResult
 from torchhound.report.bisection import HEADLINES
 from torchhound.report.phrases import change
 from torchhound.store.objects import if_intact
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import judged_targets
+from torchhound.store.verdicts import intact_summary, judged_targets
 
 _CHECKED_DAYS = 28
 _OUTCOMES = HEADLINES | {"inconclusive": "The bisection is inconclusive"}
@@ -72,7 +72,7 @@ def check_incidents(snapshot: Snapshot) -> None:
     """Name the records that are gone, of the known incidents and of those that the last nights opened."""
     name_lost_records(snapshot, stored_incidents(snapshot))
     for target in judged_targets(snapshot):
-        tables = (summary_of(snapshot, each) for each in last_summaries(snapshot, target, _CHECKED_DAYS))
+        tables = (intact_summary(snapshot, each) for each in last_summaries(snapshot, target, _CHECKED_DAYS))
         signals = [row for table in tables if table for row in to_rows(table, IS_REAL_SIGNAL)]
         find_lost_incidents(snapshot, target, signals, stored_incidents(snapshot))
 

@@ -10,6 +10,7 @@ from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
+from torchhound.judge.table import IS_CHECK
 from torchhound.nights.status import NightStatus
 from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
 from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
@@ -35,7 +36,6 @@ class TargetView:
     status: str
     score: Anchored | None
     check: SelfCheck
-    open_incidents: int
     missing_wheels: Sequence[dt.date]
     undecided: Sequence[Undecided]
     costs: Sequence[CaseCost]
@@ -43,13 +43,7 @@ class TargetView:
     @property
     def troubles(self) -> list[str]:
         """A sentence on each of the latest nights that was not judged, or did not check everything."""
-        return (
-            list(filter(None, (_trouble(self.name, day) for day in self.latest))) if self.is_scheduled else []
-        )
-
-    @property
-    def needs_action(self) -> bool:
-        return bool(self.troubles)
+        return [text for day in self.latest if self.is_scheduled and (text := _trouble(self.name, day))]
 
 
 @dataclass(frozen=True)
@@ -86,7 +80,7 @@ def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> O
         incidents = stored_incidents(snapshot)
         still_open = follow(snapshot, (each for each in incidents if each.state == "open"))
         targets = [
-            _target(workspace, snapshot, name, still_open, today)
+            _target(workspace, snapshot, name, today)
             for name in dict.fromkeys([*workspace.settings.targets, *stored_targets(snapshot)])
         ]
         check_incidents(snapshot)
@@ -113,13 +107,7 @@ def digest_text(workspace: Workspace, today: dt.date) -> str:
     return "\n\n".join("\n".join(plain(line).plain for line in lines) for lines in parts if lines)
 
 
-def _target(
-    workspace: Workspace,
-    snapshot: Snapshot,
-    name: str,
-    still_open: Sequence[Followed],
-    today: dt.date,
-) -> TargetView:
+def _target(workspace: Workspace, snapshot: Snapshot, name: str, today: dt.date) -> TargetView:
     newest = night_before(snapshot, name)
     nights = stored_nights(snapshot, name, newest - _NIGHTS * DAY) if newest else []
     is_scheduled = name in workspace.settings.targets
@@ -129,6 +117,7 @@ def _target(
     first = max(last - (_NIGHTS - 1) * DAY, min([last + DAY, *nights]))
     days = read_days(snapshot, name, first, last, today)
     judged = [day.runs[0] for day in days if day.status.is_judged]
+    scores = (score_in(run.verdicts) for day in reversed(days) for run in day.runs)
     latest = _latest(days, today)
     return TargetView(
         name=name,
@@ -136,9 +125,8 @@ def _target(
         days=days,
         latest=latest,
         status=_status(days, latest, today),
-        score=next(filter(None, (score_in(run.verdicts) for run in reversed(judged))), None),
-        check=self_check(row for day in days for run in day.runs for row in run.checks),
-        open_incidents=sum(each.incident.target == name for each in still_open),
+        score=next(filter(None, scores), None),
+        check=self_check(row for day in days for run in day.runs for row in run.rows(IS_CHECK)),
         missing_wheels=[day.night for day in days if day.status.state == "no_wheel" and is_scheduled],
         undecided=undecided(judged),
         costs=costliest(judged),

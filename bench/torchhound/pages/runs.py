@@ -3,24 +3,24 @@
 import datetime as dt
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 from pyarrow.compute import Expression
 
 from torchhound.judge.rows import Row
-from torchhound.judge.table import IS_CHECK, to_rows, to_table
-from torchhound.nights.lost import name_missing_verdicts
+from torchhound.judge.table import to_rows, to_table
+from torchhound.nights.history import run_rank
+from torchhound.nights.lost import report_missing_verdicts
 from torchhound.nights.plan import Plan, plan_keys, planned_targets
-from torchhound.nights.setbacks import Setback, setback_keys, standing_setback
+from torchhound.nights.problems import RunProblem, current_problem, problem_keys
 from torchhound.nights.status import NightStatus, stored_status
-from torchhound.store.objects import if_intact
-from torchhound.store.records import read_record
+from torchhound.store.records import intact_record
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary, judged_targets, read_summary, summaries
+from torchhound.store.verdicts import Summary, intact_summary, judged_targets, summaries
 
 _NEAR = dt.timedelta(days=60)
 DAY = dt.timedelta(days=1)
@@ -31,21 +31,17 @@ class RunView:
     target: str
     night: dt.date
     id: str
-    plan_key: str | None
+    has_plan: bool
     summary_key: str | None
     table: pa.Table | None
     """None where the summary is absent or damaged."""
-    setback: Setback | None
+    problem: RunProblem | None
 
     @cached_property
     def status(self) -> NightStatus:
         if self.table is None:
-            return NightStatus("damaged" if self.summary_key else "unfinished").after(self.setback)
-        return stored_status(self.table).after(self.setback)
-
-    @cached_property
-    def checks(self) -> list[Row]:
-        return self.rows(IS_CHECK)
+            return NightStatus("damaged" if self.summary_key else "unfinished").after(self.problem)
+        return stored_status(self.table).after(self.problem)
 
     @property
     def verdicts(self) -> pa.Table:
@@ -72,18 +68,20 @@ def stored_targets(snapshot: Snapshot) -> list[str]:
 def stored_nights(
     snapshot: Snapshot, target: str, first: dt.date = dt.date.min, last: dt.date = dt.date.max
 ) -> list[dt.date]:
-    """The nights that have a plan, a summary or a setback, oldest first."""
+    """The nights that have a plan, a summary or a problem, oldest first."""
     return sorted(_catalogue(snapshot, target, first, last))
 
 
 def night_before(snapshot: Snapshot, target: str, day: dt.date = dt.date.max) -> dt.date | None:
     """By default the newest of all. It is seldom far, so the years before are seldom listed."""
     near = min(day, dt.datetime.now(dt.UTC).date()) - _NEAR
-    return _pick(max, snapshot, target, (near, day - DAY), (dt.date.min, near))
+    nights = stored_nights(snapshot, target, near, day - DAY)
+    return max(nights or stored_nights(snapshot, target, last=near), default=None)
 
 
 def night_after(snapshot: Snapshot, target: str, day: dt.date) -> dt.date | None:
-    return _pick(min, snapshot, target, (day + DAY, day + _NEAR), (day + _NEAR, dt.date.max))
+    nights = stored_nights(snapshot, target, day + DAY, day + _NEAR)
+    return min(nights or stored_nights(snapshot, target, day + _NEAR), default=None)
 
 
 def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
@@ -91,26 +89,21 @@ def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
     if (newest := night_before(snapshot, target)) is None:
         return []
     first = dt.date.fromordinal(max(newest.toordinal() - days + 1, 1))
-    name_missing_verdicts(snapshot, target, first)
+    report_missing_verdicts(snapshot, target, first)
     return list(summaries(snapshot, target, first))
 
 
 def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[RunView]]:
     """Oldest night first. A night's first run is the one that speaks for it: sound, and the fullest."""
     nights = sorted(_catalogue(snapshot, target, first, last).items())
-    name_missing_verdicts(snapshot, target, first, last)
+    report_missing_verdicts(snapshot, target, first, last)
     snapshot.prefetch(
         key for _, runs in nights for keys in runs.values() for kind, key in keys.items() if kind != "nights"
     )
     return {
         night: sorted(
             (_run(snapshot, target, night, each, keys) for each, keys in runs.items()),
-            key=lambda run: (
-                not run.status.is_judged,
-                -len(run.verdicts),
-                run.status.state == "no_wheel",
-                run.id,
-            ),
+            key=lambda run: (run_rank(run.table), run.status.state == "no_wheel", run.id),
         )
         for night, runs in nights
     }
@@ -128,41 +121,23 @@ def read_days(snapshot: Snapshot, target: str, first: dt.date, last: dt.date, to
 
 
 def plan_of(snapshot: Snapshot, run: RunView) -> Plan | None:
-    # Verdicts show that there was a plan, so it is named if it is missing.
-    key = run.plan_key or (run.summary_key and f"nights/{run.target}/{run.night}/{run.id}.json")
-    return if_intact(partial(read_record, snapshot, key, Plan)) if key else None
-
-
-def summary_of(snapshot: Snapshot, summary: Summary) -> pa.Table | None:
-    return if_intact(partial(read_summary, snapshot, summary))
+    # A run that has verdicts must have had a plan, so a missing one is reported.
+    key = f"nights/{run.target}/{run.night}/{run.id}.json"
+    return intact_record(snapshot, key, Plan) if run.has_plan or run.summary_key else None
 
 
 def run_id(key: str) -> str:
     return PurePosixPath(key).name.partition(".")[0]
 
 
-def _pick(
-    choose: Callable[[list[dt.date]], dt.date],
-    snapshot: Snapshot,
-    target: str,
-    *spans: tuple[dt.date, dt.date],
-) -> dt.date | None:
-    """From the first span that holds a night."""
-    found = next(filter(None, (stored_nights(snapshot, target, *span) for span in spans)), None)
-    return choose(found) if found else None
-
-
 def _catalogue(
     snapshot: Snapshot, target: str, first: dt.date, last: dt.date
 ) -> dict[dt.date, dict[str, dict[str, str]]]:
-    """Keys by night, run and prefix. Of a run's setbacks, the last one is kept."""
+    """Keys by night, run and prefix. Of a run's problems, the last one is kept."""
     found: dict[dt.date, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    judged = ((each.key, each.night) for each in summaries(snapshot, target, first, last))
-    for key, night in (
-        *plan_keys(snapshot, target, first, last),
-        *judged,
-        *setback_keys(snapshot, target, first, last),
-    ):
+    span = snapshot, target, first, last
+    judged = ((each.key, each.night) for each in summaries(*span))
+    for key, night in (*plan_keys(*span), *judged, *problem_keys(*span)):
         if re.fullmatch("[0-9a-f]{16}", run_id(key)):
             found[night][run_id(key)][key.partition("/")[0]] = key
     return found
@@ -170,6 +145,6 @@ def _catalogue(
 
 def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> RunView:
     key = keys.get("verdicts")
-    table = summary_of(snapshot, Summary(key, target, night)) if key else None
-    setback = standing_setback(snapshot, [keys["setbacks"]] if "setbacks" in keys else [])
-    return RunView(target, night, name, keys.get("nights"), key, table, setback)
+    table = intact_summary(snapshot, Summary(key, target, night)) if key else None
+    problem = current_problem(snapshot, [keys["setbacks"]] if "setbacks" in keys else [])
+    return RunView(target, night, name, "nights" in keys, key, table, problem)

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from torchhound.incidents.model import Incident, by_case
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
+from torchhound.nights.history import night_results
 from torchhound.pages.incidents import stored_incidents
-from torchhound.pages.runs import last_summaries, stored_targets, summary_of
-from torchhound.store.objects import if_intact
+from torchhound.pages.runs import last_summaries, stored_targets
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary, read_summary
+from torchhound.store.verdicts import Summary, intact_summary
 
 MOST_ROWS = 200
 """Of one table on a page."""
@@ -49,7 +48,7 @@ def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) ->
     wanted = IS_NIGHT & is_among("case", (case for _, case, _, _ in shown))
     rows = defaultdict(list)
     for summary in {summary for *_, summary in shown}:
-        for row in to_rows(table, wanted) if (table := summary_of(snapshot, summary)) else ():
+        for row in to_rows(table, wanted) if (table := intact_summary(snapshot, summary)) else ():
             rows[summary, row.verdict.case].append(row)
     matches = [
         Match(target, case, rows[summary, case], [each for each in still_open[case] if each.target == target])
@@ -60,11 +59,6 @@ def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) ->
 
 
 def _newest_summaries(snapshot: Snapshot, target: str) -> dict[str, Summary]:
-    """For each case, the last one that holds it."""
-    wanted = last_summaries(snapshot, target, _SEARCHED_DAYS)
-    snapshot.prefetch(each.key for each in wanted)
-    newest: dict[str, Summary] = {}
-    for each in wanted:
-        if table := if_intact(partial(read_summary, snapshot, each, ("case", "role"))):
-            newest |= dict.fromkeys(table.filter(IS_NIGHT)["case"].unique().tolist(), each)
-    return newest
+    """For each case, the run that holds its newest result."""
+    results = night_results(snapshot, last_summaries(snapshot, target, _SEARCHED_DAYS), ("case", "role"))
+    return {case: summary for summary, table in results for case in table["case"].unique().tolist()}

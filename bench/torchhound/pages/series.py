@@ -1,6 +1,5 @@
 """A case's history on one target."""
 
-import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +12,13 @@ from torchhound.incidents.model import Incident
 from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
+from torchhound.nights.history import runs_by_night
 from torchhound.pages.incidents import Followed, follow, stored_incidents
 from torchhound.pages.paths import NoPageError, digest_in, unslug
-from torchhound.pages.runs import last_summaries, run_id, summary_of
+from torchhound.pages.runs import last_summaries, run_id
 from torchhound.store.months import own_rows, read_months
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary
+from torchhound.store.verdicts import Summary, intact_summaries
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,27 @@ class SeriesView:
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
     incidents = [each for each in stored_incidents(snapshot) if each.target == target]
-    tables = _tables(snapshot, last_summaries(snapshot, target, days), case_slug)
+    wanted = last_summaries(snapshot, target, days)
+    tables = _tables(snapshot, wanted, case_slug)
     names = (name for table in tables for name in table["case"].unique().to_pylist())
     case = unslug(case_slug, chain(names, (name for incident in incidents for name in incident.cases)))
     if case is None:
         raise NoPageError(f"No case {case_slug} was measured on {target} in its last {days} days.")
-    nights: dict[str, dict[dt.date, Point]] = defaultdict(dict)
-    for table in tables:
-        own = table.filter(field("case") == case)
+    by_run, points = defaultdict(list), defaultdict(list)
+    for own in (table.filter(field("case") == case) for table in tables):
         for row, (key,) in zip(to_rows(own), tuples(own, "summary"), strict=True):
-            nights[row.verdict.metric].setdefault(row.night, Point(run_id(key), row))
-    points = {metric: [each[night] for night in sorted(each)] for metric, each in nights.items()}
+            by_run[key].append(Point(run_id(key), row))
+    for runs in runs_by_night(snapshot, wanted):
+        for point in next((by_run[run.key] for run in runs if run.key in by_run), []):
+            points[point.row.verdict.metric].append(point)
     histories = [
         History(metric, _with_steps(each), [one for one in incidents if _is_about(one, case, metric)])
         for metric, each in sorted(
             points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
         )
     ]
-    return SeriesView(
-        target, case, days, histories, follow(snapshot, (i for i in incidents if case in i.cases))
-    )
+    followed = follow(snapshot, (each for each in incidents if case in each.cases))
+    return SeriesView(target, case, days, histories, followed)
 
 
 def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:
@@ -81,9 +82,8 @@ def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> li
     for keys, part in read_months(snapshot, wanted, digest_in(case_slug)):
         covered = [key for key in keys if missing.pop(key, None)]
         tables.append(part.filter(is_among("summary", covered)))
-    snapshot.prefetch(missing)
-    found = {key: summary_of(snapshot, each) for key, each in missing.items()}
-    return tables + [own_rows(key, table) for key, table in found.items() if table is not None]
+    rest = intact_summaries(snapshot, missing.values())
+    return tables + [own_rows(each.key, table) for each, table in rest]
 
 
 def _with_steps(points: Sequence[Point]) -> list[Point]:

@@ -9,8 +9,7 @@ import altair as alt
 import vl_convert
 from markupsafe import Markup
 
-WIDTH = 1100
-
+_WIDTH = 1100
 _CONFIG = {
     "background": None,
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # equal widths, and vl-convert has the first
@@ -40,12 +39,12 @@ _ORIGIN = re.compile(r'transform="translate\([\d.]+,([\d.]+)\)"')
 _DESCRIBED = re.compile(r'<path aria-label="([^"]*)"([^>]*)/>')
 
 
-def draw(*layers: alt.Chart, height: int, width: int = WIDTH, rows: Sequence[str] = ()) -> Markup:
+def draw(*layers: alt.Chart, height: int, rows: Sequence[str] = ()) -> Markup:
     """`rows` label equal bands from the top. Vega would measure each, which takes longer than all else."""
     spec = alt.layer(*layers).to_dict(validate=False)
     names = [name if len(name) <= _LONGEST else f"{name[: _LONGEST - 21]}…{name[-20:]}" for name in rows]
     left = _PADDING + _LETTER * max((len(name) + 2 for name in names), default=0)
-    size = {"width": width, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}}
+    size = {"width": _WIDTH, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}}
     padding = dict.fromkeys(("top", "right", "bottom"), _PADDING) | {"left": left}
     svg = _convert(json.dumps(spec | size | {"padding": padding, "config": _CONFIG}))
     top = float(_ORIGIN.findall(svg)[0])

@@ -120,7 +120,7 @@ def _comparisons(night: Night) -> Iterator[tuple[str, str, list[Verdict]]]:
     for each in night.plan.comparisons:
         job = each.shards[0]
         verdicts = [row.verdict for row in night.rows if (row.role, row.control) == (each.role, each.control)]
-        if each.role == "self_check" and not night.is_sound:
+        if each.role == "self_check" and not night.passed_self_check:
             yield "The self-check failed.", f"{build_label(job.control)} against itself", verdicts
         elif each.role != "self_check" and verdicts:
             builds = f"{build_label(job.treatment)} against {AGAINST[each.role]}, {build_label(job.control)}"

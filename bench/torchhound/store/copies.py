@@ -1,17 +1,16 @@
 """Records that are stored twice, because nothing else could tell that one is gone, or what it held."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, TypeVar
 
-from torchhound.store.objects import Store, aside, if_intact, repair
-from torchhound.store.records import encode_record, read_record
+from torchhound.store.objects import Store, key_under, repair
+from torchhound.store.records import encode_record, intact_record
 
 T = TypeVar("T")
 
 
 def copy_key(key: str) -> str:
-    return aside("copies", key)
+    return key_under("copies", key)
 
 
 def create_copied(store: Store, key: str, record: Any) -> bool:
@@ -39,9 +38,9 @@ def copied_keys(store: Store, prefix: str) -> list[str]:
 
 def read_copied(store: Store, key: str, kind: type[T]) -> T | None:
     """Read a record that must exist. If it is damaged or missing, it is named, and its copy is used."""
-    record = if_intact(partial(read_record, store, key, kind))
+    record = intact_record(store, key, kind)
     if record is None and store.exists(copy_key(key)):
-        return if_intact(partial(read_record, store, copy_key(key), kind))
+        return intact_record(store, copy_key(key), kind)
     return record
 
 
@@ -56,8 +55,8 @@ def add_copies(store: Store, prefix: str, records: Mapping[str, bytes]) -> None:
 def repair_copied(store: Store, key: str, kind: type) -> bool:
     """Restore the record from its copy, or the copy from the record. False if neither can be read."""
     copy = copy_key(key)
-    is_whole = if_intact(partial(read_record, store, key, kind)) is not None
-    has_copy = store.exists(copy) and if_intact(partial(read_record, store, copy, kind)) is not None
+    is_whole = intact_record(store, key, kind) is not None
+    has_copy = store.exists(copy) and intact_record(store, copy, kind) is not None
     if is_whole != has_copy:
         source, destination = (key, copy) if is_whole else (copy, key)
         repair(store, destination, store.read(source))

@@ -16,11 +16,11 @@ from torchhound.store.objects import (
     MissingObjectError,
     Store,
     if_intact,
-    name_damage,
     repair,
+    report_missing,
 )
 from torchhound.store.parquet import encode_table, read_table
-from torchhound.store.records import create_record, read_record
+from torchhound.store.records import create_record, intact_record, read_record
 from torchhound.store.samples import Conditions, encode_result, read_result, result_key
 from torchhound.store.snapshot import prefetched
 
@@ -49,7 +49,7 @@ def is_complete(store: Store, job: Job) -> bool:
     if store.exists(completion_key(job)):
         return True
     if store.exists(_copy_key(job)):
-        name_damage(MissingObjectError(store.location, completion_key(job)))
+        report_missing(store, completion_key(job))
     return False
 
 
@@ -57,7 +57,7 @@ def repair_experiment(store: Store, job: Job) -> bool:
     """Restore its samples from their copy, or the copy from them. False if something is lost for good."""
     if not is_complete(store, job):
         return not store.exists(_copy_key(job))
-    if not (completion := if_intact(partial(read_record, store, completion_key(job), Completion))):
+    if not (completion := intact_record(store, completion_key(job), Completion)):
         return False
     copy = if_intact(partial(_read_copy, store, job, completion.cases)) or []
     stored = _read_cases(store, job, completion.cases)

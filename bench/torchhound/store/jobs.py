@@ -2,15 +2,26 @@
 
 from torchhound.records.jobs import Job
 from torchhound.store.objects import Store
-from torchhound.store.records import agree_on, read_record
+from torchhound.store.records import agree_on, intact_record, read_record
 
 
 def save_job(store: Store, job: Job) -> Job:
-    return agree_on(store, f"experiments/{job.id}/job.json", job)
+    return agree_on(store, job_key(job.id), job)
 
 
 def load_job(store: Store, job_id: str) -> Job:
-    return read_record(store, f"experiments/{job_id}/job.json", Job)
+    return read_record(store, job_key(job_id), Job)
+
+
+def sampled_jobs(store: Store, prefix: str) -> list[Job]:
+    """The readable jobs that have samples under `prefix`. A bisection's samples have no such job."""
+    ids = sorted({key.rpartition("/")[2].partition("-")[0] for key in store.keys(prefix)})
+    keys = (job_key(each) for each in ids if store.keys(f"experiments/{each}/"))
+    return [job for key in keys if (job := intact_record(store, key, Job))]
+
+
+def job_key(job_id: str) -> str:
+    return f"experiments/{job_id}/job.json"
 
 
 def completion_key(job: Job) -> str:

@@ -99,11 +99,15 @@ def if_intact(read: Callable[[], T]) -> T | None:
     try:
         return read()
     except UnreadableObjectError as error:
-        name_damage(error)
+        _report_damage(error)
         return None
 
 
-def name_damage(error: UnreadableObjectError) -> None:
+def report_missing(store: Store, key: str) -> None:
+    _report_damage(MissingObjectError(store.location, key))
+
+
+def _report_damage(error: UnreadableObjectError) -> None:
     """Log the object with its remedy, and hand it to every `collect_damage` around the caller."""
     collectors = _collectors.get()
     if not any(error.key in each.errors for each in collectors):
@@ -127,12 +131,12 @@ def repair(store: Store, key: str, content: bytes) -> None:
     """Write an object in place of a damaged or missing one. What was there is kept under `damaged/`."""
     if store.exists(key):
         remains = store.read(key)
-        store.create(f"{aside('damaged', key)}.{hashlib.sha256(remains).hexdigest()[:8]}", remains)
+        store.create(f"{key_under('damaged', key)}.{hashlib.sha256(remains).hexdigest()[:8]}", remains)
     store.replace(key, content)
     note_repaired(key)
 
 
-def aside(folder: str, key: str) -> str:
+def key_under(folder: str, key: str) -> str:
     """The key's counterpart in `folder`. A bisection's stays under the prefix that its pod may write."""
     top, _, rest = key.partition("/")
     return f"{top}/_{folder}/{rest}" if top == "bisections" else f"{folder}/{key}"

@@ -35,6 +35,11 @@ def read_record(store: Store, key: str, kind: type[T]) -> T:
     return record
 
 
+def intact_record(store: Store, key: str, kind: type[T]) -> T | None:
+    """Read a record that should exist. If it is damaged or missing, report that and return None."""
+    return if_intact(partial(read_record, store, key, kind))
+
+
 def find_record(store: Store, key: str, kind: type[T]) -> T | None:
     return read_record(store, key, kind) if store.exists(key) else None
 
@@ -43,7 +48,7 @@ def agree_on(store: Store, key: str, record: T) -> T:
     """The record under the key: the one that came first, or this one if that is damaged."""
     if create_record(store, key, record):
         return record
-    if (first := if_intact(partial(read_record, store, key, type(record)))) is not None:
+    if (first := intact_record(store, key, type(record))) is not None:
         return first
     repair(store, key, encode_record(record))
     return record

@@ -18,7 +18,6 @@ from botocore.exceptions import (
     ResponseStreamingError,
 )
 from tenacity import (
-    Retrying,
     retry,
     retry_if_exception,
     retry_if_exception_type,
@@ -33,6 +32,7 @@ from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
 _IN_PARTS = TransferConfig(
     multipart_threshold=16 << 20, multipart_chunksize=16 << 20, preferred_transfer_client="classic"
 )
+_BROKEN_BODY = (ResponseStreamingError, IncompleteReadError, ReadTimeoutError)
 
 
 def _only_if_absent(params: dict[str, Any], **_: Any) -> None:
@@ -77,16 +77,7 @@ class S3Store:
 
     def read(self, key: str) -> bytes:
         with self._errors(key):
-            for attempt in Retrying(
-                retry=retry_if_exception_type(
-                    (ResponseStreamingError, IncompleteReadError, ReadTimeoutError)
-                ),
-                stop=stop_after_attempt(3),
-                reraise=True,
-            ):
-                with attempt:  # boto3 retries a request, but not a body that breaks off
-                    body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
-        return body
+            return self._get(key)
 
     def download(self, key: str, path: Path) -> None:
         with self._errors(key):
@@ -118,6 +109,11 @@ class S3Store:
     def _pages(self, prefix: str, **how: str) -> Any:
         paginator: Any = self._client.get_paginator("list_objects_v2")
         return paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **how)
+
+    # boto3 retries a request, but not a response whose body breaks off.
+    @retry(retry=retry_if_exception_type(_BROKEN_BODY), stop=stop_after_attempt(3), reraise=True)
+    def _get(self, key: str) -> bytes:
+        return self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
 
     # S3 answers 409 while another conditional write to the key is in flight, and asks for a retry.
     @retry(

@@ -2,12 +2,11 @@
 
 import datetime as dt
 from dataclasses import dataclass
-from functools import partial
 
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
-from torchhound.store.objects import Store, dated_keys, if_intact
-from torchhound.store.records import create_record, read_record
+from torchhound.store.objects import Store, dated_keys
+from torchhound.store.records import create_record, intact_record
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ def note_uninstallable(store: Store, job: Job, build: Build, reason: str) -> Non
 def read_uninstallable(store: Store, target: str, first: dt.date, last: dt.date) -> dict[str, str]:
     """The reason for each build's name, from the jobs of the nights `first` to `last`."""
     keys = dated_keys(store, _prefix(target), first, last)
-    notes = (if_intact(partial(read_record, store, key, _Note)) for key, _ in keys)
+    notes = (intact_record(store, key, _Note) for key, _ in keys)
     return {note.build: note.reason for note in notes if note}
 
 

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -56,12 +55,17 @@ def summaries(
             yield Summary(key, name, night)
 
 
-def read_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table:
-    table = with_failures(read_table(store, summary.key, [name for name in columns if name != "night"]))
-    try:
-        return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
-    except KeyError as error:
-        raise DamagedObjectError(store.location, summary.key, error) from error
+def intact_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table | None:
+    """If the summary is damaged or missing, report that and return None."""
+
+    def read() -> pa.Table:
+        table = with_failures(read_table(store, summary.key, [name for name in columns if name != "night"]))
+        try:
+            return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
+        except KeyError as error:
+            raise DamagedObjectError(store.location, summary.key, error) from error
+
+    return if_intact(read)
 
 
 def score_in(table: pa.Table) -> Anchored | None:
@@ -78,20 +82,17 @@ def intact_summaries(
     for batch in (wanted[start : start + 50] for start in range(0, len(wanted), 50)):
         snapshot = prefetched(store, (each.key for each in batch))
         for each in batch:
-            if (table := if_intact(partial(read_summary, snapshot, each, columns))) is not None:
+            if (table := intact_summary(snapshot, each, columns)) is not None:
                 yield each, table
 
 
-def verdict_table(
-    store: Store, target: str, first: dt.date, last: dt.date, where: Expression | None = None
-) -> pa.Table:
-    """The rows of the nights from `first` to `last`, both included."""
-    found = intact_summaries(store, summaries(store, target, first, last))
-    tables = (table if where is None else table.filter(where) for _, table in found)
+def verdict_table(store: Store, wanted: Iterable[Summary], where: Expression | None = None) -> pa.Table:
+    tables = (table if where is None else table.filter(where) for _, table in intact_summaries(store, wanted))
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
 def read_verdicts(
     store: Store, target: str, first: dt.date, last: dt.date, where: Expression | None = None
 ) -> list[Row]:
-    return to_rows(verdict_table(store, target, first, last, where))
+    """The verdicts of every run of the nights from `first` to `last`, both included."""
+    return to_rows(verdict_table(store, summaries(store, target, first, last), where))
