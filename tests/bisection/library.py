@@ -204,7 +204,7 @@ def ask_in_place_of_timing(patch, noise=0.005):
 
     @contextmanager
     def open_pairs(sampler, control, treatment):
-        old, new = (cost(build, sampler._workspace) for build in sampler.locked_arms(control, treatment))
+        old, new = (cost(build, sampler.workspace) for build in sampler.locked_arms(control, treatment))
         errors = tuple("" if each else "it fails" for each in (old, new))
 
         def trial(signal):

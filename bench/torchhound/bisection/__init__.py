@@ -1,1 +1,1 @@
-"""From a signal to the commit that caused it."""
+"""Finds the commit that caused a regression or a failure."""

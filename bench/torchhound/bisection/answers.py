@@ -1,18 +1,16 @@
-"""An incident's answer, from all of its bisections.
+"""Combines the results of all of an incident's bisections into one answer.
 
 An incident gets a further bisection for cases that join it late, and when someone asks for another try.
 """
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TypeVar
 
 from torchhound.bisection.state import read_request, read_result
 from torchhound.records.bisection import BisectionResult, Culprit
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 
-T = TypeVar("T")
 CaseMetric = tuple[str, str]
 """A case and a metric."""
 
@@ -20,7 +18,7 @@ CaseMetric = tuple[str, str]
 def read_answer(store: Store, bisections: Sequence[str]) -> BisectionResult | None:
     """The culprits of an incident's bisections together, or else their newest outcome.
 
-    `bisections` are oldest first. It is None until one of them has a result that can be read.
+    `bisections` are oldest first. The answer is None until one of them has a result that can be read.
     """
     results = read_results(store, bisections)
     if len(results) < 2:
@@ -28,7 +26,7 @@ def read_answer(store: Store, bisections: Sequence[str]) -> BisectionResult | No
     searched = {name: searched_series(store, name) or set() for name in results}
     answered = {series for name, each in results.items() if is_answer(each) for series in searched[name]}
     # A try that found nothing is of no interest once another has answered for the same cases.
-    standing = [
+    relevant = [
         (each, searched[name] - answered)
         for name, each in results.items()
         if is_answer(each) or not searched[name] <= answered
@@ -37,11 +35,11 @@ def read_answer(store: Store, bisections: Sequence[str]) -> BisectionResult | No
         name: sum(getattr(each, name) for each in results.values())
         for name in ("builds", "compilations", "measurements")
     }
-    return (_together(standing) or list(results.values())[-1]).model_copy(update=costs)
+    return (_combined(relevant) or list(results.values())[-1]).model_copy(update=costs)
 
 
 def read_results(store: Store, bisections: Iterable[str]) -> dict[str, BisectionResult]:
-    """Of those bisections that have a result that can be read."""
+    """The results that exist and can be read, by bisection."""
     return {name: result for name in bisections if (result := read_result(store, name))}
 
 
@@ -56,31 +54,31 @@ def searched_series(store: Store, bisection_id: str) -> set[CaseMetric] | None:
     return {(each.case, each.metric) for each in request.signals} if request and request.signals else None
 
 
-def _together(standing: Sequence[tuple[BisectionResult, set[CaseMetric]]]) -> BisectionResult | None:
-    """Each result comes with the series that still have no answer. None if no result has found anything."""
-    fruitful = [each for each, _ in standing if each.culprits or is_answer(each)]
-    if not fruitful:
+def _combined(relevant: Sequence[tuple[BisectionResult, set[CaseMetric]]]) -> BisectionResult | None:
+    """Combine results, each given with its series that still have no answer. None if none found anything."""
+    successful = [each for each, _ in relevant if each.culprits or is_answer(each)]
+    if not successful:
         return None
-    culprits = _merged(culprit for each in fruitful for culprit in each.culprits)
+    culprits = _merged(culprit for each in successful for culprit in each.culprits)
     explained = {case.case for culprit in culprits for case in culprit.cases}
-    reasons, left = (
-        [each.reason for each in fruitful],
-        [case for each in fruitful for case in each.unexplained],
-    )
+    reasons = [each.reason for each in successful]
+    left = [case for each in successful for case in each.unexplained]
     # Of several tries for the same cases, only the newest is reported.
-    failed = {frozenset(series): each for each, series in standing if each not in fruitful}
+    failed = {frozenset(series): each for each, series in relevant if each not in successful}
     for series, each in failed.items():
         cases = sorted({case for case, _ in series})
         why = f": {each.reason}" if each.reason else ""
         reasons.append(f"the bisection of {', '.join(cases)} ended {each.outcome.replace('_', ' ')}{why}")
         left += cases if each.outcome != "not_reproduced" else ()
-    return next((each for each in fruitful if each.culprits), fruitful[-1]).model_copy(
+    suspects = (commits for each in (*successful, *failed.values()) for commits in each.suspects)
+    differences = (difference for each in successful for difference in each.differences)
+    return next((each for each in successful if each.culprits), successful[-1]).model_copy(
         update={
             "culprits": culprits,
-            "reason": "; ".join(filter(None, _once(reasons))),
-            "suspects": _once(commits for each in (*fruitful, *failed.values()) for commits in each.suspects),
-            "differences": _once(difference for each in fruitful for difference in each.differences),
-            "unexplained": _once(case for case in left if culprits and case not in explained),
+            "reason": "; ".join(filter(None, dict.fromkeys(reasons))),
+            "suspects": tuple(dict.fromkeys(suspects)),
+            "differences": tuple(dict.fromkeys(differences)),
+            "unexplained": tuple(dict.fromkeys(case for case in left if culprits and case not in explained)),
         }
     )
 
@@ -95,11 +93,3 @@ def _merged(culprits: Iterable[Culprit]) -> tuple[Culprit, ...]:
         more = tuple(each for each in culprit.cases if (each.case, each.metric) not in known)
         merged[name] = first.model_copy(update={"cases": (*first.cases, *more)})
     return tuple(merged.values())
-
-
-def _once(items: Iterable[T]) -> tuple[T, ...]:
-    kept: list[T] = []
-    for item in items:
-        if item not in kept:
-            kept.append(item)
-    return tuple(kept)

@@ -1,27 +1,24 @@
-"""From findings to the stored result."""
+"""Turns the findings of a bisection's searches into its stored result."""
 
 import math
 from collections.abc import Sequence
 from statistics import median
 
+from torchhound.bisection.checks import PairedCheck
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.journal import Batch, Journal
+from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
 from torchhound.builds.commits import Repo
-from torchhound.planner.contrast import Contrast
-from torchhound.planner.evidence import Gap
 from torchhound.records.bisection import BisectionOutcome, BisectionResult, CaseEffect, Culprit
 
 _PRECEDENCE: tuple[BisectionOutcome, ...] = ("found", "environment", "inconclusive", "not_reproduced")
 _MOST_DESCRIBED = 10
 
 
-def explained(
-    signal: Signal, fresh: Gap | Contrast, batches: Sequence[Batch], whole: float | None
-) -> CaseEffect:
-    """`whole` stands in for the incident's harm where the signal has none."""
+def case_effect(signal: Signal, checked: PairedCheck, total_harm: float | None = None) -> CaseEffect:
+    """The effect's share is of the signal's harm or, if the signal has none, of `total_harm`."""
+    fresh, batches, total = checked.contrast, checked.batches, signal.harm or total_harm
     values = [pair for batch in batches for pair in batch.values]
-    whole = signal.harm or whole
     ratio = low = high = None
     if not (signal.failures or signal.scale) and fresh.harm is not None:
         sign = -1 if signal.higher_is_better else 1
@@ -37,19 +34,18 @@ def explained(
         high=high,
         failure_rate=fresh.harm if signal.failures else None,
         values=(median(v[0] for v in values), median(v[1] for v in values)) if values else None,
-        share=fresh.harm / whole if whole and fresh.harm is not None and not signal.failures else None,
+        share=fresh.harm / total if total and fresh.harm is not None and not signal.failures else None,
     )
 
 
 def culprit_of(finding: Finding, signal: Signal, repo: Repo | None) -> Culprit:
-    assert finding.gap
-    assert finding.sides
-    control, treatment = finding.sides
-    case = explained(signal, finding.gap, finding.confirmation, finding.whole)
-    errors = [batch.error for batch in finding.confirmation if batch.error and signal.failures]
+    assert finding.check
+    control, treatment = finding.arms
+    case = case_effect(signal, finding.check, finding.total_harm)
+    errors = [batch.error for batch in finding.check.batches if batch.error and signal.failures]
     return Culprit(
         commits=finding.commits,
-        probability=finding.gap.probability,
+        probability=finding.probability,
         ratio=case.ratio,
         control=control,
         treatment=treatment,
@@ -64,11 +60,10 @@ def culprit_of(finding: Finding, signal: Signal, repo: Repo | None) -> Culprit:
 
 def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal: Journal) -> BisectionResult:
     outcome = min((finding.outcome for finding in findings), key=_PRECEDENCE.index)
-    reasons = [finding.reason for finding in findings if finding.outcome == outcome]
-    if outcome == "found":
-        reasons += [
-            finding.reason for finding in findings if finding.outcome in ("environment", "inconclusive")
-        ]
+    # Beside a culprit, the reasons also say what became of the changes that have none.
+    reported = ("found", "environment", "inconclusive") if outcome == "found" else (outcome,)
+    ordered = sorted(findings, key=lambda finding: finding.outcome != outcome)
+    reasons = [finding.reason for finding in ordered if finding.outcome in reported]
     doubtful = (finding.commits for finding in findings if finding.outcome == "inconclusive")
     return BisectionResult(
         outcome=outcome,

@@ -1,20 +1,20 @@
-"""One bisection for all of an incident's cases: search on the strongest, and try its culprit on the rest."""
+"""Bisects a suite's cases: searches on the case that changed most, then tries its culprit on the others."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchhound.base.wording import counted
-from torchhound.bisection.blame import culprit_of, explained, result_of
+from torchhound.bisection.blame import case_effect, culprit_of, result_of
 from torchhound.bisection.checks import check
 from torchhound.bisection.explanation import difference, operators
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
-from torchhound.bisection.reverting import newest_wheel, try_revert
+from torchhound.bisection.reverting import try_revert
 from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.stages import Stages
-from torchhound.bisection.state import BisectionRequest, Signal
+from torchhound.bisection.state import Signal
 from torchhound.bisection.survey import survey
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import reproduce_command
@@ -25,128 +25,118 @@ from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
-_GRAVEST_FIRST = ("failure", "output", "time", "memory")
+_WORST_FIRST = ("failure", "output", "time", "memory")
 # A case gets a search of its own unless the causes found so far account for this share of its change.
 _ENOUGH_SHARE = 0.5
-# After this many searches with no culprit, the weaker cases of that kind are not worth theirs.
-_MOST_FRUITLESS = 3
+# After this many searches with no culprit, the remaining signals of that kind are not searched.
+_MOST_FAILED_SEARCHES = 3
 
 
 @dataclass
-class _Blame:
+class _Cause:
+    """A finding, the signal that it was found on, and its effect on each signal that it explains."""
+
     finding: Finding
     signal: Signal
     cases: dict[Signal, CaseEffect] = field(default_factory=dict)
 
 
-class CaseWork:
-    def __init__(self, request: BisectionRequest, job: Job, journal: Journal, workspace: Workspace) -> None:
-        self._request = request
+class SuiteBisection:
+    def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
         self._journal = journal
-        self._workspace = workspace
         self._sampler = SuiteSampler(job, journal, workspace)
-        self._stages = Stages(self._sampler, journal, workspace)
+        self._stages = Stages(self._sampler)
         self._findings: list[Finding] = []
-        self._gone: list[Signal] = []
-        self._skipped: list[Signal] = []
-        self._settled: list[Signal] = []
-        self._blames: dict[tuple[str, ...], _Blame] = {}
+        self._causes: dict[tuple[str, ...], _Cause] = {}
+        self._dismissed: set[Signal] = set()
+        """Signals that need no cause: false alarms, and faint ones in a case that has its culprit."""
 
     def result(self) -> BisectionResult:
         if isinstance(ends := self._stages.ends, Finding):
             return result_of([ends], [], self._journal)
-        signals = self._request.signals or survey(ends, self._sampler, self._journal, self._workspace)
+        signals = self._journal.request.signals or survey(ends, self._sampler)
         if isinstance(signals, Finding):
             return result_of([signals], [], self._journal)
-        self._search(sorted(signals, key=lambda signal: (_GRAVEST_FIRST.index(signal.kind), -signal.harm)))
-        culprits = [
-            self._culprit(blame) for blame in self._blames.values() if blame.finding.outcome == "found"
-        ]
+        skipped = self._search(sorted(signals, key=lambda each: (_WORST_FIRST.index(each.kind), -each.harm)))
+        culprits = [self._culprit(each) for each in self._causes.values() if each.finding.outcome == "found"]
         wheels = dict.fromkeys(each.wheels for each in self._findings if each.wheels)
-        real = [signal for signal in signals if signal not in (*self._gone, *self._settled)]
-        left = dict.fromkeys(
+        unexplained = dict.fromkeys(
             signal.case
-            for signal in real
-            if signal in self._skipped or (self._blames and not self._shares(signal))
+            for signal in signals
+            if signal not in self._dismissed
+            if signal in skipped or (self._causes and not self._shares(signal))
         )
-        extras = {
-            "differences": tuple(difference(*each, self._workspace) for each in wheels),
-            "unexplained": tuple(left),
-        }
-        return result_of(self._findings, culprits, self._journal).model_copy(update=extras)
+        differences = tuple(difference(*each, self._sampler.workspace) for each in wheels)
+        result = result_of(self._findings, culprits, self._journal)
+        return result.model_copy(update={"differences": differences, "unexplained": tuple(unexplained)})
 
-    def _search(self, pending: list[Signal]) -> None:
-        fruitless = dict.fromkeys(_GRAVEST_FIRST, 0)
+    def _search(self, signals: Sequence[Signal]) -> list[Signal]:
+        """Search for each signal that no earlier cause explains. Returns those that were skipped."""
+        failed_searches, skipped = dict.fromkeys(_WORST_FIRST, 0), []
+        pending = list(signals)
         while pending:
-            signal, *pending = pending
-            if fruitless[signal.kind] == _MOST_FRUITLESS:
-                self._skipped.append(signal)
+            signal = pending.pop(0)
+            if failed_searches[signal.kind] == _MOST_FAILED_SEARCHES:
+                skipped.append(signal)
                 continue
             log.info("Bisecting %s, %s", signal.case, signal.metric, extra={"keep": True})
-            # A culprit whose share came out low by noise is confirmed again, and spares the case a search.
-            partly = [each.finding.commits for each in self._blames.values() if signal in each.cases]
+            # Noise may have made a culprit's share look low. Trying that culprit first can save a search.
+            partly = [each.finding.commits for each in self._causes.values() if signal in each.cases]
             findings = self._stages.follow(signal, [commits[0] for commits in partly if len(commits) == 1])
             self._findings += findings
-            causes = [each for each in findings if each.gap and each.outcome in ("found", "environment")]
-            fruitless[signal.kind] += not causes
+            causes = [each for each in findings if each.check and each.outcome in ("found", "environment")]
+            failed_searches[signal.kind] += not causes
             if findings[0].outcome == "not_reproduced":
-                self._gone.append(signal)
+                self._dismissed.add(signal)
             for finding in causes:
-                self._blame(finding, signal, pending)
-            pending = [
-                other
-                for other in pending
-                if other not in self._settled and sum(self._shares(other)) < _ENOUGH_SHARE
-            ]
+                self._add_cause(finding, signal, pending)
+            pending = [each for each in pending if self._needs_search(each)]
+        return skipped
+
+    def _needs_search(self, signal: Signal) -> bool:
+        return signal not in self._dismissed and sum(self._shares(signal)) < _ENOUGH_SHARE
 
     def _shares(self, signal: Signal) -> list[float]:
-        cases = (blame.cases.get(signal) for blame in self._blames.values())
+        cases = (cause.cases.get(signal) for cause in self._causes.values())
         return [1.0 if case.share is None else case.share for case in cases if case]
 
-    def _blame(self, finding: Finding, signal: Signal, others: Sequence[Signal]) -> None:
-        assert finding.gap
-        assert finding.sides
-        name = finding.commits or tuple(build.name for build in finding.sides)
-        is_new = name not in self._blames
-        blame = self._blames.setdefault(name, _Blame(finding, signal))
-        blame.cases[signal] = explained(signal, finding.gap, finding.confirmation, finding.whole)
+    def _add_cause(self, finding: Finding, signal: Signal, others: Sequence[Signal]) -> None:
+        """Record the finding and, if it is new, measure its effect on the other signals."""
+        assert finding.check
+        name = finding.commits or tuple(build.name for build in finding.arms)
+        is_new = name not in self._causes
+        cause = self._causes.setdefault(name, _Cause(finding, signal))
+        cause.cases[signal] = case_effect(signal, finding.check, finding.total_harm)
         if not (is_new and others):
             return
         log.info("Trying the culprit on %s", counted(len(others), "other case"))
         steps = {other: smallest_step(search_floor(other), other.harm) for other in others}
-        checks = check(finding.sides, steps, self._sampler, self._journal)
+        checks = check(finding.arms, steps, self._sampler)
         named = {signal.case, *(other.case for other in steps if checks[other].is_worse)}
         doubtful = [other for other in steps if checks[other].may_be_worse and not checks[other].is_worse]
         # A faint signal on one more metric of a case that has its culprit is not worth hours of pairs.
-        self._settled += [other for other in doubtful if other.case in named]
+        self._dismissed |= {other for other in doubtful if other.case in named}
         # For any other case, even many pairs cost less than the search that it would get.
         longer = {other: steps[other] for other in doubtful if other.case not in named}
-        checks |= check(finding.sides, longer, self._sampler, self._journal, MOST_PAIRS)
+        checks |= check(finding.arms, longer, self._sampler, MOST_PAIRS)
         steps = {other: step for other, step in steps.items() if checks[other].is_worse}
-        second = (
-            check(finding.other_sides, steps, self._sampler, self._journal) if finding.other_sides else checks
-        )
+        second = check(finding.other_arms, steps, self._sampler) if finding.other_arms else checks
         for other in steps:
-            if second[other].may_be_worse:  # or it is slow only in a probe
-                blame.cases[other] = explained(other, checks[other].contrast, checks[other].batches, None)
+            if second[other].may_be_worse:  # otherwise the change shows on only one of the two wheels
+                cause.cases[other] = case_effect(other, checks[other])
 
-    def _culprit(self, blame: _Blame) -> Culprit:
-        finding, signal, ends = blame.finding, blame.signal, self._stages.ends
-        assert finding.sides
+    def _culprit(self, cause: _Cause) -> Culprit:
+        finding, signal, ends = cause.finding, cause.signal, self._stages.ends
         assert not isinstance(ends, Finding)
-        control, treatment, base = finding.reproduction or (*finding.sides, None)
+        control, treatment, base = finding.reproduction or (*finding.arms, None)
         extras: dict[str, object] = {
-            "cases": tuple(blame.cases.values()),
+            "cases": tuple(cause.cases.values()),
             "reproduce": reproduce_command(self._job, control, treatment, signal.case, base),
         }
         if finding.commits:
-            newest = newest_wheel(ends[1], self._journal, self._workspace)
-            good = self._sampler.locked(ends[0])
-            extras["revert"] = try_revert(finding, signal, good, newest, self._sampler, self._journal)
+            extras["revert"] = try_revert(finding, signal, ends, self._sampler)
         if signal.kind != "failure" and self._journal.may_measure:
-            job = self._sampler.job(*finding.sides, "profile")
-            found, traces = operators(job, signal, self._sampler, self._journal, self._workspace)
-            extras |= {"operators": found, "traces": traces}
+            extras["operators"], extras["traces"] = operators(finding.arms, signal, self._sampler)
         repo = self._stages.repo if finding.commits else None
         return culprit_of(finding, signal, repo).model_copy(update=extras)

@@ -1,4 +1,4 @@
-"""Checkouts of our own, in which a user's commands build and measure a commit."""
+"""Checks out commits in the cache, and runs the user's build command and measuring command in them."""
 
 import errno
 import logging
@@ -12,13 +12,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.programs import kill_group, last_lines, start_tied, tail_of
 from torchhound.base.secrets import inherited_variables, scrub
 from torchhound.bisection.candidates import CommitCandidates
-from torchhound.bisection.journal import BuildOutcome, Journal
+from torchhound.bisection.journal import Journal, attempt_build
 from torchhound.bisection.samplers import TakePair, Trial
 from torchhound.bisection.state import Command, Signal
 from torchhound.builds.cache import Cache
@@ -50,7 +51,7 @@ class CommandResult:
         return value if math.isfinite(value) and not self.error else None
 
     @property
-    def complaint(self) -> str:
+    def problem(self) -> str:
         """Why there is no value."""
         if self.error or self.value is not None:
             return self.error
@@ -59,7 +60,7 @@ class CommandResult:
 
 
 class Checkouts(CommitCandidates):
-    """The line of a command's bisection, and its sampler."""
+    """Both the candidates and the sampler of a command's bisection."""
 
     def __init__(
         self, commits: Sequence[str], command: Command, repo: Repo, journal: Journal, cache: Cache
@@ -69,24 +70,20 @@ class Checkouts(CommitCandidates):
         self._cache = cache
         self._longest: float | None = None
 
-    def make(self, positions: Sequence[int]) -> None:
+    def make_builds(self, positions: Sequence[int]) -> None:
         for position in positions:
-            commit, start = self.names[position], time.monotonic()
-            build, failure = None, ""
-            try:
-                self._folder(commit)
-                build = Build(name=commit, commit=commit)
-            except BuildFailedError as error:
-                failure = str(error)
-                log.warning("%s", failure)
             self._record(
-                position, BuildOutcome(build=build, failure=failure, seconds=time.monotonic() - start)
+                position, attempt_build(partial(self._build, self.names[position]), time.monotonic())
             )
+
+    def _build(self, commit: str) -> Build:
+        self._folder(commit)
+        return Build(name=commit, commit=commit)
 
     def run(self, commit: str) -> CommandResult:
         folder, start = self._folder(commit), time.monotonic()
-        patience = max(_HUNG_SECONDS, _HUNG_FACTOR * (self._longest or math.inf))
-        run = _shell(self._command.run, folder, min(self._journal.limits.command_timeout, patience))
+        hung_after = max(_HUNG_SECONDS, _HUNG_FACTOR * (self._longest or math.inf))
+        run = _shell(self._command.run, folder, min(self.journal.limits.command_timeout, hung_after))
         if not run.error:
             self._longest = max(self._longest or 0, time.monotonic() - start)
         return run
@@ -100,18 +97,18 @@ class Checkouts(CommitCandidates):
         yield take_pair
 
     def remove(self) -> None:
-        for folder in self._cache.root.glob(f"checkouts/{self._journal.id}-*"):
+        for folder in self._cache.root.glob(f"checkouts/{self.journal.id}-*"):
             shutil.rmtree(folder, ignore_errors=True)
 
     def _folder(self, commit: str) -> Path:
         def prepare(folder: Path) -> None:
             log.info("Building %s" if self._command.build else "Checking out %s", commit[:12])
             self._repo.checkout(commit, folder / "source")
-            limit = 3600 * self._journal.limits.build_hours
+            limit = 3600 * self.journal.limits.build_hours
             if self._command.build and (error := _shell(self._command.build, folder / "source", limit).error):
                 raise BuildFailedError(f"Commit {commit[:12]} does not build: {error}")
 
-        with self._cache.entry("checkouts", f"{self._journal.id}-{commit}", prepare) as folder:
+        with self._cache.entry("checkouts", f"{self.journal.id}-{commit}", prepare) as folder:
             return folder / "source"
 
 
@@ -121,7 +118,7 @@ def _trial(control: CommandResult, treatment: CommandResult, signal: Signal) -> 
     if signal.failures:
         return Trial(bool(treatment.error) - bool(control.error), (control.error, treatment.error))
     if control.value is None or treatment.value is None:
-        return Trial(None, (control.complaint, treatment.complaint))
+        return Trial(None, (control.problem, treatment.problem))
     rise = _rise(control.value, treatment.value, signal.scale)
     return Trial(-rise if signal.higher_is_better else rise, values=(control.value, treatment.value))
 
@@ -133,7 +130,7 @@ def _rise(control: float, treatment: float, scale: float | None) -> float:
 
 
 def _shell(command: str, folder: Path, timeout: float) -> CommandResult:
-    # Files, because a pipe stays open for as long as anything that the command left running.
+    # Output goes to files, because a pipe stays open for as long as anything that the command left running.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = start_tied(
             ["/bin/sh", "-c", command], cwd=folder, env=inherited_variables(), stdout=stdout, stderr=stderr
@@ -147,7 +144,7 @@ def _shell(command: str, folder: Path, timeout: float) -> CommandResult:
         tails = [tail_of(file).strip() for file in (stdout, stderr)]
     if status == 0:
         return CommandResult(last_line=(tails[0].splitlines() or [""])[-1].strip())
-    if any(os.strerror(errno.ENOSPC) in tail for tail in tails):  # which says nothing of the commit
+    if any(os.strerror(errno.ENOSPC) in tail for tail in tails):  # which is not the commit's fault
         raise TorchhoundError(f"The disk is full: {last_lines(tails[1] or tails[0], lines=2)}")
     how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
     said = last_lines(tails[1] or tails[0], lines=2)

@@ -1,4 +1,4 @@
-"""Whether one build is worse than another, from pairs of the two that are stored as they are taken."""
+"""Measures whether one build is worse than another, and stores the pairs as it goes."""
 
 import logging
 import time
@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torchhound.base.ids import digest
-from torchhound.bisection.findings import Arms, Finding
-from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.loop import BATCH_SECONDS, batch_of
-from torchhound.bisection.samplers import Sampler, Trial
+from torchhound.bisection.journal import Batch
+from torchhound.bisection.samplers import BATCH_SECONDS, Arms, Sampler, Trial, batch_of
 from torchhound.bisection.state import Signal
-from torchhound.planner.contrast import CONFIDENCE, LEAST_PAIRS, Contrast, contrast_failures, contrast_values
-from torchhound.planner.evidence import Gap
+from torchhound.planner.contrast import LEAST_PAIRS, Contrast, contrast_failures, contrast_values
 
 log = logging.getLogger(__name__)
 
 FEW_PAIRS = 32
+# After this many pairs with no observation, the case is taken not to run with these builds.
 MOST_MISSES = 3
-# For failures a step is a rate. It is ruled out once it would have stayed unseen with only this chance.
+# For failures a step is a rate. It is ruled out once the chance of seeing no failure falls below this.
 _UNSEEN_CHANCE = 0.01
 
 
@@ -42,46 +40,30 @@ class PairedCheck:
 
     @property
     def is_worse(self) -> bool:
-        return self.contrast.finding == "worse"
+        return self.contrast.outcome == "worse"
 
     @property
     def is_no_worse(self) -> bool:
-        return self.contrast.finding == "not_worse"
+        return self.contrast.outcome == "not_worse"
 
     @property
     def may_be_worse(self) -> bool:
         return not (self.cannot_run or self.is_no_worse)
 
-    def finding(
-        self, before: str, commits: tuple[str, ...], whole: float, probability: float = CONFIDENCE
-    ) -> Finding:
-        """The blame for the commits that the two builds differ in."""
-        fresh = self.contrast
-        gap = Gap(0, 1, probability, fresh.harm, fresh.low, fresh.high, confirmed=True)
-        return Finding(
-            "found",
-            commits=commits,
-            before=before,
-            sides=self.arms,
-            gap=gap,
-            confirmation=self.batches,
-            whole=whole,
-        )
 
+def both_confirm(forward: PairedCheck, backward: PairedCheck) -> bool:
+    """Whether a change slows the good wheel, and reverting it restores the bad one.
 
-def agree(forward: PairedCheck, backward: PairedCheck) -> bool:
-    """Whether a change slows the good wheel, and taking it out restores the bad one.
-
-    If taking it out gains far more than it costs on the good wheel, another change has added to its cost.
+    If the revert gains far more than it costs on the good wheel, another change has added to its cost.
     """
     return forward.is_worse and backward.is_worse and 2 * forward.harm >= backward.harm
 
 
 def check(
-    arms: Arms, steps: Mapping[Signal, float], sampler: Sampler, journal: Journal, most_pairs: int = FEW_PAIRS
+    arms: Arms, steps: Mapping[Signal, float], sampler: Sampler, most_pairs: int = FEW_PAIRS
 ) -> dict[Signal, PairedCheck]:
-    """For each signal, whether the second build is worse by at least its step. They share the pairs."""
-    control, treatment = arms
+    """For each signal, whether the second build is worse by at least its step. Signals share the pairs."""
+    (control, treatment), journal = arms, sampler.journal
     if control.id == treatment.id:
         return dict.fromkeys(steps, PairedCheck(arms, (), Contrast("not_worse", 0.0, 0.0, 0.0)))
     ids = {
@@ -94,7 +76,7 @@ def check(
         doubtful = [
             signal
             for signal, each in checks.items()
-            if each.contrast.finding == "open" and each.pairs < most_pairs and not each.cannot_run
+            if each.contrast.outcome == "open" and each.pairs < most_pairs and not each.cannot_run
         ]
         if not doubtful or journal.seconds_left <= 0:
             return checks
@@ -115,6 +97,5 @@ def _judged(arms: Arms, signal: Signal, step: float, batches: list[Batch]) -> Pa
     harms = [harm for batch in batches for harm in batch.harms]
     if signal.failures and max(harms, default=1) <= 0 and (1 - step) ** len(harms) < _UNSEEN_CHANCE:
         return PairedCheck(arms, tuple(batches), Contrast("not_worse", 0.0))
-    return PairedCheck(
-        arms, tuple(batches), contrast_failures(harms) if signal.failures else contrast_values(harms, step)
-    )
+    contrast = contrast_failures(harms) if signal.failures else contrast_values(harms, step)
+    return PairedCheck(arms, tuple(batches), contrast)

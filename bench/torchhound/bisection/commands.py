@@ -1,4 +1,4 @@
-"""The bisection of a command: for its failure if the bad end fails, and otherwise for the value it prints."""
+"""Bisects a command: for its failure if the bad end fails, and otherwise for the value that it prints."""
 
 import shlex
 import time
@@ -9,80 +9,75 @@ from torchhound.base.models import Model
 from torchhound.base.secrets import scrub
 from torchhound.bisection.blame import culprit_of, result_of
 from torchhound.bisection.checkouts import Checkouts, CommandResult
-from torchhound.bisection.findings import Finding
+from torchhound.bisection.findings import Finding, untestable_end
 from torchhound.bisection.history import open_repo
 from torchhound.bisection.journal import Batch, Journal
-from torchhound.bisection.loop import Loop
+from torchhound.bisection.loop import SearchLoop
 from torchhound.bisection.merges import with_inside
-from torchhound.bisection.state import BisectionRequest, Command, Signal
-from torchhound.bisection.survey import make_ends
+from torchhound.bisection.state import Command, Signal
+from torchhound.bisection.survey import build_ends
 from torchhound.builds.workspace import Workspace
 from torchhound.records.bisection import BisectionResult, Culprit
 
-# Runs in which the good end must succeed once.
+# The good end gets this many runs to succeed once.
 _GOOD_RUNS = 5
-# Runs in which the bad end may show a failure: before its value is looked at, and once that shows nothing.
+# The bad end gets this many runs to fail: at first, and again if its value turns out to be no worse.
 _FIRST_RUNS, _MORE_RUNS = 2, 16
-# From this many floors, a change shows between two commits alone. A smaller one needs others beside them.
-_PLAIN_FLOORS = 8
+# A change of this many floors can be reproduced with just two commits. A smaller one needs the whole range.
+_OBVIOUS_FLOORS = 8
 
 
 class _Runs(Model):
     runs: tuple[CommandResult, ...]
 
 
-class CommandWork:
-    def __init__(
-        self, request: BisectionRequest, command: Command, journal: Journal, workspace: Workspace
-    ) -> None:
+class CommandBisection:
+    def __init__(self, command: Command, journal: Journal, workspace: Workspace) -> None:
         self._command = command
         self._journal = journal
-        self._repo = open_repo(request, workspace)
+        self._repo = open_repo(journal.request, workspace)
         self._cache = workspace.cache
-        self._line = self._checkouts(request.commits)
+        self._candidates = self._checkouts(journal.request.commits)
         self._failure = Signal(case="command", metric="failure", kind="failure", floor=command.floor)
 
     def result(self) -> BisectionResult:
         signal, findings = self._bisect()
-        searches = [(signal, findings), *(self._value_beside(findings) if signal.failures else ())]
+        searches = [(signal, findings), *(self._search_value_too(findings) if signal.failures else ())]
         culprits = [
             self._culprit(with_inside(finding, self._repo, partial(self._search, signal)), signal)
             for signal, findings in searches
             for finding in findings
             if finding.outcome == "found"
         ]
-        self._line.remove()
+        self._candidates.remove()
         return result_of([each for _, findings in searches for each in findings], culprits, self._journal)
 
-    def _value_beside(self, failures: Sequence[Finding]) -> list[tuple[Signal, list[Finding]]]:
-        """A change in the value that came before a failure, or beside one that strikes only now and then."""
+    def _search_value_too(self, failures: Sequence[Finding]) -> list[tuple[Signal, list[Finding]]]:
+        """Search for a change in the value too: before the failure, or throughout if the failure is flaky."""
         if not (found := [finding for finding in failures if finding.outcome == "found"]):
             return []
-        names = self._line.names
+        names = self._candidates.names
         good = self._runs("good", 0, _GOOD_RUNS, until_error=False)
         for position in (len(names) - 1, names.index(found[0].before)) if good.value is not None else ():
-            if (
-                not position
-                or (last := self._runs(f"value-{position}", position, _FIRST_RUNS, False)).value is None
-            ):
-                continue
-            signal = self._value_signal(good, last)
-            findings = self._search(signal, names[: position + 1])
-            return [(signal, findings)] if _is_answer(findings) else []
+            last = self._runs(f"value-{position}", position, _FIRST_RUNS, False) if position else None
+            if last and last.value is not None:
+                signal = self._value_signal(good, last)
+                findings = self._search(signal, names[: position + 1])
+                return [(signal, findings)] if _is_answer(findings) else []
         return []
 
     def _checkouts(self, commits: Sequence[str]) -> Checkouts:
         return Checkouts(commits, self._command, self._repo, self._journal, self._cache)
 
     def _bisect(self) -> tuple[Signal, list[Finding]]:
-        if obstacle := make_ends(self._line):
+        if obstacle := build_ends(self._candidates):
             return self._failure, [obstacle]
         good = self._runs("good", 0, _GOOD_RUNS, until_error=False)
         if good.error:
-            return self._failure, [_blocked("good", good)]
+            return self._failure, [untestable_end("good", good.problem)]
         bad = self._runs("bad", -1, _FIRST_RUNS, until_error=True)
         if bad.declined:
-            return self._failure, [_blocked("bad", bad)]
+            return self._failure, [untestable_end("bad", bad.problem)]
         if bad.error and _is_answer(findings := self._search(self._failure)):
             return self._failure, findings
         signal, findings = self._bisect_value(good, bad)
@@ -94,9 +89,9 @@ class CommandWork:
 
     def _bisect_value(self, good: CommandResult, bad: CommandResult) -> tuple[Signal, list[Finding]]:
         if good.value is None:
-            return self._failure, [_blocked("good", good)]
+            return self._failure, [untestable_end("good", good.problem)]
         if bad.value is None and not bad.error:
-            return self._failure, [_blocked("bad", bad)]
+            return self._failure, [untestable_end("bad", bad.problem)]
         signal = self._value_signal(good, bad)
         return signal, self._search(signal)
 
@@ -112,30 +107,29 @@ class CommandWork:
         )
 
     def _search(self, signal: Signal, commits: Sequence[str] = ()) -> list[Finding]:
-        line = self._checkouts(commits) if commits else self._line
-        return Loop(line, signal, line, self._journal).findings()
+        candidates = self._checkouts(commits) if commits else self._candidates
+        return SearchLoop(candidates, signal, candidates).findings()
 
     def _runs(self, name: str, position: int, most: int, until_error: bool) -> CommandResult:
-        """The last of an end's runs, which stop at its first failure, or else at its first success."""
+        """Run a commit until it fails (`until_error`) or else until it succeeds. Returns the last run."""
 
         def work() -> _Runs:
             start = time.monotonic()
-            runs = [self._line.run(self._line.names[position])]
+            runs = [self._candidates.run(self._candidates.names[position])]
             while len(runs) < most and not runs[-1].declined and bool(runs[-1].error) != until_error:
                 if time.monotonic() - start > self._journal.seconds_left:
                     break
-                runs.append(self._line.run(self._line.names[position]))
-            self._journal.add_batch(
-                Batch(search=name, measurements=len(runs), seconds=time.monotonic() - start)
-            )
+                runs.append(self._candidates.run(self._candidates.names[position]))
+            seconds = time.monotonic() - start
+            self._journal.add_batch(Batch(search=name, measurements=len(runs), seconds=seconds))
             return _Runs(runs=tuple(runs))
 
         return self._journal.once(f"runs/{name}", _Runs, work).runs[-1]
 
     def _culprit(self, finding: Finding, signal: Signal) -> Culprit:
         good, bad = finding.before, finding.commits[-1]
-        if not signal.failures and finding.gap and (finding.gap.harm or 0) < _PLAIN_FLOORS * signal.floor:
-            good, bad = self._line.names[0], self._line.names[-1]
+        if not signal.failures and finding.harm < _OBVIOUS_FLOORS * signal.floor:
+            good, bad = self._candidates.names[0], self._candidates.names[-1]
         command = self._command
         words = ["--repo", self._repo.location, "--good", good, "--bad", bad, "--command", command.run]
         words += ["--build-command", command.build] if command.build else []
@@ -146,7 +140,3 @@ class CommandWork:
 
 def _is_answer(findings: list[Finding]) -> bool:
     return any(finding.outcome != "not_reproduced" and not finding.blocked for finding in findings)
-
-
-def _blocked(end: str, run: CommandResult) -> Finding:
-    return Finding("inconclusive", f"the {end} end cannot be tested: {run.complaint}", blocked=True)

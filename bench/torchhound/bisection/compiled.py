@@ -1,7 +1,6 @@
-"""A line of commits that are each compiled, so that its builds are what they claim to be."""
+"""Candidates that are each compiled from their commit, so their builds are exact, unlike overlays."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 from itertools import accumulate
 
 from torchhound.bisection.candidates import CommitCandidates
@@ -32,32 +31,28 @@ class CompiledCandidates(CommitCandidates):
         variation: str = "",
         ranks: Sequence[int] = (),
         native: Collection[str] = (),
-        stand_ins: tuple[Build, Build] | None = None,
+        published_ends: tuple[Build, Build] | None = None,
     ) -> None:
-        """`prepare` makes a compiled wheel ready to measure, and `variation` tells its ways apart.
+        """`prepare` makes a compiled wheel ready to measure, and `variation` identifies how it does that.
 
-        `stand_ins` are published wheels of the two ends. They are measured in place of the compiled ends, so
-        the bad end is compiled only if the search gets there.
+        `published_ends` are wheels that are measured in place of the compiled ends. The bad end is then
+        compiled only if the search reaches it.
         """
         super().__init__(f"compiled{variation}", commits, repo, journal)
         self.width = journal.limits.builders
         self._prepare = prepare
-        self._ranks = ranks
+        self.ranks = tuple(ranks) or None
         self._native = native
-        self._stand_ins = stand_ins
+        self._published_ends = published_ends
         self._last = len(commits) - 1
 
-    @cached_property
-    def ranks(self) -> tuple[int, ...] | None:
-        return tuple(self._ranks) or None
+    def outcomes(self) -> dict[int, BuildOutcome]:
+        tried = super().outcomes()
+        assumed = {self._last: BuildOutcome(build=self._published_ends[1])} if self._published_ends else {}
+        return self._assumed_broken(tried) | assumed | tried
 
-    def made(self) -> dict[int, BuildOutcome]:
-        tried = super().made()
-        assumed = {self._last: BuildOutcome(build=self._stand_ins[1])} if self._stand_ins else {}
-        return self._given_up(tried) | assumed | tried
-
-    def make(self, positions: Sequence[int]) -> None:
-        compiled = self._journal.compilations
+    def make_builds(self, positions: Sequence[int]) -> None:
+        compiled = self.journal.compilations
         for position in positions:
             if done := compiled.get(self.names[position]):
                 self._record(position, BuildOutcome(build=done.build, failure=done.failure))
@@ -65,19 +60,19 @@ class CompiledCandidates(CommitCandidates):
             raise CompilationsNeededError(wanted)
 
     def has_compiled(self, position: int) -> bool:
-        made = super().made().get(position)
-        return bool(made and made.build)
+        outcome = super().outcomes().get(position)
+        return bool(outcome and outcome.build)
 
     def build(self, position: int) -> Build:
         build = super().build(position)
         return self._prepare(build) if self.has_compiled(position) else build
 
     def arms(self, step: MeasureStep) -> tuple[Build, Build] | None:
-        if self._stand_ins and step.treatment == self._last:
+        if self._published_ends and step.treatment == self._last:
             if not step.confirming:
-                return self._stand_ins
+                return self._published_ends
             if not self.has_compiled(self._last):
-                self.make([self._last])
+                self.make_builds([self._last])
                 return None
         return super().arms(step)
 
@@ -87,13 +82,13 @@ class CompiledCandidates(CommitCandidates):
     def _key(self, position: int) -> str:
         return f"compiled-{self.names[position]}"
 
-    def _given_up(self, tried: dict[int, BuildOutcome]) -> dict[int, BuildOutcome]:
-        """Native code that has failed to compile twice is not tried again with the next Python commit."""
+    def _assumed_broken(self, tried: dict[int, BuildOutcome]) -> dict[int, BuildOutcome]:
+        """Once some native code has failed to compile twice, skip every commit that has the same code."""
         groups = list(accumulate(int(commit in self._native) for commit in self.names))
-        given_up: dict[int, BuildOutcome] = {}
+        assumed_broken: dict[int, BuildOutcome] = {}
         for group in {groups[position] for position in tried}:
             members = [position for position, each in enumerate(groups) if each == group]
             attempts = [tried[position] for position in members if position in tried]
-            if len(attempts) >= _FAILURES_PER_GROUP and not any(made.build for made in attempts):
-                given_up |= dict.fromkeys(members, attempts[0])
-        return given_up
+            if len(attempts) >= _FAILURES_PER_GROUP and not any(outcome.build for outcome in attempts):
+                assumed_broken |= dict.fromkeys(members, attempts[0])
+        return assumed_broken

@@ -1,4 +1,4 @@
-"""Why two builds differ: the operators that changed, or what differs between two wheels."""
+"""Explains why two builds differ: the operators that changed, or what differs between two wheels."""
 
 import logging
 import zipfile
@@ -7,19 +7,17 @@ from pathlib import Path
 
 from torchhound.base.ids import digest
 from torchhound.base.wording import counted, package_changes
-from torchhound.bisection.journal import Journal
-from torchhound.bisection.samplers import SuiteSampler
+from torchhound.bisection.samplers import Arms, SuiteSampler
 from torchhound.bisection.state import Signal, key
 from torchhound.builds.workspace import Workspace
 from torchhound.measure.experiment import open_runner
 from torchhound.records.bisection import Difference, Operator, OperatorCost
 from torchhound.records.build import Build
-from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
 _MOST_OPERATORS = 6
-# An operator that is called as often as before is shown from this share of the largest change.
+# An operator that is called as often as before is shown only if its change is this share of the largest.
 _LEAST_SHARE = 0.1
 _MOST_FILES = 5
 _HEADERS = ("Requires-Dist:", "Requires-Python:", "Tag:", "Generator:")
@@ -28,10 +26,11 @@ Profile = Mapping[str, Mapping[str, float]]
 
 
 def operators(
-    job: Job, signal: Signal, sampler: SuiteSampler, journal: Journal, workspace: Workspace
+    arms: Arms, signal: Signal, sampler: SuiteSampler
 ) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
     """The operators that changed most, and where the traces are. Both are empty with no profiler."""
     log.info("Profiling %s", signal.case)
+    job, journal, workspace = sampler.job(*arms, "profile"), sampler.journal, sampler.workspace
     with open_runner(job, workspace) as (runner, _), workspace.cache.scratch() as scratch:
         paths = scratch / "control.json", scratch / "treatment.json"
         of_set_up = signal.metric in ("host_memory", "device_memory", "first_call")
@@ -56,11 +55,8 @@ def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple
     ]
 
     def growth(row: Operator) -> float:
-        return (
-            row.treatment.bytes - row.control.bytes
-            if by_memory
-            else row.treatment.seconds - row.control.seconds
-        )
+        old, new = row.control, row.treatment
+        return new.bytes - old.bytes if by_memory else new.seconds - old.seconds
 
     least = _LEAST_SHARE * max((abs(growth(row)) for row in rows), default=0)
     moved = [row for row in rows if abs(growth(row)) > least or row.control.count != row.treatment.count]
@@ -69,7 +65,7 @@ def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple
 
 
 def difference(control: Build, treatment: Build, workspace: Workspace) -> Difference:
-    """Between two locked builds."""
+    """How the dependencies and the wheels of two locked builds differ."""
     paths = [workspace.wheels.path(build.wheel) for build in (control, treatment) if build.wheel]
     return Difference(
         control=control,
@@ -85,7 +81,7 @@ def _packaging(control: Path, treatment: Path) -> list[str]:
         "added": new_files.keys() - old_files.keys(),
         "removed": old_files.keys() - new_files.keys(),
         "changed": {
-            name for name in old_files.keys() & new_files.keys() if old_files[name] != new_files[name]
+            name for name, checksum in old_files.items() if new_files.get(name, checksum) != checksum
         },
     }
     return [
@@ -96,7 +92,7 @@ def _packaging(control: Path, treatment: Path) -> list[str]:
 
 
 def _contents(wheel: Path) -> tuple[dict[str, int], set[str]]:
-    """Each file's checksum, and the headers that bear on what is installed."""
+    """Each file's checksum, and the headers that affect what is installed."""
     with zipfile.ZipFile(wheel) as archive:
         files = {item.filename: item.CRC for item in archive.infolist() if ".dist-info/" not in item.filename}
         described = [name for name in archive.namelist() if name.endswith(("-info/METADATA", "-info/WHEEL"))]
@@ -107,6 +103,6 @@ def _contents(wheel: Path) -> tuple[dict[str, int], set[str]]:
 
 
 def _some(names: set[str]) -> str:
-    """Python files come last: the source is known to be innocent."""
+    """The first few names. Python files come last, because the source has been ruled out as the cause."""
     ordered = sorted(names, key=lambda name: (name.endswith(".py"), name))
     return ", ".join(ordered[:_MOST_FILES]) + (", …" if len(ordered) > _MOST_FILES else "")

@@ -1,22 +1,22 @@
-"""Whether a commit to Python or data files is to blame, found by laying files over the two wheels.
+"""Finds whether a commit to Python or data files is to blame, by copying its files over the two wheels.
 
-Such a build mixes one commit's files with another's native code, so it is only a probe. A commit is blamed if
-its change both slows the good wheel and, when it is reverted, restores the bad one.
+Such an overlay mixes one commit's files with another's native code, so it is not an exact build. A commit is
+therefore blamed only if its change slows the good wheel, and reverting it restores the bad one.
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from torchhound.bisection.candidates import OverlayCandidates
-from torchhound.bisection.checks import MOST_MISSES, PairedCheck, agree
-from torchhound.bisection.findings import Arms, Finding, of_commits
+from torchhound.bisection.checks import MOST_MISSES, PairedCheck, both_confirm
+from torchhound.bisection.findings import Finding, with_commits
 from torchhound.bisection.investigation import Investigation
+from torchhound.bisection.samplers import Arms
 from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.overlays import Overlays
 from torchhound.builds.temporary_names import uses_passing_name
-from torchhound.planner.contrast import Contrast
 from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
@@ -41,28 +41,26 @@ def search_files(investigation: Investigation) -> None:
 
 
 def try_commit(investigation: Investigation, commit: str) -> None:
-    """Blame a commit that is suspected for other reasons, if the probes allow it."""
+    """Blame a commit that is suspected for other reasons, if overlays on both wheels confirm it."""
     _confirm(investigation, Finding("found", commits=(commit,), before=investigation.parent(commit)))
 
 
 def _search(investigation: Investigation, wheels: Sequence[Overlays]) -> None:
+    good, bad, repo = investigation.good, investigation.bad, investigation.repo
+
     def can_run(build: Build) -> bool:
-        return not investigation.compare(investigation.good, build, most_pairs=MOST_MISSES).cannot_run
+        return not investigation.compare(good, build, most_pairs=MOST_MISSES).cannot_run
 
-    def executed() -> set[str]:
-        return investigation.sampler.executed_files(
-            investigation.good, investigation.bad, investigation.signal.case
-        )
-
-    line = OverlayCandidates(
-        investigation.commits, wheels, investigation.repo, investigation.journal, can_run, executed
+    executed = partial(investigation.sampler.executed_files, good, bad, investigation.signal.case)
+    candidates = OverlayCandidates(
+        investigation.commits, wheels, repo, investigation.journal, can_run, executed
     )
-    for finding in investigation.search(line):
+    for finding in investigation.search(candidates):
         if finding.outcome == "found" and not investigation.is_blamed(finding.commits):
             _confirm(investigation, finding)
         elif finding.outcome == "inconclusive" and not finding.blocked:
-            investigation.unfinished.append(finding)
-            investigation.is_located |= investigation.is_most_of_it(finding.whole)
+            investigation.fallbacks.append(finding)
+            investigation.is_outside_native_code |= investigation.is_most_of_change(finding.total_harm)
 
 
 def _confirm(investigation: Investigation, found: Finding) -> None:
@@ -70,73 +68,52 @@ def _confirm(investigation: Investigation, found: Finding) -> None:
     good, bad = investigation.wheels()
     if not (good.members_changed(old, new) or bad.members_changed(old, new)):
         return
-    undo = partial(bad.changed, old=new, new=old)
-    rest = investigation.rest
-    reverted = undo(rest)
-    backward = _first(
-        investigation, found, [(reverted, rest) if reverted else None, (bad.at(old), bad.at(new))], "runs"
-    )
+    revert, slow = partial(bad.changed, old=new, new=old), investigation.reverted_bad
+    reverted = revert(slow)
+    on_bad = [(reverted, slow) if reverted else None, (bad.at(old), bad.at(new))]
+    backward = _check_until(investigation, found, on_bad, lambda checked: not checked.cannot_run)
     if backward.is_no_worse:
         return
     applied = good.changed(investigation.good, old, new)
-    forward = _first(
-        investigation,
-        found,
-        [(good.at(old), good.at(new)), (investigation.good, applied) if applied else None],
-        "worse",
-    )
+    on_good = [(good.at(old), good.at(new)), (investigation.good, applied) if applied else None]
+    forward = _check_until(investigation, found, on_good, lambda checked: checked.is_worse)
     is_exact = any(all(map(each.is_exact, (old, *found.commits))) for each in (good, bad))
-    if not agree(forward, backward) or (not is_exact and _may_mislead(investigation, found, reverted)):
-        if found.gap or backward.is_worse:
-            investigation.suspects |= dict.fromkeys(found.commits, found if found.gap else None)
+    if not both_confirm(forward, backward) or (not is_exact and _may_mislead(investigation, found, reverted)):
+        if found.check or backward.is_worse:
+            investigation.suspects |= dict.fromkeys(found.commits, found if found.check else None)
         return
-    is_found_on_bad = found.sides and _is_same(found.sides, backward.arms)
-    own, other = (backward, forward) if is_found_on_bad else (forward, backward)
-    probability = {"probability": found.gap.probability} if found.gap else {}
-    sides = found.sides if found.sides and _is_same(found.sides, own.arms) else own.arms
+    own, other = (backward, forward) if backward is found.check else (forward, backward)
     finding = replace(
-        own.finding(old, found.commits, investigation.whole, **probability),
-        reason=found.reason,
-        sides=of_commits(sides, old, new),
-        other_sides=other.arms,
-        undo=undo,
-        reproduction=_reproduction(investigation, old, found.commits),
+        found, check=own, total_harm=investigation.total_harm, other_arms=other.arms, revert=revert
     )
-    # Commits that no probe could run may still be told apart when they are compiled.
+    finding = with_commits(replace(finding, reproduction=_reproduction(investigation, old, found.commits)))
+    # Commits that do not run as overlays may still be told apart when they are compiled.
     if len(found.commits) > 1 and not is_exact:
-        investigation.unfinished.insert(0, finding)
+        investigation.fallbacks.insert(0, finding)
         investigation.suspects |= dict.fromkeys(found.commits, found)
     else:
         investigation.findings.append(finding)
 
 
-def _first(
-    investigation: Investigation, found: Finding, candidates: Sequence[Arms | None], until: str
+def _check_until(
+    investigation: Investigation,
+    found: Finding,
+    choices: Sequence[Arms | None],
+    is_enough: Callable[[PairedCheck], bool],
 ) -> PairedCheck:
-    """The check of the first candidate that runs, or that is worse. If there is none, the last check."""
-    for checked in _checks(investigation, found, candidates):
-        if checked.is_worse or (until == "runs" and not checked.cannot_run):
+    """Check each choice of two builds in turn, until a check is enough. Returns the last check."""
+    for arms in filter(None, choices):
+        if found.check and [build.id for build in found.arms] == [build.id for build in arms]:
+            checked = found.check  # the search has confirmed these two already
+        else:
+            checked = investigation.confirm(*arms)
+        if is_enough(checked):
             break
     return checked
 
 
-def _checks(
-    investigation: Investigation, found: Finding, candidates: Sequence[Arms | None]
-) -> Iterator[PairedCheck]:
-    for arms in filter(None, candidates):
-        if found.gap and found.sides and _is_same(found.sides, arms):  # the search has confirmed these two
-            fresh = Contrast("worse", found.gap.harm, found.gap.low, found.gap.high)
-            yield PairedCheck(arms, found.confirmation, fresh)
-        else:
-            yield investigation.confirm(*arms)
-
-
-def _is_same(one: Arms, other: Arms) -> bool:
-    return [build.id for build in one] == [build.id for build in other]
-
-
 def _may_mislead(investigation: Investigation, found: Finding, reverted: Build | None) -> bool:
-    """Whether both probes may have passed only because neither wheel has the commit's own native code."""
+    """Whether both checks may have passed only because neither wheel has the commit's own native code."""
     first, last = investigation.commits[0], investigation.commits[-1]
     if uses_passing_name(investigation.repo, first, found.before, found.commits[-1], last):
         return True
@@ -149,14 +126,13 @@ def _may_mislead(investigation: Investigation, found: Finding, reverted: Build |
 def _reproduction(
     investigation: Investigation, old: str, commits: Sequence[str]
 ) -> tuple[Build, Build, Build | None]:
-    """Overlays if they are exact, or else a revert on the bad wheel. The last resort is to compile."""
+    """The builds for `ab`: overlays if exact, or else a revert on the bad wheel, or else compiled commits."""
     location, new, (good, bad) = investigation.repo.location, commits[-1], investigation.wheels()
     before, after = (Build(name=f"git:{location}@{commit}") for commit in (old, new))
     if not investigation.has_published_wheels:
         return before, after, None
-    alone = [
-        investigation.workspace.overlays(investigation.repo, each.base) for each in (good, bad)
-    ]  # as `ab` sees them
+    # `ab` gets a single base, so each wheel is judged without what the other shows about the build.
+    alone = [investigation.sampler.workspace.overlays(investigation.repo, each.base) for each in (good, bad)]
     for each in alone:
         if each.is_exact(old) and each.is_exact(new):
             return before, after, each.base

@@ -20,7 +20,7 @@ from torchhound.store import Store
 
 log = logging.getLogger(__name__)
 
-# Beside the bisections' own folders, which pages read whole, and under a prefix that jobs may delete from.
+# Outside each bisection's folder, which the pages read whole, but under a prefix that jobs may delete from.
 _PACKS = "bisections/_histories/"
 
 
@@ -78,7 +78,7 @@ def _open_pack(request: BisectionRequest, workspace: Workspace) -> Repo | None:
 
 
 def _is_worth_packing(request: BisectionRequest) -> bool:
-    """A command's bisection runs in one process, and checks out submodules, so it needs the real thing."""
+    """A command's bisection runs in one process, and checks out submodules, so it needs a full clone."""
     has_remote = request.repo is not None and is_remote(request.repo)
     return has_remote and isinstance(request.workload, Job) and bool(_named_commits(request))
 

@@ -1,5 +1,7 @@
-"""What a bisection has done so far, as append-only records. Whoever reads them can go on from there."""
+"""What a bisection has done so far, as append-only records from which any process can resume it."""
 
+import logging
+import time
 import uuid
 from collections.abc import Callable, Container, Iterable
 from functools import partial
@@ -9,17 +11,20 @@ from pydantic import Field
 
 from torchhound.base.models import Model
 from torchhound.bisection.state import BisectionRequest, is_finished, key
+from torchhound.builds.failures import BuildFailedError
 from torchhound.records.build import Build
 from torchhound.store import Store
 from torchhound.store.objects import if_intact, report_missing
 from torchhound.store.records import agree_on, create_record, find_record, read_record
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Harms = tuple[float, ...]
 
 
 class FinishedError(Exception):
-    """The result was stored by someone else: the bisection is cancelled, or another process got there."""
+    """The bisection already has a result: it was cancelled, or another process finished it."""
 
 
 class BuildOutcome(Model):
@@ -28,6 +33,15 @@ class BuildOutcome(Model):
     build: Build | None = None
     failure: str = ""
     seconds: float = 0
+
+
+def attempt_build(build: Callable[[], Build], start: float) -> BuildOutcome:
+    """Build a commit, or record that it does not build. The time is counted from `start`."""
+    try:
+        return BuildOutcome(build=build(), seconds=time.monotonic() - start)
+    except BuildFailedError as error:
+        log.warning("%s", error)
+        return BuildOutcome(failure=str(error), seconds=time.monotonic() - start)
 
 
 class Batch(Model):
@@ -40,7 +54,7 @@ class Batch(Model):
     harms: Harms = ()
     values: tuple[tuple[float, float], ...] = ()
     error: str = ""
-    """The treatment's last."""
+    """The treatment's last error."""
     untestable: dict[int, str] = Field(default_factory=dict)
     measurements: int = 0
     seconds: float = 0
@@ -49,30 +63,31 @@ class Batch(Model):
 def observations(
     batches: Iterable[Batch], untestable: Container[int]
 ) -> tuple[dict[int, Harms], dict[tuple[int, int], Harms]]:
-    """A search's probes by position, and its confirmations by gap."""
+    """A search's probes by position, and its confirmations by (control, treatment)."""
     probes: dict[int, Harms] = {}
     confirmations: dict[tuple[int, int], Harms] = {}
     for batch in batches:
-        gap = batch.control, batch.treatment
-        if not batch.harms or any(position in untestable for position in gap):
+        arms = batch.control, batch.treatment
+        if not batch.harms or any(position in untestable for position in arms):
             continue
         if batch.confirming:
-            confirmations[gap] = confirmations.get(gap, ()) + batch.harms
+            confirmations[arms] = confirmations.get(arms, ()) + batch.harms
         else:
             probes[batch.treatment] = probes.get(batch.treatment, ()) + batch.harms
     return probes, confirmations
 
 
 class Journal:
-    may_measure = True
-
-    def __init__(self, store: Store, bisection_id: str, request: BisectionRequest) -> None:
+    def __init__(
+        self, store: Store, bisection_id: str, request: BisectionRequest, may_measure: bool = True
+    ) -> None:
+        self.may_measure = may_measure
         self.store = store
         self.id = bisection_id
         self.request = request
         self.limits = request.limits
         self.batches = list(self._read_all("batches", Batch).values())
-        self._name_missing_batch()
+        self._report_missing_batch()
         self.builds = self._read_all("builds", BuildOutcome)
         self.compilations = self._read_all("compilations", BuildOutcome)
 
@@ -81,14 +96,14 @@ class Journal:
         create_record(self.store, key(self.id, name), batch)
         self.batches.append(batch)
 
-    def add_build(self, name: str, made: BuildOutcome) -> None:
-        self.builds[name] = agree_on(self.store, key(self.id, f"builds/{name}.json"), made)
+    def add_build(self, name: str, outcome: BuildOutcome) -> None:
+        self.builds[name] = agree_on(self.store, key(self.id, f"builds/{name}.json"), outcome)
 
     def batches_of(self, search: str) -> list[Batch]:
         return [batch for batch in self.batches if batch.search == search]
 
     def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
-        """What `work` gave the first time that it ran to its end."""
+        """Run `work` and store its result under `name`, unless a result is stored there already."""
         where = key(self.id, f"{name}.json")
         return if_intact(partial(find_record, self.store, where, kind)) or agree_on(self.store, where, work())
 
@@ -97,7 +112,7 @@ class Journal:
         return list(self._read_all(folder, kind).values())
 
     def check_open(self) -> None:
-        if is_finished(self.store, self.id):
+        if not self.may_measure or is_finished(self.store, self.id):
             raise FinishedError
 
     @property
@@ -110,8 +125,8 @@ class Journal:
         done: list[Batch | BuildOutcome] = [*self.batches, *self.builds.values(), *self.compilations.values()]
         return 3600 * self.limits.max_hours - sum(each.seconds for each in done)
 
-    def _name_missing_batch(self) -> None:
-        """A batch's number counts the batches before it, so fewer than that means that one is gone."""
+    def _report_missing_batch(self) -> None:
+        """Batches are numbered from 0, so a gap in the numbers means that one is lost."""
         prefix = key(self.id, "batches/")
         names = (name.removeprefix(prefix).partition("-")[0] for name in self.store.keys(prefix))
         numbers = [int(name) for name in names if name.isdigit()]
@@ -121,10 +136,8 @@ class Journal:
 
     def _read_all(self, folder: str, kind: type[T]) -> dict[str, T]:
         prefix = key(self.id, f"{folder}/")
-        found = {
-            name.removeprefix(prefix).removesuffix(".json"): if_intact(
-                partial(read_record, self.store, name, kind)
-            )
-            for name in self.store.keys(prefix)
-        }
-        return {name: record for name, record in found.items() if record is not None}
+        records: dict[str, T] = {}
+        for name in self.store.keys(prefix):
+            if (record := if_intact(partial(read_record, self.store, name, kind))) is not None:
+                records[name.removeprefix(prefix).removesuffix(".json")] = record
+        return records

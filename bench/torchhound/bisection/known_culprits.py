@@ -4,7 +4,7 @@ from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.state import Signal
 
-# An empty object for each, so that one listing finds them all.
+# Each culprit is an empty object here, so that one listing finds them all.
 _PREFIX = "bisections/_culprits/"
 
 

@@ -1,4 +1,4 @@
-"""One search: the planner's steps, carried out and stored until it stops."""
+"""Runs one search: carries out the planner's steps and stores their results, until the planner stops."""
 
 import logging
 import math
@@ -10,20 +10,22 @@ from torchhound.base.ids import digest
 from torchhound.base.models import Model
 from torchhound.base.wording import counted
 from torchhound.bisection.candidates import Candidates
+from torchhound.bisection.checks import PairedCheck
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.journal import Batch, Journal, observations
+from torchhound.bisection.journal import observations
 from torchhound.bisection.ranges import record_range
-from torchhound.bisection.samplers import Sampler, TakePair, Trial
+from torchhound.bisection.samplers import BATCH_SECONDS, Sampler, TakePair, Trial, batch_of
 from torchhound.bisection.state import Signal
+from torchhound.planner.contrast import Contrast
 from torchhound.planner.evidence import (
     REFERENCE,
     Budget,
     BuildStep,
     Evidence,
-    Gap,
     MeasureStep,
     NextStep,
     StopStep,
+    SuspectRange,
 )
 from torchhound.planner.planner import plan, suspects
 from torchhound.planner.search import contrast
@@ -32,10 +34,8 @@ from torchhound.records.metrics import METRICS
 
 log = logging.getLogger(__name__)
 
-# A kill loses little more than this much measuring.
-BATCH_SECONDS = 5
-# Pairs in a row with no observation that make a build untestable: if it never gave one, and if it did.
-_PATIENCE, _PATIENCE_ONCE_PROVEN = 3, 12
+# A build is untestable after this many pairs in a row with no observation. One that has worked gets more.
+_MISSES, _MISSES_IF_IT_WORKED = 3, 12
 _BAR_CELLS = 48
 _NAMED_RANGES = 2
 _FLOORS_PER_HARM = 4
@@ -46,33 +46,33 @@ class _SearchEnd(Model):
     blocked: bool
 
 
-class Loop:
-    def __init__(self, line: Candidates, signal: Signal, sampler: Sampler, journal: Journal) -> None:
-        self._line = line
+class SearchLoop:
+    def __init__(self, candidates: Candidates, signal: Signal, sampler: Sampler) -> None:
+        self._candidates = candidates
         self._signal = signal
         self._sampler = sampler
-        self._journal = journal
-        self._id = digest(line.scope, line.names, signal.case, signal.metric, signal.kind)
+        self._journal = sampler.journal
+        self._id = digest(candidates.scope, candidates.names, signal.case, signal.metric, signal.kind)
         self._drawn: tuple[tuple[int, int], ...] = ()
 
     def findings(self) -> list[Finding]:
-        record_range(self._journal, self._id, self._line, self._signal)
+        record_range(self._journal, self._id, self._candidates, self._signal)
         ended = self._journal.once(f"conclusions/{self._id}", _SearchEnd, self._run)
         stop = ended.stop
-        whole = Finding(stop.outcome, stop.reason, whole=stop.harm, blocked=ended.blocked)
-        return [self._about(gap, whole) for gap in stop.culprits] or [whole]
+        overall = Finding(stop.outcome, stop.reason, total_harm=stop.harm, blocked=ended.blocked)
+        return [self._finding(suspect, overall) for suspect in stop.culprits] or [overall]
 
-    def _about(self, gap: Gap, whole: Finding) -> Finding:
-        direct = [
-            b for b in self._journal.batches_of(self._id) if (b.control, b.treatment) == (gap.good, gap.bad)
-        ]
+    def _finding(self, suspect: SuspectRange, overall: Finding) -> Finding:
+        good, bad, names = suspect.good, suspect.bad, self._candidates.names
+        direct = [b for b in self._journal.batches_of(self._id) if (b.control, b.treatment) == (good, bad)]
+        checked = PairedCheck(
+            (self._candidates.build(good), self._candidates.build(bad)),
+            tuple([batch for batch in direct if batch.confirming] or direct),
+            Contrast("worse" if suspect.confirmed else "open", suspect.harm, suspect.low, suspect.high),
+        )
+        commits = tuple(names[good + 1 : bad + 1])
         return replace(
-            whole,
-            commits=tuple(self._line.names[gap.good + 1 : gap.bad + 1]),
-            before=self._line.names[gap.good],
-            sides=(self._line.build(gap.good), self._line.build(gap.bad)),
-            gap=gap,
-            confirmation=tuple([batch for batch in direct if batch.confirming] or direct),
+            overall, commits=commits, before=names[good], check=checked, probability=suspect.probability
         )
 
     def _run(self) -> _SearchEnd:
@@ -84,26 +84,30 @@ class Loop:
                 case StopStep() as stop:
                     return self._conclude(stop)
                 case BuildStep(positions):
-                    self._line.make(positions)
+                    self._candidates.make_builds(positions)
                 case MeasureStep() as step:
                     self._measure(step, evidence)
 
     def _plan(self, evidence: Evidence) -> NextStep:
-        """The planner doubts a step that noise between builds could explain. To say that two published wheels
-        differ blames no commit, so there it is enough that the night's signal comes back.
+        """The planner does not accept a step that noise between builds could explain. A search among wheels
+        blames no commit, so there it is enough that the night's signal is reproduced.
         """
-        step = plan(evidence, self._budget(evidence))
+        builds = len(evidence.built) + max(self._journal.builds_left, 0)
+        is_late = self._journal.seconds_left <= 0
+        step = plan(evidence, Budget(builds=builds, width=self._candidates.width, out_of_time=is_late))
         is_stuck = evidence.size == 2 or (isinstance(step, StopStep) and step.outcome == "inconclusive")
-        if self._line.noun == "wheel" and is_stuck:
+        if self._candidates.noun == "wheel" and is_stuck:
             last = evidence.size - 1
             ends = contrast(evidence, evidence.probes.get(last, ()))
-            if ends.finding == "worse":
-                whole = Gap(REFERENCE, last, 1.0, ends.harm, ends.low, ends.high, confirmed=True)
-                return StopStep("found", (whole,), harm=ends.harm)
+            if ends.outcome == "worse":
+                everything = SuspectRange(
+                    REFERENCE, last, 1.0, ends.harm, ends.low, ends.high, confirmed=True
+                )
+                return StopStep("found", (everything,), harm=ends.harm)
         return step
 
     def _untestable(self) -> dict[int, str]:
-        reasons = {position: made.failure for position, made in self._line.made().items() if not made.build}
+        reasons = {at: each.failure for at, each in self._candidates.outcomes().items() if not each.build}
         for batch in self._journal.batches_of(self._id):
             reasons |= batch.untestable
         return reasons
@@ -112,42 +116,39 @@ class Loop:
         untestable = frozenset(self._untestable())
         probes, confirmations = observations(self._journal.batches_of(self._id), untestable)
         return Evidence(
-            size=len(self._line.names),
-            built=frozenset(self._line.made()) - untestable,
+            size=len(self._candidates.names),
+            built=frozenset(self._candidates.outcomes()) - untestable,
             untestable=untestable,
             probes=probes,
             confirmations=confirmations,
             floor=search_floor(self._signal),
             failures=self._signal.failures,
-            ranks=self._line.ranks,
-            is_compiled=self._line.is_compiled,
-            reverts=self._line.reverts,
+            ranks=self._candidates.ranks,
+            is_compiled=self._candidates.is_compiled,
+            reverts=self._candidates.reverts,
         )
-
-    def _budget(self, evidence: Evidence) -> Budget:
-        builds = len(evidence.built) + max(self._journal.builds_left, 0)
-        return Budget(builds=builds, width=self._line.width, out_of_time=self._journal.seconds_left <= 0)
 
     def _conclude(self, stop: StopStep) -> _SearchEnd:
         untestable = self._untestable()
-        causes = [untestable[end] for end in (REFERENCE, len(self._line.names) - 1) if end in untestable]
-        return _SearchEnd(
-            stop=replace(stop, reason=": ".join([stop.reason, *causes[:1]])), blocked=bool(causes)
-        )
+        causes = [
+            untestable[end] for end in (REFERENCE, len(self._candidates.names) - 1) if end in untestable
+        ]
+        reason = ": ".join([stop.reason, *causes[:1]])
+        return _SearchEnd(stop=replace(stop, reason=reason), blocked=bool(causes))
 
     def _measure(self, step: MeasureStep, evidence: Evidence) -> None:
         start = time.monotonic()
         arms = step.control, step.treatment
         try:
-            if not (builds := self._line.arms(step)):
+            if not (builds := self._candidates.arms(step)):
                 return
             log.info("Measuring %s against %s", *(self._name(position) for position in reversed(arms)))
             with self._sampler.open(*builds) as take_pair:
                 trials = list(self._trials(take_pair, step, evidence, start))
         except InstallError as error:
-            treatment = self._line.made()[step.treatment].build
+            treatment = self._candidates.outcomes()[step.treatment].build
             side = int(bool(treatment and error.build.name == treatment.name))
-            if not self._line.may_skip(arms[side], error):
+            if not self._candidates.may_skip(arms[side], error):
                 raise
             trials = [Trial(None, ("", str(error)) if side else (str(error), ""))]
         untestable = {}
@@ -162,8 +163,8 @@ class Loop:
     def _trials(
         self, take_pair: TakePair, step: MeasureStep, evidence: Evidence, start: float
     ) -> Iterator[Trial]:
-        """The last has no harm only where an arm is to be given up."""
-        proven = {REFERENCE, *evidence.probes} if evidence.probes else set()
+        """The step's pairs. If the last one has no harm, one of the two builds is untestable."""
+        working = {REFERENCE, *evidence.probes} if evidence.probes else set()
         observed = misses = 0
         while observed < step.pairs:
             (trial,) = take_pair([self._signal])
@@ -174,18 +175,18 @@ class Loop:
                     return
                 continue
             misses += 1
-            has_worked = observed or (step.control, step.treatment)[_failing_side(trial)] in proven
-            if trial.declined or misses >= (_PATIENCE_ONCE_PROVEN if has_worked else _PATIENCE):
+            has_worked = observed or (step.control, step.treatment)[_failing_side(trial)] in working
+            if trial.declined or misses >= (_MISSES_IF_IT_WORKED if has_worked else _MISSES):
                 return
 
     def _name(self, position: int) -> str:
-        name = self._line.names[position]
-        return name[:12] if self._line.noun == "commit" else name
+        name = self._candidates.names[position]
+        return name[:12] if self._candidates.noun == "commit" else name
 
     def _draw(self, evidence: Evidence) -> None:
         ranges = suspects(evidence)
         if ranges and ranges != self._drawn:
-            left = counted(sum(bad - good for good, bad in ranges), self._line.noun)
+            left = counted(sum(bad - good for good, bad in ranges), self._candidates.noun)
             ends = ", ".join(f"{self._name(good)}..{self._name(bad)}" for good, bad in ranges)
             if len(ranges) > _NAMED_RANGES:
                 ends = f"{len(ranges)} ranges"
@@ -194,7 +195,7 @@ class Loop:
 
 
 def search_floor(signal: Signal) -> float:
-    """The planner expects builds to differ by up to a floor for no reason, so the harm must dwarf it.
+    """The planner expects builds to differ by up to a floor for no reason, so the harm must be far larger.
 
     A secondary metric's floor is wide because small changes in it do not matter, not because of noise.
     """
@@ -203,19 +204,8 @@ def search_floor(signal: Signal) -> float:
     return signal.floor
 
 
-def batch_of(search: str, trials: Sequence[Trial], seconds: float) -> Batch:
-    return Batch(
-        search=search,
-        harms=tuple(trial.harm for trial in trials if trial.harm is not None),
-        values=tuple(trial.values for trial in trials if trial.values),
-        error=next((trial.errors[1] for trial in reversed(trials) if trial.errors[1]), ""),
-        measurements=2 * len(trials),
-        seconds=seconds,
-    )
-
-
 def bar(steps: int, ranges: Sequence[tuple[int, int]]) -> str:
-    """A cell for each step from the good end to the bad one, or for several, filled while in play."""
+    """Draws the range from the good end to the bad one, with # for the steps that are still suspected."""
     cells = ["."] * min(steps, _BAR_CELLS)
     for good, bad in ranges:
         for step in range(good, bad):

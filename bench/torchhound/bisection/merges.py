@@ -1,4 +1,4 @@
-"""The search inside a merge that is to blame."""
+"""When a merge is to blame, searches the branch that it merged."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ def with_inside(finding: Finding, repo: Repo, search: SearchCommits) -> Finding:
 
 
 def _inside(merge: str, good: Sequence[str], repo: Repo, search: SearchCommits) -> list[str]:
-    """`good` are commits whose history was there before, also that of the merges around this one."""
+    """`good` holds the last good commit before this merge, and before each merge that contains it."""
     blamed: list[str] = []
     for parent in _parents(repo, merge):
         branch = repo.git("rev-list", "--first-parent", "--reverse", parent, "--not", *good, "--").split()

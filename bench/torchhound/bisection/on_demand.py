@@ -64,7 +64,7 @@ def open_between(
     workload: Job | Command,
     bases: Sequence[str] = (),
 ) -> str:
-    """The id of the unfinished bisection that asks the same, or else of a new one.
+    """The id of the unfinished bisection with the same request, or else of a new one.
 
     An end that is a nightly's release commit stands for the commit on main that the nightly was cut from.
     """

@@ -1,4 +1,4 @@
-"""What a search's positions stand for, so that a reader with no repository can name them."""
+"""Stores the names of a search's positions, so that the pages can show them without the repository."""
 
 from torchhound.base.models import Model
 from torchhound.bisection.candidates import Candidates
@@ -14,13 +14,13 @@ class Range(Model):
     signal: Signal
 
 
-def record_range(journal: Journal, search: str, line: Candidates, signal: Signal) -> None:
-    searched = Range(noun=line.noun, names=tuple(line.names), signal=signal)
+def record_range(journal: Journal, search: str, candidates: Candidates, signal: Signal) -> None:
+    searched = Range(noun=candidates.noun, names=tuple(candidates.names), signal=signal)
     create_record(journal.store, key(journal.id, f"ranges/{search}.json"), searched)
 
 
 def read_range(journal: Journal, search: str) -> Range | None:
-    """None for batches that are no search, and for a range that is lost, which is named."""
+    """None if the batches belong to no search, or if the range is lost. A loss is reported."""
     store, where = journal.store, key(journal.id, f"ranges/{search}.json")
     if store.exists(where) or store.exists(key(journal.id, f"conclusions/{search}.json")):
         return if_intact(lambda: read_record(store, where, Range))

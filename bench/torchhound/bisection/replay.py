@@ -1,6 +1,6 @@
-"""Concludes a bisection again from its stored evidence, when its result is lost. Nothing is measured."""
+"""Rebuilds a bisection's lost result from its stored measurements. Nothing is measured."""
 
-from torchhound.bisection.cases import CaseWork
+from torchhound.bisection.cases import SuiteBisection
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.journal import FinishedError, Journal
 from torchhound.bisection.state import read_request
@@ -9,20 +9,13 @@ from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
 
 
-class _ClosedJournal(Journal):
-    may_measure = False
-
-    def check_open(self) -> None:
-        raise FinishedError
-
-
 def replayed_result(workspace: Workspace, bisection_id: str) -> BisectionResult | None:
     """The result of an incident's bisection, without its profile. None if the evidence is not enough."""
     request = read_request(workspace.store, bisection_id)
     if not (isinstance(request.workload, Job) and request.signals):
         return None
-    journal = _ClosedJournal(workspace.store, bisection_id, request)
+    journal = Journal(workspace.store, bisection_id, request, may_measure=False)
     try:
-        return CaseWork(request, request.workload, journal, workspace).result()
+        return SuiteBisection(request.workload, journal, workspace).result()
     except (FinishedError, CompilationsNeededError):
         return None

@@ -1,15 +1,13 @@
-"""Whether reverting a culprit on the newest wheel removes the change."""
+"""Checks whether reverting a culprit on the newest wheel removes the change."""
 
 import logging
 
-from torchhound.bisection.blame import explained
+from torchhound.bisection.blame import case_effect
 from torchhound.bisection.checks import check
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
-from torchhound.bisection.samplers import SuiteSampler
+from torchhound.bisection.samplers import Arms, SuiteSampler
 from torchhound.bisection.state import Signal
-from torchhound.builds.workspace import Workspace
 from torchhound.planner.models import smallest_step
 from torchhound.records.bisection import Revert
 from torchhound.records.build import Build, InstallError
@@ -21,42 +19,41 @@ _MOST_OF_IT = 0.75
 _MUST_BE_COMPILED = "a revert of this commit must be compiled"
 
 
-def newest_wheel(bad: Build, journal: Journal, workspace: Workspace) -> Build:
+def _newest_wheel(bad: Build, sampler: SuiteSampler) -> Build:
     """The newest mirrored nightly of the bad build's variant, or the bad build itself."""
 
     def find() -> Build:
         if not (bad.variant and bad.name.startswith("nightly:")):
             return bad
-        mirror = workspace.mirror(bad.variant)
+        mirror = sampler.workspace.mirror(bad.variant)
         night = max(mirror.mirrored(), default=None)
         return mirror.build(night) if night and f"nightly:{night}" > bad.name else bad
 
-    return journal.once("newest", Build, find)
+    return sampler.journal.once("newest", Build, find)
 
 
-def try_revert(
-    finding: Finding, signal: Signal, good: Build, newest: Build, sampler: SuiteSampler, journal: Journal
-) -> Revert:
-    if not (undo := finding.undo or finding.revert):
+def try_revert(finding: Finding, signal: Signal, ends: Arms, sampler: SuiteSampler) -> Revert:
+    newest, good = _newest_wheel(ends[1], sampler), sampler.locked(ends[0])
+    if not finding.revert:
         return Revert(on=newest.name, outcome="not_tried", reason=_MUST_BE_COMPILED)
     log.info("Reverting the culprit on %s", newest.name)
     steps = {signal: smallest_step(search_floor(signal), finding.harm)}
     try:
         newest = sampler.locked(newest)
-        if (reverted := undo(newest)) is None:
+        if (reverted := finding.revert(newest)) is None:
             return Revert(on=newest.name, outcome="not_tried", reason="it conflicts with later commits")
-        gained = check((reverted, newest), steps, sampler, journal)[signal]
+        gained = check((reverted, newest), steps, sampler)[signal]
     except InstallError as error:
         return Revert(on=newest.name, outcome="not_tried", reason=str(error))
     if gained.cannot_run:
         return Revert(on=newest.name, outcome="not_tried", reason="the case does not run with the revert")
-    effect = explained(signal, gained.contrast, gained.batches, finding.harm)
-    if gained.is_no_worse and not finding.undo:  # its harm lies in what the build makes of it
+    effect = case_effect(signal, gained, finding.harm)
+    if gained.is_no_worse and not finding.is_revert_verified:  # the harm is in files that the build generates
         return Revert(on=newest.name, outcome="not_tried", reason=_MUST_BE_COMPILED)
     if not gained.is_worse:
         return Revert(on=newest.name, outcome="no_effect" if gained.is_no_worse else "unclear", effect=effect)
-    is_gone = (gained.contrast.harm or 0) >= _MOST_OF_IT * finding.harm
-    if not is_gone:  # beside a later slowdown, the same cost is a smaller ratio
+    is_gone = gained.harm >= _MOST_OF_IT * finding.harm
+    if not is_gone:  # if a later commit is slow too, the same cost is a smaller ratio
         left = {signal: max(steps[signal], (1 - _MOST_OF_IT) * finding.harm)}
-        is_gone = check((good, reverted), left, sampler, journal)[signal].is_no_worse
+        is_gone = check((good, reverted), left, sampler)[signal].is_no_worse
     return Revert(on=newest.name, outcome="removes" if is_gone else "removes_part", effect=effect)

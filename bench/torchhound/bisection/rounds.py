@@ -1,18 +1,20 @@
-"""A round: jobs that clone and compile with no GPU, then one job that measures until it needs more."""
+"""A bisection runs in rounds. First, jobs with no GPU clone and compile. Then one job measures, until it has
+the result or needs more commits compiled.
+"""
 
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
 from torchhound.base.secrets import MASK
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.history import discard_history, lacks_history, open_whole_repo, store_history
-from torchhound.bisection.journal import BuildOutcome, FinishedError, Journal
+from torchhound.bisection.journal import FinishedError, Journal, attempt_build
 from torchhound.bisection.state import BisectionRequest, Command, is_finished, key, read_request, save_result
 from torchhound.builds.commits import HistoryError, Repo
-from torchhound.builds.failures import BuildFailedError
 from torchhound.builds.workspace import Workspace
 from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
@@ -59,16 +61,10 @@ def compile_commit(workspace: Workspace, bisection_id: str, commit: str) -> None
     job = request.workload
     requirements = [*job.requirements, *suite_requirements(job.selection)] if isinstance(job, Job) else []
     start = time.monotonic()
-    build, failure = None, ""
     repo = open_whole_repo(request, workspace)  # a build may take its version from the tags
     libraries = _library_commits(workspace, bisection_id, request, repo, requirements)
-    try:
-        build = workspace.compiler.build(repo, commit, requirements, libraries)
-    except BuildFailedError as error:
-        failure = str(error)
-        log.warning("%s", failure)
-    made = BuildOutcome(build=build, failure=failure, seconds=time.monotonic() - start)
-    create_record(workspace.store, _compilation_key(bisection_id, commit), made)
+    outcome = attempt_build(partial(workspace.compiler.build, repo, commit, requirements, libraries), start)
+    create_record(workspace.store, _compilation_key(bisection_id, commit), outcome)
 
 
 def measure(workspace: Workspace, bisection_id: str, workload: Job | Command | None = None) -> None:
@@ -88,7 +84,7 @@ def measure(workspace: Workspace, bisection_id: str, workload: Job | Command | N
     journal = Journal(store, bisection_id, request)
     try:
         journal.check_open()
-        save_result(store, bisection_id, _work(request, journal, workspace))
+        save_result(store, bisection_id, _bisect(journal, workspace))
     except FinishedError:
         log.info("The bisection %s has ended", bisection_id)
     except CompilationsNeededError as needed:
@@ -103,27 +99,27 @@ def measure(workspace: Workspace, bisection_id: str, workload: Job | Command | N
 
 
 def run_to_end(workspace: Workspace, bisection_id: str, workload: Job | Command | None = None) -> None:
-    """All the rounds, in this process."""
+    """Run all the rounds in this process."""
     while not is_finished(workspace.store, bisection_id):
         for commit in wanted_commits(workspace, bisection_id):
             compile_commit(workspace, bisection_id, commit)
         measure(workspace, bisection_id, workload)
 
 
-def _work(request: BisectionRequest, journal: Journal, workspace: Workspace) -> BisectionResult:
+def _bisect(journal: Journal, workspace: Workspace) -> BisectionResult:
     # Imported late: a task that only names the jobs should not wait for scipy and pyarrow.
-    from torchhound.bisection.cases import CaseWork
-    from torchhound.bisection.commands import CommandWork
+    from torchhound.bisection.cases import SuiteBisection
+    from torchhound.bisection.commands import CommandBisection
 
-    if isinstance(request.workload, Command):
-        return CommandWork(request, request.workload, journal, workspace).result()
-    return CaseWork(request, request.workload, journal, workspace).result()
+    if isinstance(workload := journal.request.workload, Command):
+        return CommandBisection(workload, journal, workspace).result()
+    return SuiteBisection(workload, journal, workspace).result()
 
 
 def _library_commits(
     workspace: Workspace, bisection_id: str, request: BisectionRequest, repo: Repo, requirements: list[str]
 ) -> dict[str, str]:
-    """Each library's commit for the whole bisection: its last before the bad end. The first job chooses."""
+    """Each library's last commit before the bad end. The first job chooses them for the whole bisection."""
     where = key(bisection_id, "libraries.json")
     if chosen := find_record(workspace.store, where, _Libraries):
         return chosen.commits

@@ -1,4 +1,4 @@
-"""Pairs of any two builds, reduced to what the planner needs."""
+"""Measures pairs of any two builds, and reduces each pair to what the planner needs."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Protocol
 
 from torchhound.base.ids import digest
 from torchhound.base.models import Model
-from torchhound.bisection.journal import Journal
+from torchhound.bisection.journal import Batch, Journal
 from torchhound.bisection.state import Signal
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.failures import failure_mode
@@ -21,6 +21,11 @@ from torchhound.records.build import Build, Pin
 from torchhound.records.jobs import Job
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.samples import write_result
+
+# Pairs are stored about this often, so a killed job loses little more than this much measuring.
+BATCH_SECONDS = 5
+
+Arms = tuple[Build, Build]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,20 @@ class Trial:
 TakePair = Callable[[Sequence[Signal]], list[Trial]]
 
 
+def batch_of(search: str, trials: Sequence[Trial], seconds: float) -> Batch:
+    return Batch(
+        search=search,
+        harms=tuple(trial.harm for trial in trials if trial.harm is not None),
+        values=tuple(trial.values for trial in trials if trial.values),
+        error=next((trial.errors[1] for trial in reversed(trials) if trial.errors[1]), ""),
+        measurements=2 * len(trials),
+        seconds=seconds,
+    )
+
+
 class Sampler(Protocol):
+    journal: Journal
+
     def open(self, control: Build, treatment: Build) -> AbstractContextManager[TakePair]: ...
 
 
@@ -57,31 +75,31 @@ class _Files(Model):
 class SuiteSampler:
     def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
-        self._journal = journal
-        self._workspace = workspace
+        self.journal = journal
+        self.workspace = workspace
         self._locks: dict[str, _Pins] = {}
 
     def job(self, control: Build, treatment: Build, step: str) -> Job:
-        run = f"{self._journal.id}-{step}"
+        run = f"{self.journal.id}-{step}"
         builds = dict(zip(("control", "treatment"), self.locked_arms(control, treatment), strict=True))
         return self._job.model_copy(update={"run": run, "role": "bisection", **builds})
 
-    def locked_arms(self, control: Build, treatment: Build) -> tuple[Build, Build]:
-        """The treatment first, as in any comparison."""
+    def locked_arms(self, control: Build, treatment: Build) -> Arms:
+        """The treatment is locked first, as in any comparison."""
         treatment = self.locked(treatment)
         return self.locked(control), treatment
 
     def locked(self, build: Build, like: Build | None = None) -> Build:
         """The build with the same dependencies as the bisection's other builds, wherever it allows them.
 
-        With `like`, it takes after that build alone, and also gets those of its packages that it does not ask
-        for: a published wheel may need some that the same commit, compiled here, does not declare.
+        With `like`, it gets that build's versions instead, even of packages that it does not require.
+        A published wheel may need some that the same commit, compiled here, does not declare.
         """
         if build.wheel is None or build.pins is not None:
             return build
         name = digest(build.model_copy(update={"overlay": None}).id, like and like.id)
         if name not in self._locks:
-            self._locks[name] = self._journal.once(f"locks/{name}", _Pins, lambda: self._lock(build, like))
+            self._locks[name] = self.journal.once(f"locks/{name}", _Pins, lambda: self._lock(build, like))
         return build.with_pins(self._locks[name].pins)
 
     def _lock(self, build: Build, like: Build | None) -> _Pins:
@@ -90,28 +108,28 @@ class SuiteSampler:
         earlier = list(like.pins or ()) if like else self._earlier_pins()
         if like:  # a commit between two nightlies may pin what only their index has
             build = build.model_copy(update={"variant": like.variant})
-        pins = self._workspace.environments.locks.lock(build, requirements_of(self._job, build), earlier).pins
+        pins = self.workspace.environments.locks.lock(build, requirements_of(self._job, build), earlier).pins
         present = {pin.package for pin in pins or ()} | {each.package for each in (wheel, *build.libraries)}
         return _Pins(pins=(*(pins or ()), *(pin for pin in earlier if like and pin.package not in present)))
 
     def _earlier_pins(self) -> list[Pin]:
-        """Before the bisection has any, those that the night measured with."""
-        pins = [pin for lock in self._journal.all_of("locks", _Pins) for pin in lock.pins]
-        night = None if pins else stored_lock(self._workspace.store, self._job)
+        """The pins of this bisection's builds or, until it has any, those that the night measured with."""
+        pins = [pin for lock in self.journal.all_of("locks", _Pins) for pin in lock.pins]
+        night = None if pins else stored_lock(self.workspace.store, self._job)
         return [*(night.treatment or ()), *(night.control or ())] if night else pins
 
     def executed_files(self, good: Build, bad: Build, case: str) -> set[str]:
         """The installed Python files that a case runs with either build, by their names in the wheel."""
 
         def trace() -> _Files:
-            self._journal.check_open()
-            with open_runner(self.job(good, bad, "trace"), self._workspace) as (runner, _):
+            self.journal.check_open()
+            with open_runner(self.job(good, bad, "trace"), self.workspace) as (runner, _):
                 return _Files(names=tuple(sorted(runner.executed_files(self.case(runner, case)))))
 
-        return set(self._journal.once(f"executed/{digest(case)}", _Files, trace).names)
+        return set(self.journal.once(f"executed/{digest(case)}", _Files, trace).names)
 
     def case(self, runner: PairRunner, name: str) -> Case:
-        known = self._journal.once("cases", _Cases, lambda: _Cases(cases=tuple(runner.cases())))
+        known = self.journal.once("cases", _Cases, lambda: _Cases(cases=tuple(runner.cases())))
         return next((case for case in known.cases if case.name == name), Case(name))
 
     @contextmanager
@@ -123,7 +141,7 @@ class SuiteSampler:
             names = dict.fromkeys(signal.case for signal in signals)
             results.update({name: CaseResult(self.case(runner, name)) for name in names.keys() - results})
             closer = {name: closer_look(results[name], signals) for name in names}
-            # An extra first pair shows which parts of an output vary, or they would make every commit bad.
+            # An extra first pair finds the parts of an output that vary, or every commit would look bad.
             wrong = dict.fromkeys(each.case for each in signals if each.kind == "output")
             if new := [results[name].case for name in wrong if not results[name].pairs]:
                 runner.pair(new)
@@ -134,10 +152,10 @@ class SuiteSampler:
                 results[name] = CaseResult(results[name].case, (*results[name].pairs, pair))
             return [_trial(pairs[signal.case], signal) for signal in signals]
 
-        with open_runner(job, self._workspace) as (runner, conditions):
+        with open_runner(job, self.workspace) as (runner, conditions):
             yield take_pair
         for result in results.values():
-            write_result(self._workspace.store, job, result, conditions)
+            write_result(self.workspace.store, job, result, conditions)
 
 
 def closer_look(result: CaseResult, signals: Sequence[Signal]) -> set[str]:

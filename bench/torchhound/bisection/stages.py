@@ -1,6 +1,6 @@
-"""The cheap steps first: published wheels, then dependencies and overlays, and only then compilations.
+"""Runs the stages, cheapest first: published wheels, then dependencies and overlays, then compilations.
 
-Every pair and every search's conclusion is stored, so going through the steps again after a kill, or in the
+Every pair and every search's conclusion is stored, so going through the stages again after a kill, or in the
 next round, measures nothing twice.
 """
 
@@ -13,32 +13,30 @@ from torchhound.bisection.compile_stage import compile_suspects, could_differ_na
 from torchhound.bisection.compiled import CompiledCandidates
 from torchhound.bisection.dependency_stage import search_dependencies
 from torchhound.bisection.file_stage import search_files, try_commit
-from torchhound.bisection.findings import Arms, Finding
+from torchhound.bisection.findings import Finding
 from torchhound.bisection.history import open_repo
 from torchhound.bisection.investigation import Investigation
-from torchhound.bisection.journal import Journal
 from torchhound.bisection.known_culprits import known_culprits, note_culprit
-from torchhound.bisection.loop import Loop
+from torchhound.bisection.loop import SearchLoop
 from torchhound.bisection.merges import with_inside
-from torchhound.bisection.samplers import SuiteSampler
+from torchhound.bisection.samplers import Arms, SuiteSampler
 from torchhound.bisection.state import Signal
-from torchhound.bisection.survey import make_ends
+from torchhound.bisection.survey import build_ends
 from torchhound.builds.commits import HistoryError, Repo
 from torchhound.builds.layouts import ChangeKind
-from torchhound.builds.workspace import Workspace
+from torchhound.planner.planner import OUT_OF_TIME
 from torchhound.records.build import Build
 
 
 class Stages:
-    def __init__(self, sampler: SuiteSampler, journal: Journal, workspace: Workspace) -> None:
-        self._request = journal.request
+    def __init__(self, sampler: SuiteSampler) -> None:
         self._sampler = sampler
-        self._journal = journal
-        self._workspace = workspace
+        self._journal = sampler.journal
+        self._request = sampler.journal.request
 
     @cached_property
     def repo(self) -> Repo:
-        return open_repo(self._request, self._workspace)
+        return open_repo(self._request, self._sampler.workspace)
 
     @cached_property
     def ends(self) -> Arms | Finding:
@@ -49,14 +47,14 @@ class Stages:
         commits = request.commits[0], request.commits[-1]
         good, bad = (self._on_a_base(commit) for commit in commits)
         if not (good and bad):
-            line = CompiledCandidates(commits, self.repo, self._journal, lambda build: build)
-            if obstacle := make_ends(line):
+            candidates = CompiledCandidates(commits, self.repo, self._journal, lambda build: build)
+            if obstacle := build_ends(candidates):
                 return obstacle
-            good, bad = line.build(0), line.build(1)
+            good, bad = candidates.build(0), candidates.build(1)
         return self._sampler.locked_arms(good, bad)
 
     def follow(self, signal: Signal, likely: Sequence[str]) -> list[Finding]:
-        """`likely` are commits to try before any search."""
+        """Trace a signal to its causes. The commits in `likely` are tried before any search."""
         if self._request.wheels:
             return list(self._among_wheels(signal, likely))
         assert not isinstance(self.ends, Finding)
@@ -67,47 +65,39 @@ class Stages:
             return [Finding("not_reproduced", "fresh pairs show no change between the ends")]
         if not (again.is_worse and again.contrast.harm):
             reason = f"{again.pairs} pairs could not tell whether the bad end is worse than the good end"
-            return [
-                Finding(
-                    "inconclusive",
-                    reason if self._journal.seconds_left > 0 else "the budget of time is spent",
-                )
-            ]
-        return self._among_commits(replace(investigation, whole=again.contrast.harm), likely)
+            return [Finding("inconclusive", reason if self._journal.seconds_left > 0 else OUT_OF_TIME)]
+        return self._among_commits(replace(investigation, total_harm=again.contrast.harm), likely)
 
     def _on_a_base(self, commit: str) -> Build | None:
-        """A base of that very commit comes first: an overlay on another may miss what its build generates."""
-        wheels = [self._workspace.overlays(self.repo, base) for base in self._request.bases]
+        """Prefers a base built from this commit, since an overlay may miss files that the build generates."""
+        wheels = [self._sampler.workspace.overlays(self.repo, base) for base in self._request.bases]
         if own := [each.base for each in wheels if each.layout.commit == commit]:
             return own[0]
         return next((each.at(commit) for each in wheels if each.is_exact(commit)), None)
 
     def _among_wheels(self, signal: Signal, likely: Sequence[str]) -> Iterator[Finding]:
         wheels = self._request.wheels
-        line = FixedCandidates("wheels", "wheel", [wheel.name for wheel in wheels], wheels)
-        for finding in Loop(line, signal, self._sampler, self._journal).findings():
-            if finding.sides is None:
+        candidates = FixedCandidates("wheels", "wheel", [wheel.name for wheel in wheels], wheels)
+        for finding in SearchLoop(candidates, signal, self._sampler).findings():
+            if not finding.check:
                 yield finding
                 continue
-            commits, obstacle = self._history(*finding.sides)
+            commits, obstacle = self._history(*finding.arms)
             if finding.outcome != "found":
                 yield replace(finding, commits=tuple(commits[1:]), reason=finding.reason or obstacle)
                 continue
-            investigation = self._investigation(
-                signal, commits, self._sampler.locked_arms(*finding.sides), finding.harm
-            )
+            ends = self._sampler.locked_arms(*finding.arms)
+            investigation = self._investigation(signal, commits, ends, finding.harm)
             if len(commits) > 1:
                 yield from self._among_commits(investigation, likely)
                 continue
             search_dependencies(investigation)
             if commits:
                 reason = "both wheels were built from one commit"
-                yield from investigation.findings or [
-                    Finding("environment", reason, wheels=(investigation.good, investigation.bad))
-                ]
-            else:  # with no history, a commit may well have moved the dependency's pin
-                carriers = ", ".join(each.dependency for each in investigation.findings)
-                yield replace(finding, commits=(), reason=finding.reason or obstacle, dependency=carriers)
+                yield from investigation.findings or [investigation.environment(reason)]
+            else:  # with no history, a commit may well have changed the dependency's pin
+                dependency = ", ".join(each.dependency for each in investigation.findings)
+                yield replace(finding, commits=(), reason=finding.reason or obstacle, dependency=dependency)
 
     def _history(self, good: Build, bad: Build) -> tuple[list[str], str]:
         """The commits from one wheel to another, or else why they are not known."""
@@ -123,11 +113,9 @@ class Stages:
             return [], str(error)
 
     def _investigation(
-        self, signal: Signal, commits: Sequence[str], ends: Arms, whole: float
+        self, signal: Signal, commits: Sequence[str], ends: Arms, harm: float
     ) -> Investigation:
-        return Investigation(
-            signal, commits, *ends, whole, self._sampler, self._journal, self._workspace, lambda: self.repo
-        )
+        return Investigation(signal, commits, *ends, harm, self._sampler, lambda: self.repo)
 
     def _among_commits(self, investigation: Investigation, likely: Sequence[str]) -> list[Finding]:
         is_incident = bool(self._request.wheels)
@@ -141,12 +129,12 @@ class Stages:
         return answer
 
     def _inside(self, outer: Investigation, merge: Finding, commits: Sequence[str]) -> list[Finding]:
-        """A merged branch is searched in the way that found its merge."""
+        """Search a merged branch with the same stage that found the merge."""
         investigation = self._investigation(outer.signal, commits, (outer.good, outer.bad), merge.harm)
         investigation.is_inside_merge = True
         if merge.dependency:
             search_dependencies(investigation)
-        elif merge.other_sides:
+        elif merge.other_arms:
             search_files(investigation)
         else:
             search_compiled(investigation)
@@ -165,30 +153,29 @@ def _investigate(investigation: Investigation, known: Sequence[str]) -> None:
     for commit in known:
         if is_native and investigation.kinds[commit] is ChangeKind.NATIVE:
             investigation.suspects.setdefault(commit, None)
-    if investigation.suspects or not investigation.is_located:
+    if investigation.suspects or not investigation.is_outside_native_code:
         compile_suspects(investigation)
-    if is_native and not investigation.is_located and not investigation.is_explained():
+    if is_native and not investigation.is_outside_native_code and not investigation.is_explained():
         search_compiled(investigation)
 
 
 def _answer(investigation: Investigation) -> list[Finding]:
     if investigation.is_explained():
         return investigation.findings
+    fallbacks = investigation.fallbacks
     ranges = [
-        each
-        for each in investigation.unfinished
-        if each.outcome == "found" and not investigation.is_blamed(each.commits)
+        each for each in fallbacks if each.outcome == "found" and not investigation.is_blamed(each.commits)
     ]
     if investigation.findings or ranges:
         return [
             *investigation.findings,
             *ranges[:1],
-            *(each for each in investigation.unfinished if each.outcome != "found"),
+            *(each for each in fallbacks if each.outcome != "found"),
         ]
-    if investigation.unfinished:
-        return investigation.unfinished
+    if fallbacks:
+        return fallbacks
     if investigation.suspects or investigation.good.wheel == investigation.bad.wheel:
         suspects = tuple(investigation.suspects or investigation.commits[1:])
         return [Finding("inconclusive", "no commit could be confirmed against its parent", suspects)]
     reason = "the change is gone when the files that the commits changed are swapped between the wheels"
-    return [Finding("environment", reason, wheels=(investigation.good, investigation.bad))]
+    return [investigation.environment(reason)]

@@ -1,4 +1,4 @@
-"""A bisection's first and last records: what was asked, and the answer."""
+"""Stores a bisection's request and its result, and lists the bisections that are scheduled."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Signal(Model):
     kind: Literal["time", "memory", "failure", "output"]
     floor: float
     harm: float = 0.0
-    """The incident's, or 0 where it has none."""
+    """The harm that raised the signal, or 0 if there is no figure for it."""
     higher_is_better: bool = False
     scale: float | None = None
     """For values that are not all positive: harms are differences in this unit, and not log ratios."""
@@ -72,16 +72,16 @@ class Command(Model):
 
 class BisectionRequest(Model):
     workload: Job | Command
-    """Of a job, all but the two builds serves every step."""
+    """Every step uses this job, with its own two builds in place of the job's."""
     limits: Bisecting
     repo: str | None
     signals: tuple[Signal, ...] = ()
-    """With none, the ends are compared first to learn them."""
+    """If there are none, the ends are compared first to find them."""
     wheels: tuple[Build, ...] = ()
     """Published wheels from the good end to the bad one. With none, the ends are those of `commits`."""
     commits: tuple[str, ...] = ()
     bases: tuple[Build, ...] = ()
-    """Wheels that `commits` may be laid over."""
+    """Wheels that `commits` may be copied over, as overlays."""
 
 
 def key(bisection_id: str, name: str) -> str:
@@ -111,7 +111,7 @@ def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals:
 
 
 def schedule(store: Store, bisection_id: str) -> None:
-    """From now on each night restarts the bisection, until it has a result."""
+    """Make each night restart the bisection, until it has a result."""
     store.create(f"{_SCHEDULED}{bisection_id}", b"")
 
 
@@ -136,12 +136,10 @@ def save_result(store: Store, bisection_id: str, result: BisectionResult) -> Non
 
 
 def read_result(store: Store, bisection_id: str) -> BisectionResult | None:
-    """None if there is none yet, or if it cannot be read, in which case it is named."""
-    return (
-        read_copied(store, result_key(bisection_id), BisectionResult)
-        if is_finished(store, bisection_id)
-        else None
-    )
+    """None if there is none yet, or if it cannot be read, in which case the damage is reported."""
+    if not is_finished(store, bisection_id):
+        return None
+    return read_copied(store, result_key(bisection_id), BisectionResult)
 
 
 def is_finished(store: Store, bisection_id: str) -> bool:
@@ -167,7 +165,7 @@ def scheduled(store: Store, incident_id: str = "") -> list[str]:
 
 
 def unfinished(store: Store, incident_id: str = "") -> list[str]:
-    """Those of `scheduled` that have no result yet."""
+    """The scheduled bisections that have no result yet."""
     view = Snapshot(store)
     return [name for name in scheduled(store, incident_id) if not is_finished(view, name)]
 
@@ -178,7 +176,7 @@ def cancel(store: Store, bisection_id: str, reason: str) -> None:
 
 
 def _nightlies_between(workspace: "Workspace", job: Job) -> list[Build]:
-    """Those that can be installed. Without the others, the search has more commits between two wheels."""
+    """The installable nightlies between the job's builds. A missing one only means more commits to search."""
     control, treatment = job.control, job.treatment
     if not (control.variant and control.variant == treatment.variant):
         return []

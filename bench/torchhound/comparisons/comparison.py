@@ -29,7 +29,7 @@ class Comparison:
     verdicts: list[Verdict]
     conditions: Conditions
     speeds: tuple[Speed, ...] = ()
-    """Of the cases that have a gate, and across frameworks of all."""
+    """For the cases that have a speed gate, or for all cases when two frameworks are compared."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -38,7 +38,10 @@ class Comparison:
 
     @property
     def decisive_verdicts(self) -> list[Verdict]:
-        """Another framework is expected to differ in time and memory, so only cases with no time count."""
+        """The rows that can fail the comparison.
+
+        Two frameworks are expected to differ in time and memory, so between them only untimed cases count.
+        """
         if not self.is_across_frameworks:
             return self.verdicts
         return [row for row in self.verdicts if row.kind in ("failure", "time") and row.ratio is None]

@@ -1,4 +1,4 @@
-"""A comparison that one machine asks for, another builds, and a third measures: the `compare` DAG's."""
+"""The `compare` DAG's requests. One machine asks for a comparison, another builds, and a third measures."""
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
@@ -20,7 +20,7 @@ class ComparisonRequest(Model):
     run: str
     control: str
     treatment: str
-    """Both as they are written."""
+    """Both builds are as the user wrote them, and not yet resolved."""
     selection: Selection
     device: str = "cpu"
     requirements: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ def storable(request: ComparisonRequest) -> ComparisonRequest:
 
 
 def save_request(store: Store, request: ComparisonRequest) -> str:
-    """Returns its id."""
+    """Store the request, and return its id."""
     request_id = digest(request.model_dump_json())
     create_record(store, _key(request_id, "request"), request)
     return request_id

@@ -1,4 +1,4 @@
-"""Whether one build is worse than another, from their direct pairs alone."""
+"""Judges whether one build is worse than another, using only pairs of those two builds."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from torchhound.planner.noise import summarise
 
 # Fewer pairs than this say too little about their own noise.
 LEAST_PAIRS = 4
-# Each side of the interval. Strict, because the pairs are looked at again after every doubling.
+# For each side of the interval. It is strict, because the pairs are judged again each time they double.
 CONFIDENCE = 0.995
-# Odds for a fault that settle the question. Dismissal waits until one failure in five would have shown.
+# The odds at which a fault is accepted, or dismissed. By then, one that fails a run in five would be seen.
 ODDS_TO_ACCEPT = 100.0
 ODDS_TO_DISMISS = 0.002
 RATE_INTERVAL_SCORE = 1.96
@@ -27,7 +27,7 @@ ContrastOutcome = Literal["worse", "not_worse", "open"]
 
 @dataclass(frozen=True)
 class Contrast:
-    finding: ContrastOutcome
+    outcome: ContrastOutcome
     harm: float | None = None
     low: float | None = None
     high: float | None = None
@@ -65,7 +65,7 @@ def _log_odds_of_fault(sample: Sequence[float]) -> float:
 
 
 def _rate_interval(sample: Sequence[float]) -> tuple[float, float]:
-    """A normal interval with one extra pair each way, which keeps it open when all pairs agree."""
+    """A normal interval with one extra pair each way, which gives it a width even when all pairs agree."""
     padded = np.array([*sample, -1.0, 1.0])
     centre, margin = float(padded.mean()), RATE_INTERVAL_SCORE * float(padded.std()) / math.sqrt(len(padded))
     return max(centre - margin, -1.0), min(centre + margin, 1.0)

@@ -1,6 +1,7 @@
-"""What the planner is told, and the steps that it answers with.
+"""The planner's input, and the steps that it returns.
 
-Positions run from 0, the good end, to `size - 1`, the bad end, along first parents.
+Positions run from 0, the good end, to `size - 1`, the bad end, along first parents. The good end is the
+reference, and a probe is a measurement of one position against it.
 """
 
 from collections.abc import Mapping
@@ -24,14 +25,14 @@ class Evidence:
     probes: Mapping[int, tuple[float, ...]]
     """Observations of each position against the reference."""
     confirmations: Mapping[tuple[int, int], tuple[float, ...]]
-    """Fresh observations by (control, treatment), which play no part in selecting that gap."""
+    """Observations by (control, treatment). They are taken after a range is chosen, to confirm it."""
     floor: float = 0.02
-    """The smallest change worth a culprit, as a fraction."""
+    """The smallest change that a commit can be blamed for, as a fraction."""
     failures: bool = False
     ranks: tuple[int, ...] | None = None
     """How likely each position is to be the culprit. It orders the probes, and is no evidence."""
     is_compiled: bool = False
-    """Whether a build costs a compilation, so that none is made only to be on the safe side."""
+    """Whether each build must be compiled. The planner then asks for no build merely as a precaution."""
     reverts: Mapping[int, int] = field(default_factory=dict)
     """For a position that the history says was reverted, the position of its revert. A hint, not a proof."""
 
@@ -67,10 +68,10 @@ class MeasureStep:
 
 
 @dataclass(frozen=True)
-class Gap:
+class SuspectRange:
     """The commits from `good + 1` to `bad`.
 
-    `harm` and its bounds are in the observations' unit, and come from the confirmation alone.
+    `harm` and its bounds are in the observations' unit, and come from the confirming pairs alone.
     """
 
     good: int
@@ -84,10 +85,10 @@ class Gap:
 
 @dataclass(frozen=True)
 class StopStep:
-    """The answer. `harm` is the estimate between the two ends; only `found` blames its `culprits`."""
+    """The answer. `harm` is the estimate between the two ends; `culprits` are blamed only if `found`."""
 
     outcome: Literal["found", "not_reproduced", "inconclusive"]
-    culprits: tuple[Gap, ...] = ()
+    culprits: tuple[SuspectRange, ...] = ()
     reason: str = ""
     harm: float | None = None
 

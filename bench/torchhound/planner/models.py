@@ -1,4 +1,4 @@
-"""How probes arise from the levels of their positions: one model for values and one for failures."""
+"""The likelihood of the probes, given each position's true level: one model for values, one for failures."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from torchhound.planner.noise import Floats, PooledSamples, summarise
 
-# A step under this share of the harm between the ends is a wobble beside the real change.
+# A step under this share of the harm between the ends is too small to be blamed.
 SMALLEST_SHARE = 0.1
-# Steps a little under the floor stay in the model, so that one at the floor is not half ruled out.
+# Steps a little under the floor stay in the model, so that noise cannot rule out one at the floor.
 JUMP_SLACK = 0.75
 # The sizes of steps are log-uniform over this factor: from the default floor to about 100 times slower.
 JUMP_RANGE = 300.0
@@ -21,13 +21,13 @@ OVERSHOOT = 1.5
 # The noise between builds, in smallest steps, and its prior. At the default floor: 0.1% to 3%.
 BUILD_NOISE = np.array([0.05, 0.15, 0.3, 0.6, 1.0, 1.5])
 BUILD_NOISE_PRIOR = np.array([0.3, 0.2, 0.17, 0.15, 0.13, 0.05])
-# The noise of a pair, in standard errors of its logarithm. Too low a guess is the one that misleads.
+# Guesses at a pair's noise, in standard errors of its logarithm. They lean high, since a low guess misleads.
 PAIR_NOISE_SCORES = np.array([-1.5, 0.0, 1.5, 3.0])
 
 # How often a good build fails, and the prior for it.
 STRAY_RATES = np.array([0.002, 0.01, 0.04, 0.12, 0.3])
 STRAY_PRIOR = np.array([0.55, 0.25, 0.12, 0.05, 0.03])
-# How often a fault strikes, and the prior for it. The first entry is a good build.
+# How often a fault makes a run fail, and the prior for it. The first entry is a good build.
 FAULT_RATES = np.array([0.0, 0.15, 0.22, 0.32, 0.45, 0.6, 0.8, 0.995])
 FAULT_PRIOR = np.array([0.0, 0.07, 0.1, 0.1, 0.1, 0.08, 0.1, 0.45])
 # A fault that changes its rate is rarer than one that appears or goes, and only a large change counts.
@@ -51,7 +51,7 @@ class LevelModel:
 
 
 def smallest_step(floor: float, harm: float) -> float:
-    """The least log ratio worth a culprit, given the harm between the ends."""
+    """The smallest log ratio that a commit can be blamed for, given the harm between the ends."""
     return max(math.log1p(floor), SMALLEST_SHARE * harm, 1e-9)
 
 
@@ -99,7 +99,7 @@ def failure_model(samples: Sequence[Sequence[float]]) -> LevelModel:
 
 
 def failure_log_likelihood(sample: Sequence[float]) -> Floats:
-    """By stray rate and fault rate, where the control has no fault."""
+    """By a good build's failure rate and by the fault's rate, assuming that the control has no fault."""
     control = STRAY_RATES[:, None]
     treatment = control + (1 - control) * FAULT_RATES
     worse, better = treatment * (1 - control), control * (1 - treatment)

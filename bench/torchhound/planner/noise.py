@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# Stands in for the infinite log ratio of a value of zero.
+# Replaces the infinite log ratio of a value of zero.
 LARGEST_HARM = 50.0
 # The upper quartile of |x - y| for unit normals. The median would be zero for values that take two levels.
 QUARTILE_OF_DIFFERENCES = 1.627
 CLIP_DEVIATIONS = 2.5
-# Clipping shrinks the scatter by more than it steadies the mean.
+# Clipped values understate the error of their mean, so their deviation is multiplied by this.
 CLIP_ALLOWANCE = 1.1
 
 
 @dataclass(frozen=True)
 class PooledSamples:
-    """Several samples that share one noise level, `deviation`, known to `freedom` degrees."""
+    """Several samples that share one noise level, `deviation`, which has `freedom` degrees of freedom."""
 
     means: Floats
     counts: Floats

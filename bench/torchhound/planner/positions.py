@@ -1,4 +1,4 @@
-"""Which positions to look at next, given what they cost to build."""
+"""Chooses the positions to probe next, given what they cost to build."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from torchhound.planner.evidence import Evidence
 
 # How many testable positions on each side of a doubtful culprit may be built to learn how builds differ.
 NEIGHBOURS = 4
-# After a culprit, no more than this share of the range goes unprobed, lest a revert hide in it.
+# After a culprit, no more than this share of the range is left unprobed, so that a revert is noticed.
 LONGEST_UNSEEN_SHARE = 0.25
 LEAST_UNSEEN = 3
 
@@ -17,7 +17,7 @@ def inside(evidence: Evidence, good: int, bad: int) -> list[int]:
 
 
 def split(evidence: Evidence, good: int, bad: int, count: int) -> list[int]:
-    """Up to `count` positions that divide an unprobed stretch, or one that is built already."""
+    """Up to `count` positions that divide an unprobed segment, or one that is built already."""
     candidates = inside(evidence, good, bad)
     if built := [position for position in candidates if position in evidence.built]:
         return _evenly(built, 1)
@@ -29,7 +29,7 @@ def split(evidence: Evidence, good: int, bad: int, count: int) -> list[int]:
 
 
 def neighbours(evidence: Evidence, good: int, bad: int) -> list[int]:
-    """Unprobed positions beside a stretch: those that need no compilation first, then the nearest."""
+    """Unprobed positions beside a segment: those that need no compilation first, then the nearest."""
     near = inside(evidence, -1, good)[-NEIGHBOURS:] + inside(evidence, bad, evidence.size)[:NEIGHBOURS]
     compiled = _compiled(evidence, near)
     unprobed = [position for position in near if position and not evidence.probes.get(position)]
@@ -37,19 +37,19 @@ def neighbours(evidence: Evidence, good: int, bad: int) -> list[int]:
 
 
 def revert_checks(evidence: Evidence, good: int, bad: int) -> list[int]:
-    """Unprobed positions that would show if a culprit was reverted, and the harm at the end is another's."""
+    """Unprobed positions that would show whether the culprit was reverted and a later commit is to blame."""
     later = inside(evidence, bad, evidence.size)
     hints = [revert for landing, revert in sorted(evidence.reverts.items()) if good < landing <= bad]
-    # The first testable position from a revert on stands in for it.
+    # If a revert cannot be tested, the first testable position after it is used.
     hinted = [position for revert in hints for position in [p for p in later if p >= revert][:1]]
     longest = max(LEAST_UNSEEN, LONGEST_UNSEEN_SHARE * (evidence.size - len(evidence.untestable)))
     unseen = [_compiled(evidence, run) for run in _unprobed_runs(evidence, later)]
-    blind = [run[len(run) // 2] for run in unseen if len(run) >= longest]
-    return [position for position in dict.fromkeys(hinted + blind) if not evidence.probes.get(position)]
+    middles = [run[len(run) // 2] for run in unseen if len(run) >= longest]
+    return [position for position in dict.fromkeys(hinted + middles) if not evidence.probes.get(position)]
 
 
 def _by_rank(evidence: Evidence, candidates: list[int], good: int, bad: int, count: int) -> list[int]:
-    """Positions that divide the likeliest commits of a stretch. Empty if all its commits rank alike."""
+    """Positions that divide the likeliest commits of a segment. Empty if all its commits rank alike."""
     ranks, commits = evidence.ranks, range(good + 1, bad + 1)
     if not ranks or len({ranks[position] for position in commits}) == 1:
         return []
@@ -67,15 +67,18 @@ def _by_rank(evidence: Evidence, candidates: list[int], good: int, bad: int, cou
 
 
 def _clear_of_untestable(evidence: Evidence, candidates: list[int], good: int, bad: int) -> int:
-    """A middle position. Broken commits come in runs, so each one found doubles the berth given to them."""
+    """A position near the middle, but away from the commits that are known to be untestable.
+
+    Such commits are usually consecutive, so each one that is found doubles the distance to keep from them.
+    """
     broken = np.array(sorted(position for position in evidence.untestable if good < position < bad))
     if not len(broken):
         return _evenly(candidates, 1)[0]
     places, ranks = np.array(candidates), np.arange(len(candidates))
     following = np.searchsorted(broken, places)
     sides = broken[np.clip([following - 1, following], 0, len(broken) - 1)]
-    berth = np.minimum(np.abs(sides - places).min(axis=0), min(2 ** (len(broken) - 1), bad - good))
-    return candidates[int(np.argmax(berth * np.minimum(ranks + 1, len(candidates) - ranks)))]
+    distance = np.minimum(np.abs(sides - places).min(axis=0), min(2 ** (len(broken) - 1), bad - good))
+    return candidates[int(np.argmax(distance * np.minimum(ranks + 1, len(candidates) - ranks)))]
 
 
 def _evenly(candidates: list[int], count: int) -> list[int]:
@@ -85,7 +88,7 @@ def _evenly(candidates: list[int], count: int) -> list[int]:
 
 
 def _compiled(evidence: Evidence, positions: list[int]) -> list[int]:
-    """Those that need no new compilation."""
+    """The positions that need no new compilation."""
     return [position for position in positions if position in evidence.built or not evidence.is_compiled]
 
 

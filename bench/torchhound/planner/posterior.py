@@ -1,4 +1,4 @@
-"""Where the level steps up, summed over every arrangement of steps among the probed positions."""
+"""The probability that the level steps up between two probes, summed over every arrangement of steps."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +16,7 @@ LEAST_LOG_LIKELIHOOD = -200.0
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """The commits between two probed positions, and the probability that the level steps up in them."""
 
     good: int
@@ -40,37 +40,37 @@ class Posterior:
         self._likelihood = np.exp(np.maximum(self.model.log_likelihood - peaks, LEAST_LOG_LIKELIHOOD))
         self._odds = EXPECTED_STEPS * np.diff(self.positions) / (evidence.size - 1)
         self._jumps = self.model.rises + self.model.falls
-        self._before, self._log_total = self._forward(barred=range(0))
+        self._before, self._log_total = self._forward(excluded=range(0))
         self._rises, self._levels = self._backward()
 
-    def stretches(self) -> list[Stretch]:
-        """Those between neighbouring probes, in order, without any whose harm was undone later."""
+    def segments(self) -> list[Segment]:
+        """The segments between neighbouring probes, in order, except those whose harm was reverted later."""
         return [
-            Stretch(good, bad, self._rises[index])
+            Segment(good, bad, self._rises[index])
             for index, (good, bad) in enumerate(pairwise(self.positions))
-            if not self._undone(index)
+            if not self._is_reverted(index)
         ]
 
-    def spanning(self, good: int, bad: int) -> Stretch:
-        """The stretch between any two probed positions."""
-        _, log_without = self._forward(barred=range(self.positions.index(good), self.positions.index(bad)))
-        return Stretch(good, bad, max(0.0, -float(np.expm1(log_without - self._log_total))))
+    def spanning(self, good: int, bad: int) -> Segment:
+        """The segment between any two probed positions."""
+        _, log_without = self._forward(excluded=range(self.positions.index(good), self.positions.index(bad)))
+        return Segment(good, bad, max(0.0, -float(np.expm1(log_without - self._log_total))))
 
-    def misfits(self, distance: float) -> list[int]:
-        """The positions whose own pairs point further than `distance` from their expected level."""
+    def outliers(self, distance: float) -> list[int]:
+        """The positions whose measured level is further than `distance` from the level that is expected."""
         own = self.model.levels[self.model.log_likelihood.max(axis=1).argmax(axis=1)]
         return [self.positions[index] for index in np.flatnonzero(np.abs(own - self._levels) > distance)]
 
-    def _undone(self, index: int) -> bool:
+    def _is_reverted(self, index: int) -> bool:
         before, after = self._levels[index : index + 2]
         lowest = min(self._levels[index + 1 :])
         return lowest - before < self.model.smallest_jump <= after - lowest
 
-    def _forward(self, barred: range) -> tuple[list[Floats], float]:
-        """The belief at each position given the probes up to it, with no rise in the `barred` stretches."""
+    def _forward(self, excluded: range) -> tuple[list[Floats], float]:
+        """The belief at each position given the probes up to it, with no rise in the `excluded` segments."""
         beliefs, log_total = [self._likelihood[0]], 0.0
         for index, odds in enumerate(self._odds):
-            jumps = self.model.falls if index in barred else self._jumps
+            jumps = self.model.falls if index in excluded else self._jumps
             belief = (beliefs[-1] + odds * (beliefs[-1] @ jumps)) * self._likelihood[index + 1]
             total = belief.sum()
             beliefs.append(belief / total)
@@ -78,7 +78,7 @@ class Posterior:
         return beliefs, log_total
 
     def _backward(self) -> tuple[list[float], list[float]]:
-        """The probability of a rise in each stretch, and the expected level of each position."""
+        """The probability of a rise in each segment, and the expected level of each position."""
         after = np.ones_like(self._likelihood[0])
         rises, levels = [], [self._mean_level(self._before[-1])]
         for index in reversed(range(len(self._odds))):

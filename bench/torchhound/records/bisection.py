@@ -19,11 +19,11 @@ class CaseEffect(Model):
     low: float | None = None
     high: float | None = None
     failure_rate: float | None = None
-    """The share of runs that fail with the culprit, less that with its parent."""
+    """The share of runs that fail with the culprit, minus the share that fail with its parent."""
     values: tuple[float, float] | None = None
     """For a command: the median that it prints with the parent, and with the culprit."""
     share: float | None = None
-    """Of the incident's change in this case. Noise can take it over 1."""
+    """The culprit's share of the incident's change in this case. Noise can take it over 1."""
 
 
 class OperatorCost(Model):
@@ -48,12 +48,12 @@ class Revert(Model):
     reason: str = ""
     """Why it was not tried."""
     effect: CaseEffect | None = None
-    """The newest wheel against itself with the revert."""
+    """The newest wheel as it is, measured against the same wheel with the revert."""
 
 
 class Culprit(Model):
     commits: tuple[str, ...]
-    """Oldest first. Empty for a range between two wheels whose history is not at hand."""
+    """Oldest first. Empty for a range between two wheels whose history is not available."""
     probability: float
     ratio: float | None
     control: Build
@@ -61,14 +61,14 @@ class Culprit(Model):
     cases: tuple[CaseEffect, ...]
     """The first is the case that it was found on, which `ratio`, `operators` and `error` are about."""
     details: tuple[Commit, ...] = ()
-    """Of the last few commits, where the range is long."""
+    """The commits' details. A long range has them only for its last few commits."""
     operators: tuple[Operator, ...] = ()
     traces: tuple[str, ...] = ()
-    """Where the control's and the treatment's are stored."""
+    """Where the control's and the treatment's profiler traces are stored."""
     error: str = ""
     reproduce: str = ""
     dependency: str = ""
-    """The dependency that carries the change, with both versions, if one does."""
+    """The dependency that causes the change, with both versions, if one does."""
     inside: tuple[str, ...] | None = None
     """For a merge: the merged commits that are to blame. Empty if the change needs the merge itself."""
     inside_details: tuple[Commit, ...] = ()
@@ -97,7 +97,7 @@ class BisectionResult(Model):
     blocked: bool = False
     """An end could not be tested, so nothing was learnt."""
     builds: int = 0
-    """Commits that were compiled, laid over a wheel or checked out. Published wheels do not count."""
+    """Commits that were compiled, copied over a wheel or checked out. Published wheels do not count."""
     compilations: int = 0
     measurements: int = 0
     """Runs of one case with one build: two for a pair."""
