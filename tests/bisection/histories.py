@@ -1,4 +1,4 @@
-"""Histories of 40 commits between two wheels, half of them native, with a planted slowdown."""
+"""Histories between two wheels with a planted slowdown. Half of their commits are native."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ RENAMED = ((C, "int part(", "int piece("), (CORE, "library.part()", "library.pie
 class Planted:
     name: str
     most_compilations: int
+    """In a history of 40 commits."""
     changes: tuple
     """The edits of each commit that matters, in order."""
     guilty: tuple = (-1,)
@@ -96,8 +97,8 @@ MISLEADING = (
 ALL = (*WITHOUT_COMPILING, *WITH_COMPILING, *MISLEADING)
 
 
-def play(library, planted, chance):
+def play(library, planted, chance, length=40):
     """The result of the bisection, and the commits that it should name."""
     good = library.wheel(1)
-    commits = library.grow(planted.changes, chance)
+    commits = library.grow(planted.changes, chance, length)
     return library.bisect(good, library.wheel(2)), {(commits[number],) for number in planted.guilty}

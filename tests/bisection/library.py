@@ -1,21 +1,16 @@
 """`toy` with a C library, a data file, generated code and a dependency, and bisections of its history.
 
-Git, compilations, locks and installs are real. `toy.cost()` says how many units of time `toy.work()` takes,
+Git, compilations and locks are real. `toy.cost()` says how many units of time `toy.work()` takes,
 so that most tests can ask each build once in place of timing it.
 """
 
 import datetime as dt
-import math
-import random
 import subprocess
 import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 from tests import toy
 from tests.pip_sources import configure_pip
 from torchhound.bisection import rounds, state
-from torchhound.bisection.samplers import SuiteSampler, Trial
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
@@ -36,7 +31,7 @@ def build_wheel(folder, *_, **__):
     filename, info = f"toy-{version}-py3-none-any.whl", f"toy-{version}.dist-info"
     with tempfile.TemporaryDirectory() as built, zipfile.ZipFile(f"{folder}/{filename}", "w") as wheel:
         sources = sorted(pathlib.Path("native").glob("*.c"))
-        subprocess.run(["cc", "-shared", "-fPIC", *sources, "-o", built + "/so"], check=True)
+        subprocess.run(["cc", "-shared", "-nostdlib", "-fPIC", *sources, "-o", built + "/so"], check=True)
         wheel.write(built + "/so", "toy/library.so")
         for path in pathlib.Path("toy").rglob("*.*"):
             wheel.write(path)
@@ -67,14 +62,14 @@ FILES = {
     "toy/unused.py": "",
     "toy/optional/__init__.py": "",
     CORE: """\
-import ctypes, importlib.util, json, pathlib, time
+import ctypes, importlib.util, os, time
 
 import drag, lift
 from toy import generated
 
-HERE = pathlib.Path(__file__).parent
-library = ctypes.CDLL(str(HERE / "library.so"))
-TABLE = json.loads((HERE / "table.json").read_text())
+HERE = os.path.dirname(__file__)
+library = ctypes.CDLL(f"{HERE}/library.so")
+TABLE = eval(open(f"{HERE}/table.json").read())  # importing json would take longer than all the rest
 FALLBACK = 0 if importlib.util.find_spec("toy.optional") else 4
 
 
@@ -95,10 +90,11 @@ def native():
 
 
 def remembered():
-    cache = HERE / "remembered.cache"
-    if not cache.exists():
-        cache.write_text(str(int("0")))
-    return int(cache.read_text())
+    cache = f"{HERE}/remembered.cache"
+    if not os.path.exists(cache):
+        with open(cache, "w") as file:
+            file.write(str(int("0")))
+    return int(open(cache).read())
 
 
 def cost():
@@ -188,32 +184,3 @@ class Library(toy.History):
         state.open_bisection(workspace, name, job, [signal, *more_signals])
         rounds.run_to_end(workspace, name)
         return state.read_result(workspace.store, name)
-
-
-def ask_in_place_of_timing(patch, noise=0.005):
-    """Make a bisection's pairs from what `toy.cost()` says in each build's real environment, plus noise."""
-    costs, chance = {}, random.Random(0)
-
-    def cost(build, workspace):
-        if build.id not in costs:
-            with workspace.environments.open(build) as environment:
-                command = [environment.python, "-I", "-c", "import toy; print(toy.cost())"]
-                done = subprocess.run(command, capture_output=True, text=True)
-            costs[build.id] = None if done.returncode else float(done.stdout)
-        return costs[build.id]
-
-    @contextmanager
-    def open_pairs(sampler, control, treatment):
-        old, new = (cost(build, sampler.workspace) for build in sampler.locked_arms(control, treatment))
-        errors = tuple("" if each else "it fails" for each in (old, new))
-
-        def trial(signal):
-            if signal.failures:
-                return Trial(bool(errors[1]) - bool(errors[0]), errors)
-            return Trial(math.log(new / old) + chance.gauss(0, noise) if old and new else None, errors)
-
-        yield lambda signals: list(map(trial, signals))
-
-    patch.setattr(SuiteSampler, "open", open_pairs)
-    patch.setattr(SuiteSampler, "executed_files", lambda *_: {str(Path(CORE))})
-    patch.setattr("torchhound.bisection.cases.operators", lambda *_: ((), ()))

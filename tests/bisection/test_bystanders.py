@@ -1,21 +1,14 @@
-"""Short histories in which the probes, taken at their word, would blame the wrong commit or miss one."""
+"""Short histories in which swapping files or dependencies could blame the wrong commit, or miss one."""
 
 import datetime as dt
 
-import pytest
-
 from tests import toy
 from tests.bisection.histories import NEW_FUNCTION, SLOW_C, SLOW_PYTHON
-from tests.bisection.library import CORE, C, Library, ask_in_place_of_timing
+from tests.bisection.library import CORE, C
+from tests.bisection.shortcuts import ask_in_place_of_timing
 from torchhound.builds.workspace import Workspace
 
 NEEDS_NEW_LIFT = (CORE, "return 0\n", "return lift.NEW\n")
-
-
-@pytest.fixture
-def library(tmp_path, monkeypatch, pip):
-    ask_in_place_of_timing(monkeypatch)
-    return Library(tmp_path, monkeypatch)
 
 
 def blamed(result):
@@ -119,7 +112,9 @@ def test_a_recipe_that_is_slower_than_the_wheels_takes_no_more_compilations(libr
     assert (blamed(result), result.compilations) == ({(guilty,)}, 2)
 
 
-def test_a_compiled_commit_gets_a_pin_that_only_the_nightly_index_has(library, index, pip):
+def test_a_compiled_commit_gets_a_pin_that_only_the_nightly_index_has(real_library, index, pip, monkeypatch):
+    library = real_library
+    ask_in_place_of_timing(monkeypatch)
     for name, version in (("drag", "1.0"), ("lift", "1.0"), ("lift", "1.5"), ("lift", "1.6")):
         toy.make_wheel(index.root / "cpu", version, "COST = 0", name=name)
     (library.folder / "empty").mkdir()

@@ -11,7 +11,7 @@ import pytest
 from tests import in_process, toy
 from tests.bisection import histories
 from tests.bisection.histories import NEW_FUNCTION, SLOW_C, SLOW_PYTHON
-from tests.bisection.library import CORE, SUITE, C, Library, ask_in_place_of_timing
+from tests.bisection.library import CORE, SUITE, C
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.samplers import SuiteSampler, Trial
 from torchhound.bisection.state import read_request
@@ -22,43 +22,34 @@ from torchhound.report.bisection import bisection_json, bisection_markdown
 cli = in_process.cli
 
 
-@pytest.fixture
-def timed(tmp_path, monkeypatch, pip):
-    return Library(tmp_path, monkeypatch)
-
-
-@pytest.fixture
-def library(timed, monkeypatch):
-    ask_in_place_of_timing(monkeypatch)
-    return timed
-
-
 def blamed(result):
     return {culprit.commits for culprit in result.culprits}
 
 
 @pytest.mark.parametrize("planted", histories.ALL, ids=lambda planted: planted.name)
 def test_the_guilty_commit_is_named(library, planted):
-    result, guilty = histories.play(library, planted, random.Random(planted.name))
+    # A quarter of the commits takes two halvings fewer.
+    length, saved = (40, 0) if planted.name == "Native" else (10, 2 * (planted.most_compilations > 2))
+    result, guilty = histories.play(library, planted, random.Random(planted.name), length)
     assert (result.outcome, blamed(result)) == ("found", guilty)
-    assert result.compilations <= planted.most_compilations
+    assert result.compilations <= planted.most_compilations - saved
 
 
 def test_a_night_names_a_python_commit_and_tries_its_revert_on_the_newest_wheel(
-    timed, index, cli, monkeypatch
+    real_library, index, cli, monkeypatch
 ):
-    (timed.folder / "suite.py").write_text(SUITE)
-    monkeypatch.setenv("TORCHHOUND_SUITE", str(timed.folder / "suite.py"))
-    timed.wheel(1)
-    timed.harmless(native=True)
-    guilty = timed.change(SLOW_PYTHON)
+    (real_library.folder / "suite.py").write_text(SUITE)
+    monkeypatch.setenv("TORCHHOUND_SUITE", str(real_library.folder / "suite.py"))
+    real_library.wheel(1)
+    real_library.harmless(native=True)
+    guilty = real_library.change(SLOW_PYTHON)
     for _ in range(2):
-        timed.change(("toy/unused.py", "# A note.\n"))
+        real_library.change(("toy/unused.py", "# A note.\n"))
     for native in (True, False):
-        timed.harmless(native)
-    timed.wheel(2)
-    timed.harmless(native=False)
-    timed.wheel(3)
+        real_library.harmless(native)
+    real_library.wheel(2)
+    real_library.harmless(native=False)
+    real_library.wheel(3)
     toy.write_page(index.root, "cpu", "toy")
     Workspace().mirror("cpu").build(Workspace().mirror("cpu").latest())
 
@@ -71,7 +62,7 @@ def test_a_night_names_a_python_commit_and_tries_its_revert_on_the_newest_wheel(
     store = Workspace().store
     (executed,) = store.keys(f"bisections/{incident['id']}/executed/")
     assert json.loads(store.read(executed))["names"] == [CORE]
-    assert f"revert:{timed.path}@{guilty}" in culprit["reproduce"]
+    assert f"revert:{real_library.path}@{guilty}" in culprit["reproduce"]
     assert cli(*shlex.split(culprit["reproduce"])[1:]).returncode == 1
 
 
@@ -83,7 +74,7 @@ def test_the_files_that_a_case_runs_are_searched_first(library):
     assert (blamed(result), result.builds) == ({(library.commits[22],)}, 4)  # with its parent and the ends
 
 
-def test_a_dependency_that_no_commit_moved_is_named_with_both_versions(library):
+def test_a_dependency_that_no_commit_changed_is_named_with_both_versions(library):
     library.change(("pins/lift.txt", None))
     good = library.wheel(1, "lift==1.0")
     library.change(("docs/requirements.txt", "lift==1.0\n"))
@@ -95,7 +86,7 @@ def test_a_dependency_that_no_commit_moved_is_named_with_both_versions(library):
     assert result.reason == "the change comes with lift 1.0 → 2.0"
 
 
-def test_a_moved_pin_is_reported_with_its_dependency(library):
+def test_a_changed_pin_is_reported_with_its_dependency(library):
     good = library.wheel(1)
     library.change(("pins/lift.txt", "1.0", "1.5"))
     guilty = library.change(("pyproject.toml", "drag==1.0", "drag==2.0"))
@@ -118,7 +109,7 @@ def test_harmless_paths_are_not_compiled(library):
     assert result.culprits[0].revert.outcome == "not_tried"
 
 
-def test_a_crash_in_python_is_told_from_a_probe_that_cannot_run(library):
+def test_a_crash_in_python_is_distinguished_from_an_overlay_that_cannot_run(library):
     good = library.wheel(1)
     library.change(NEW_FUNCTION, (CORE, "return 0.0", "return 0 * library.added()"))
     library.harmless(native=False)
@@ -159,7 +150,7 @@ def test_a_merge_is_searched_inside(library, slow):
     assert guilty[:12] in bisection_markdown(result)
 
 
-def test_native_code_that_fails_to_compile_twice_is_given_up(library):
+def test_native_code_that_fails_to_compile_twice_is_skipped(library):
     good = library.wheel(1)
     broken = library.change((C, "oops\n"))
     for _ in range(8):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests import in_process, toy
+from tests.bisection import shortcuts
 from torchhound.bisection import rounds, state
 from torchhound.bisection.history import open_repo
 from torchhound.builds.workspace import Workspace
@@ -24,6 +25,8 @@ NIGHTS = [dt.date(2026, 1, 1), dt.date(2026, 1, 2)]
 @pytest.fixture
 def workspace(history, index, suite, monkeypatch):
     """With a bisection from the third commit to the fifth. The fourth is slow."""
+    shortcuts.ask_in_place_of_timing(monkeypatch, shortcuts.TOY_COST)
+    shortcuts.unzip_in_place_of_uv(monkeypatch)
     monkeypatch.setenv("TORCHHOUND_REPO", history.path.as_uri())
     for number in range(1, 5):
         history.commit({"toy/__init__.py": toy.source(work=4)} if number == 3 else None)
@@ -80,7 +83,7 @@ def test_a_commit_that_the_repository_lacks_leaves_a_range_of_wheels(history, wo
     assert "shallow" not in result.reason
 
 
-def test_a_damaged_pack_is_passed_over_and_stored_again(history, workspace):
+def test_a_damaged_pack_is_ignored_and_stored_again(history, workspace):
     rounds.pack_history(workspace, ID)
     (key,) = workspace.store.keys(PACKS)
     workspace.store.replace(key, workspace.store.read(key)[:-100])

@@ -6,7 +6,8 @@ import shlex
 import pandas as pd
 import pytest
 
-from tests import projects, toy
+from tests import in_process, projects, toy
+from tests.bisection import shortcuts
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection import rounds, state
 from torchhound.bisection.journal import Journal
@@ -18,6 +19,8 @@ from torchhound.judge.verdicts import Verdict
 from torchhound.records.jobs import Job, Selection
 from torchhound.report.bisection import bisection_markdown
 from torchhound.store.copies import copy_key
+
+cli = in_process.cli
 
 ID = "incident"
 INIT = "toy/__init__.py"
@@ -36,6 +39,8 @@ def plant(history, changes, length=6):
 @pytest.fixture
 def incident(history, index, suite, monkeypatch):
     """Publish a nightly for each of some commits, and open a bisection from the first to the last."""
+
+    shortcuts.unzip_in_place_of_uv(monkeypatch)
 
     def open_one(cuts, signals=None, repo=True, last=None):
         if repo:
@@ -59,6 +64,16 @@ def incident(history, index, suite, monkeypatch):
         return workspace
 
     return open_one
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    shortcuts.ask_in_place_of_timing(monkeypatch, shortcuts.TOY_COST)
+
+
+@pytest.fixture
+def measured_once(monkeypatch):
+    shortcuts.measure_each_pair_of_builds_once(monkeypatch)
 
 
 def finish(workspace):
@@ -98,7 +113,7 @@ def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident
     assert (again.commits, again.cases, store.keys("samples/")) == (culprit.commits, culprit.cases, measured)
 
 
-def test_with_no_repo_it_ends_between_two_wheels(history, incident):
+def test_with_no_repo_it_ends_between_two_wheels(history, incident, untimed):
     plant(history, {3: {INIT: toy.source(work=3)}})
     result = finish(incident([0, 2, 4, 6], repo=False))
     (culprit,) = result.culprits
@@ -106,14 +121,14 @@ def test_with_no_repo_it_ends_between_two_wheels(history, incident):
     assert (result.outcome, culprit.commits, result.builds) == ("found", (), 0)
 
 
-def test_a_false_alarm_builds_nothing(history, incident):
+def test_a_false_alarm_builds_nothing(history, incident, untimed):
     plant(history, {})
     result = finish(incident([0, 6]))
     assert (result.outcome, result.builds, result.culprits) == ("not_reproduced", 0, ())
 
 
 @pytest.mark.parametrize("last_cut", [1, 4], ids=["one commit", "innocent commits"])
-def test_a_slow_dependency_is_the_environment(history, index, incident, last_cut):
+def test_a_slow_dependency_is_the_environment(history, index, incident, untimed, last_cut):
     body = "if __import__('importlib.util').util.find_spec('drag'): spin(0.002)"
     plant(history, {1: {INIT: toy.source(body=body)}}, length=4)
     toy.make_wheel(index.root / "cpu", name="drag")
@@ -124,7 +139,7 @@ def test_a_slow_dependency_is_the_environment(history, index, incident, last_cut
     assert "+ Requires-Dist: drag" in bisection_markdown(result)
 
 
-def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, suite):
+def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, untimed, suite):
     suite.write_text(toy.SUITE + "\ndef bench_twin():\n    return toy.work\n")
     slow = toy.source(work=5)
     plant(history, {2: {INIT: slow}, 4: {INIT: slow.replace("spin(0.0005)", "spin(0.0015)")}}, length=5)
@@ -134,13 +149,13 @@ def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, s
     assert result.unexplained == ()
 
 
-def test_memory_growth(history, incident):
+def test_memory_growth(history, incident, measured_once):
     plant(history, {2: {INIT: toy.source() + "HELD = b'x' * (64 << 20)\n"}}, length=3)
     result = finish(incident([0, 3], [signal(metric="host_memory")]))
     assert blamed(result) == [(history.commits[2],)]
 
 
-def test_a_crash_is_named_with_its_error(history, incident):
+def test_a_crash_is_named_with_its_error(history, incident, measured_once):
     plant(history, {2: {INIT: toy.source(body="os.abort()")}}, length=3)
     result = finish(incident([0, 3], [signal(word="broken", ratio=None)]))
     assert blamed(result) == [(history.commits[2],)]
@@ -148,7 +163,7 @@ def test_a_crash_is_named_with_its_error(history, incident):
     assert result.culprits[0].ratio is None
 
 
-def test_a_wrong_output_beside_parts_that_cannot_be_compared(history, incident, suite):
+def test_a_wrong_output_beside_parts_that_cannot_be_compared(history, incident, measured_once, suite):
     suite.write_text(
         "import time, toy\n"
         "class Tensor:\n"
@@ -163,12 +178,12 @@ def test_a_wrong_output_beside_parts_that_cannot_be_compared(history, incident, 
     assert blamed(result) == [(history.commits[2],)]
 
 
-def test_a_commit_whose_case_fails_widens_the_range(history, incident):
+def test_a_commit_whose_case_fails_widens_the_range(history, incident, untimed):
     plant(history, {2: {INIT: "raise ImportError"}, 3: {INIT: toy.source(work=3)}}, length=4)
     assert blamed(finish(incident([0, 4]))) == [tuple(history.commits[2:4])]
 
 
-def test_a_gap_between_two_wheels_waits_for_compilations(history, incident, cli, monkeypatch):
+def test_a_gap_between_two_wheels_waits_for_compilations(history, incident, untimed, cli, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_RECIPE__COMMAND", "echo no compiler; false")
     plant(history, {2: {"kernel.c": ""}}, length=3)
     workspace = incident([0, 3], last={"code": toy.source(work=3)})
@@ -186,7 +201,7 @@ def test_a_gap_between_two_wheels_waits_for_compilations(history, incident, cli,
     assert "no compiler" in result.reason
 
 
-def test_a_cancelled_bisection_stops_between_steps(history, incident, monkeypatch):
+def test_a_cancelled_bisection_stops_between_steps(history, incident, untimed, monkeypatch):
     plant(history, {2: {INIT: toy.source(work=3)}})
     workspace = incident([0, 6])
     add_batch = Journal.add_batch
@@ -201,7 +216,7 @@ def test_a_cancelled_bisection_stops_between_steps(history, incident, monkeypatc
     assert len(workspace.store.keys(state.key(ID, "batches/"))) == 1
 
 
-def test_a_fault_of_ours_is_no_evidence(history, incident, monkeypatch):
+def test_an_internal_error_is_not_counted_against_a_commit(history, incident, monkeypatch):
     plant(history, {2: {INIT: toy.source(work=3)}}, length=2)
     workspace = incident([0, 2])
 
@@ -212,6 +227,7 @@ def test_a_fault_of_ours_is_no_evidence(history, incident, monkeypatch):
         patch.setattr(SuiteSampler, "case", fail)
         with pytest.raises(TorchhoundError, match="disk"):
             rounds.measure(workspace, ID)
+    shortcuts.ask_in_place_of_timing(monkeypatch, shortcuts.TOY_COST)
     assert blamed(finish(workspace)) == [(history.commits[2],)]
 
 
@@ -223,7 +239,9 @@ def test_a_flaky_crash(history, incident, tmp_path):
     assert 0.3 < culprit.cases[0].failure_rate < 0.7
 
 
-def test_a_change_that_only_the_published_wheel_has_is_the_environment(history, incident, monkeypatch):
+def test_a_change_that_only_the_published_wheel_has_is_the_environment(
+    history, incident, untimed, monkeypatch
+):
     history.commit(projects.buildable())
     history.commit({"flags.cfg": ""})
     published = iter([toy.source(), toy.source(work=3)])

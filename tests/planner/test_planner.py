@@ -63,7 +63,7 @@ def test_only_the_steps_that_matter_are_blamed(steps, commits):
     assert [bad for _, bad in blamed(follow(history(steps, 0.005))[0])] == commits
 
 
-def test_a_named_revert_exposes_a_quick_reland():
+def test_a_revert_that_names_its_commit_reveals_a_quick_second_landing():
     world = history({10: 1.2, 40: 1 / 1.2, 42: 1.2}, 0.005, reverts={10: 40})
     assert blamed(follow(world)[0]) == [(41, 42)]
 
@@ -108,11 +108,11 @@ def test_width_saves_rounds():
     assert len(rounds) <= 5
 
 
-def test_a_broken_run_widens_the_blame():
+def test_consecutive_broken_commits_are_blamed_as_a_range():
     assert blamed(follow(history({30: 1.3}, broken=frozenset(range(28, 34))))[0]) == [(27, 34)]
 
 
-def test_a_long_broken_run_is_not_walked():
+def test_many_consecutive_broken_commits_are_not_each_built():
     world = history({900: 1.3}, size=1000, broken=frozenset(range(300, 700)))
     assert blamed(follow(world)[0]) == [(899, 900)]
     assert len(world.attempted) < 25
@@ -133,7 +133,7 @@ def test_an_untestable_end(position, name):
     ("budget", "outcome", "word"),
     [(Budget(builds=4), "found", "builds"), (Budget(pairs=10), "inconclusive", "pairs")],
 )
-def test_a_spent_budget_leaves_a_range(budget, outcome, word):
+def test_an_exhausted_budget_leaves_a_range(budget, outcome, word):
     stop, evidence, _ = follow(history({22: 1.3}), budget)
     assert (stop.outcome, [(gap.good, gap.bad) for gap in stop.culprits]) == (outcome, [(15, 31)])
     assert word in stop.reason
@@ -146,7 +146,7 @@ def test_a_failed_confirmation_blames_nobody():
     assert (stop.outcome, stop.culprits) == ("inconclusive", ())
 
 
-def test_a_failed_confirmation_sends_the_search_on():
+def test_a_failed_confirmation_continues_the_search():
     misled = {"built": frozenset({0, 31, 63}), "probes": {31: (math.log(1.3),) * 3}}
     assert blamed(follow(history({40: 1.3}), **misled)[0]) == [(39, 40)]
 

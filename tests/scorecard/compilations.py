@@ -9,7 +9,8 @@ from statistics import mean
 import pytest
 
 from tests.bisection import histories
-from tests.bisection.library import Library, ask_in_place_of_timing
+from tests.bisection.library import Library
+from tests.bisection.shortcuts import ask_in_place_of_timing
 from tests.conftest import isolate
 from torchhound.report.markdown import table
 
