@@ -1,12 +1,13 @@
 """Does an order in a process of its own, on the machine of the Airflow worker."""
 
-import subprocess
 import sys
+from subprocess import PIPE, STDOUT
 from typing import Any
 
 from airflow.sdk import BaseOperator
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.base.programs import start, stop
 from torchhound.base.secrets import scrub
 from torchhound.cluster.orders import Order
 
@@ -18,17 +19,15 @@ class ProcessOperator(BaseOperator):
 
     def execute(self, context: Any) -> None:
         job = self.order["job"]
-        command = [sys.executable, "-m", "torchhound", "run-job", job]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        ) as process:
-            last = ""
-            try:
-                for last in process.stdout or ():
-                    self.log.info("%s", scrub(last.rstrip()))
-                process.wait()
-            finally:
-                process.terminate()  # when the task is cleared or times out; the job ends its own workers
+        process = start([sys.executable, "-m", "torchhound", "run-job", job], stdout=PIPE, stderr=STDOUT)
+        last = ""
+        try:
+            for line in process.stdout or ():
+                last = line.decode(errors="replace")
+                self.log.info("%s", scrub(last.rstrip()))
+            process.wait()
+        finally:
+            stop(process, grace_seconds=60)  # if the task is cleared or times out, the job stops its workers
         if process.returncode:
             raise TorchhoundError(
                 last.strip() if process.returncode > 0 else f"{job} got signal {-process.returncode}"

@@ -7,7 +7,6 @@ import pytest
 
 from tests import toy
 from torchhound.base.errors import TorchhoundError
-from torchhound.builds.pip_settings import pip_settings
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import write_page
 from torchhound.records.build import Overlay
@@ -159,7 +158,6 @@ def test_damaged_copies_are_replaced(index, kernels, workspace):
 
 def test_a_nightly_with_no_dependencies_starts_no_process(index, workspace, monkeypatch):
     index.publish(NIGHT, requires=["absent; extra == 'docs'"])
-    pip_settings()
     monkeypatch.delattr(subprocess, "Popen")
     assert workspace.prepare_nightly("cpu", NIGHT).version == VERSION
 

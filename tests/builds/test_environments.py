@@ -21,7 +21,7 @@ MB = 1_000_000
 OPEN = """
 import logging, sys
 from torchhound.builds.resolve import resolve
-from torchhound.workspace import Workspace
+from torchhound.builds.workspace import Workspace
 logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
 workspace = Workspace()
 with workspace.environments.open(resolve(sys.argv[1], workspace)) as environment:

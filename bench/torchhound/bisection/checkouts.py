@@ -6,7 +6,6 @@ import math
 import os
 import random
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -16,8 +15,8 @@ from functools import partial
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import kill_group, last_lines, start_tied, tail_of
-from torchhound.base.secrets import inherited_variables, scrub
+from torchhound.base.programs import last_lines, run_shell, tail_of
+from torchhound.base.secrets import scrub
 from torchhound.bisection.candidates import CommitCandidates
 from torchhound.bisection.journal import Journal, attempt_build
 from torchhound.bisection.samplers import TakePair, Trial
@@ -132,15 +131,9 @@ def _rise(control: float, treatment: float, scale: float | None) -> float:
 def _shell(command: str, folder: Path, timeout: float) -> CommandResult:
     # Output goes to files, because a pipe stays open for as long as anything that the command left running.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        process = start_tied(
-            ["/bin/sh", "-c", command], cwd=folder, env=inherited_variables(), stdout=stdout, stderr=stderr
-        )
-        try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
+        status = run_shell(command, timeout=timeout, cwd=folder, stdout=stdout, stderr=stderr)
+        if status is None:
             return CommandResult(f"the command did not end in {timeout:.3g} s")
-        finally:
-            kill_group(process)
         tails = [tail_of(file).strip() for file in (stdout, stderr)]
     if status == 0:
         return CommandResult(last_line=(tails[0].splitlines() or [""])[-1].strip())

@@ -42,7 +42,7 @@ class BuildFiles:
             for name in top_level
             if name in _NAMES or (name.endswith(".py") and name not in _NOT_SCRIPTS)
         ]
-        texts = {name: (repo.read(commit, name) or b"").decode(errors="replace") for name in names}
+        texts = {name: repo.text(commit, name) for name in names}
         if "pyproject.toml" in texts:
             texts["pyproject.toml"] = _build_tables(texts["pyproject.toml"])
         texts = {name: _COMMENT.sub("", text) for name, text in texts.items()} | {"command": command}

@@ -3,16 +3,16 @@
 import datetime as dt
 import logging
 import re
-import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from torchhound.base.addresses import public_address, split_login
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
-from torchhound.base.programs import last_lines, run
+from torchhound.base.programs import last_lines, run, try_run
 from torchhound.builds.cache import Cache
 from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_fault
 from torchhound.builds.git_logins import git_variables, remove_saved_logins
@@ -62,12 +62,9 @@ class Repo:
             self.path = Path(self.location)
             run(["git", "-C", self.path, "rev-parse", "--git-dir"], f"{location} is not a git repository")
 
-    def git(self, *arguments: str) -> str:
-        return run(
-            ["git", "-C", self.path, *arguments],
-            f"git {arguments[0]} failed in {self.location}",
-            self._variables,
-        )
+    def git(self, *arguments: str, **options: Any) -> str:
+        failure = f"git {arguments[0]} failed in {self.location}"
+        return run(["git", "-C", self.path, *arguments], failure, self._variables, **options)
 
     def resolve(self, revision: str) -> str:
         """The full hash of a revision. A remote repository is fetched, unless it is a hash that we have."""
@@ -162,6 +159,10 @@ class Repo:
         """A file's content, or None if the commit lacks it."""
         return self._try("cat-file", "blob", f"{commit}:{path}")
 
+    def text(self, commit: str, path: str) -> str:
+        """A file's text, which is empty if the commit lacks the file."""
+        return (self.read(commit, path) or b"").decode(errors="replace")
+
     def describe(self, commit: str) -> Commit:
         subject, author, date, body = self._show(commit, "%s%x00%an%x00%cI%x00%b").split("\0")
         number = _PULL_REQUEST.search(subject) or _PULL_REQUEST.search(body)
@@ -215,7 +216,7 @@ class Repo:
         )
 
     def _submodule_servers(self, commit: str) -> set[str]:
-        return set(_SERVER.findall((self.read(commit, ".gitmodules") or b"").decode(errors="replace")))
+        return set(_SERVER.findall(self.text(commit, ".gitmodules")))
 
     def _origin(self) -> str:
         return (self._try("remote", "get-url", "origin") or b"").decode().strip()
@@ -236,7 +237,7 @@ class Repo:
         return self.git("log", "-1", "--no-show-signature", f"--format={template}", commit).rstrip("\n")
 
     def _try(self, *arguments: str) -> bytes | None:
-        done = subprocess.run(["git", "-C", self.path, *arguments], env=self._variables, capture_output=True)
+        done = try_run(["git", "-C", self.path, *arguments], self._variables)
         return None if done.returncode else done.stdout
 
     def _lookup(self, revision: str) -> str | None:
@@ -281,10 +282,5 @@ class Repo:
 
 def _attempt(folder: Path, arguments: Sequence[str], variables: dict[str, str]) -> tuple[int, str]:
     """git's exit status and its errors, which are in English so that we can tell their causes apart."""
-    done = subprocess.run(
-        ["git", "-C", folder, *arguments],
-        env=variables | {"LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
-    return done.returncode, done.stderr.decode(errors="replace")
+    done = try_run(["git", "-C", folder, *arguments], variables | {"LC_ALL": "C"}, errors="replace")
+    return done.returncode, done.stderr

@@ -1,4 +1,4 @@
-"""HTTP, with the user's pip certificate and a few retries."""
+"""HTTP downloads, with the certificate and proxy of the user's pip, and a few retries."""
 
 import functools
 import io
@@ -7,9 +7,6 @@ import ssl
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
-
-import httpx
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from torchhound.base.addresses import encode_login, public_address
 from torchhound.base.errors import TorchhoundError
@@ -35,41 +32,41 @@ def url_filename(url: str) -> str:
 
 
 def _fetch(url: str, sink: BinaryIO, failure: str) -> str:
+    import httpx  # slow to import, and most jobs download nothing
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+    def is_temporary(error: BaseException) -> bool:
+        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+        return isinstance(error, httpx.TransportError) or status == 429 or status >= 500
+
+    def get() -> str:
+        sink.seek(0)
+        sink.truncate()
+        timeout, proxy = httpx.Timeout(60, connect=10), pip_settings().get("proxy")
+        tls = _tls(pip_settings().get("cert"))
+        with httpx.stream(
+            "GET", encode_login(url), follow_redirects=True, timeout=timeout, verify=tls, proxy=proxy
+        ) as response:
+            sink.writelines(response.raise_for_status().iter_bytes())
+            return str(response.url)
+
+    retries = Retrying(
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(0.3),
+        retry=retry_if_exception(is_temporary),
+        reraise=True,
+    )
     try:
-        return _stream(url, sink)
+        return retries(get)
     except httpx.HTTPStatusError as error:
         cause = f"HTTP {error.response.status_code} {error.response.reason_phrase}"
-        raise TorchhoundError(f"{failure} {public_address(url)}: {cause}") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise TorchhoundError(f"{failure} {public_address(url)}: {error}") from None
+        cause = str(error)
+    raise TorchhoundError(f"{failure} {public_address(url)}: {cause}")
 
 
-@functools.cache
+@functools.cache  # loading the certificate authorities takes longer than most requests
 def _tls(certificate: str | None) -> ssl.SSLContext:
-    """Loading the authorities takes longer than most requests."""
+    import httpx
+
     return ssl.create_default_context(cafile=certificate) if certificate else httpx.create_ssl_context()
-
-
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.is_server_error or error.response.status_code == httpx.codes.TOO_MANY_REQUESTS
-    return isinstance(error, httpx.TransportError)
-
-
-@retry(
-    retry=retry_if_exception(_may_pass), stop=stop_after_attempt(3), wait=wait_exponential(0.3), reraise=True
-)
-def _stream(url: str, sink: BinaryIO) -> str:
-    sink.seek(0)
-    sink.truncate()
-    with httpx.stream(
-        "GET",
-        encode_login(url),
-        follow_redirects=True,
-        timeout=httpx.Timeout(60, connect=10),
-        verify=_tls(pip_settings().get("cert")),
-        proxy=pip_settings().get("proxy"),
-    ) as response:
-        response.raise_for_status()
-        sink.writelines(response.iter_bytes())
-        return str(response.url)

@@ -1,6 +1,5 @@
 """What a build does with each file of a repository, learnt from a wheel that was built from it."""
 
-import sys
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -24,7 +23,7 @@ _HARMLESS = (
     *("CODEOWNERS", ".gitignore", ".mailmap", ".lintrunner.toml", ".pre-commit-config.yaml"),
     *("tox.ini", "pytest.ini", "mypy*.ini", "pyrefly.toml", ".flake8", ".clang-format", ".clang-tidy"),
     *(f"{folder}/*" for folder in _SCRIPT_FOLDERS),
-    *(() if sys.platform == "darwin" else ("*/mps/*", "*.mm", "*.metal")),
+    *("*/mps/*", "*.mm", "*.metal"),  # compiled only on macOS
 )
 # PyTorch's build reads these, although they lie among the files of its CI.
 _READ_BY_PYTORCH = (

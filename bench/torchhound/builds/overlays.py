@@ -3,14 +3,14 @@
 import copy
 import hashlib
 import io
-import subprocess
+import tempfile
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.builds.cache import Cache
+from torchhound.base.programs import try_run
 from torchhound.builds.commits import Repo
 from torchhound.builds.layouts import ChangeKind, Layout
 from torchhound.builds.trees import File, changes, content
@@ -32,14 +32,7 @@ class Overlays:
     """Makes overlays on one wheel."""
 
     def __init__(
-        self,
-        repo: Repo,
-        base: Build,
-        store: Store,
-        wheels: Wheels,
-        cache: Cache,
-        command: str,
-        other: "Overlays | None",
+        self, repo: Repo, base: Build, store: Store, wheels: Wheels, command: str, other: "Overlays | None"
     ) -> None:
         if base.wheel is None or base.commit is None or base.overlay is not None:
             raise TorchhoundError(
@@ -53,7 +46,6 @@ class Overlays:
         self._repo = repo
         self._store = store
         self._wheels = wheels
-        self._cache = cache
 
     def with_pins(self, pins: tuple[Pin, ...] | None) -> "Overlays":
         """Overlays on the same wheel with other dependencies."""
@@ -114,11 +106,11 @@ class Overlays:
         return {name: (read(old, before), read(new, after)) for name, (before, after) in changed}
 
     def _merge(self, current: Content, before: Content, after: Content) -> Content | None:
-        with self._cache.scratch() as scratch:
+        with tempfile.TemporaryDirectory() as scratch:
             for name, each in {"current": current, "before": before, "after": after}.items():
-                (scratch / name).write_bytes(each.data)
+                Path(scratch, name).write_bytes(each.data)
             command = ["git", "merge-file", "--stdout", "current", "before", "after"]
-            done = subprocess.run(command, cwd=scratch, capture_output=True)
+            done = try_run(command, cwd=scratch)
         return None if done.returncode else Content(done.stdout, after.is_executable)
 
     def _pack(self, contents: Contents) -> Overlay | None:

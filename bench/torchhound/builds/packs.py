@@ -1,14 +1,11 @@
 """A part of a repository's history as one git pack, which another machine can read with no network."""
 
-import subprocess
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
 
-from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import last_lines, run
+from torchhound.base.programs import run
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
 from torchhound.builds.git_logins import git_variables
@@ -20,7 +17,8 @@ def write_pack(repo: Repo, ends: Sequence[str], others: Sequence[str], path: Pat
     last = {*others, *_edge(parents)}.difference(parents)
     lines = [*(f"--shallow {commit}" for commit in sorted(last)), *ends, *others]
     with path.open("wb") as pack:
-        _git(repo.path, ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"], lines, pack)
+        options = ("--quiet", "--revs", "--delta-base-offset", "--stdout")
+        repo.git("pack-objects", *options, input="".join(f"{line}\n" for line in lines), stdout=pack)
 
 
 class PackedRepo(Repo):
@@ -47,7 +45,7 @@ class PackedRepo(Repo):
         objects = self.git("cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)")
         commits = [line.split()[1] for line in objects.splitlines() if line.startswith("commit ")]
         listing = ["rev-list", "--no-walk", "--parents", "--stdin"]
-        parents = _parents_in(_git(self.path, listing, commits)) if commits else {}
+        parents = _parents_in(self.git(*listing, input="\n".join(commits))) if commits else {}
         if last := [commit for commit, own in parents.items() if not all(map(parents.__contains__, own))]:
             (self.path / "shallow").write_text("".join(f"{commit}\n" for commit in last))
 
@@ -91,15 +89,3 @@ def _parents_in(listing: str) -> dict[str, list[str]]:
 def _edge(commits: dict[str, list[str]]) -> set[str]:
     """The parents that are not among the commits."""
     return {parent for parents in commits.values() for parent in parents}.difference(commits)
-
-
-def _git(
-    folder: Path, arguments: Sequence[str], lines: Iterable[str], output: IO[bytes] | int = subprocess.PIPE
-) -> str:
-    """Run git with some lines as its input."""
-    given = "".join(f"{line}\n" for line in lines)
-    command = ["git", "-C", str(folder), *arguments]
-    done = subprocess.run(command, input=given, stdout=output, stderr=subprocess.PIPE, text=True)
-    if done.returncode:
-        raise TorchhoundError(f"git {arguments[0]} failed: {last_lines(done.stderr)}")
-    return done.stdout or ""

@@ -93,7 +93,7 @@ def _moves(
     new: Pin | None,
 ) -> list[Move]:
     def value(commit: str) -> Value:
-        return read((repo.read(commit, path) or b"").decode(errors="replace"))
+        return read(repo.text(commit, path))
 
     def state(said: Value) -> tuple[bool, bool]:
         return _admits(said, old), _admits(said, new)

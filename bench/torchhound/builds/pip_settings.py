@@ -4,18 +4,14 @@ Run as a script, this executes its arguments under the translation. The Makefile
 installed, so the module imports only the standard library.
 """
 
-import ast
+import configparser
 import functools
 import os
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
-# Weakest first, as pip ranks them.
-_SECTIONS = ("global", "install", ":env:")
 _SOURCES = (
     *("index-url", "extra-index-url", "find-links", "no-index"),
     *("trusted-host", "cert", "client-cert", "proxy"),
@@ -24,22 +20,18 @@ _SOURCES = (
 
 @functools.cache
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would use, from its files and its variables."""
-    listing = subprocess.run(
-        [sys.executable, "-m", "pip", "config", "list"],
-        env={**os.environ, "PIP_QUIET": "0"},
-        capture_output=True,
-        text=True,
-    )
-    if listing.returncode:
-        raise OSError("pip cannot read its settings. `pip config list` says why.")
-    entries = [line.partition("=") for line in listing.stdout.splitlines()]
-    return {
-        key.removeprefix(f"{section}."): ast.literal_eval(value)
-        for section in _SECTIONS
-        for key, _, value in entries
-        if key.startswith(f"{section}.")
-    }
+    """The settings of `pip install`. `pip config list` takes 0.25 s, and hides which of two files wins."""
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for path in _config_files():
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read(path)
+        except (configparser.Error, UnicodeDecodeError):  # the error could quote a password
+            raise OSError(f"pip cannot read its settings in {path}. `pip config list` says why.") from None
+        for name in filter(parser.has_section, sections):
+            sections[name] |= {_option(key): value for key, value in parser.items(name)}
+    variables = {_option(name[4:]): value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return {key: value for each in (*sections.values(), variables) for key, value in each.items() if value}
 
 
 def pip_variables(settings: Mapping[str, str]) -> dict[str, str]:
@@ -68,10 +60,24 @@ def uv_flags(settings: Mapping[str, str]) -> list[str]:
     return ["--no-index"] if settings.get("no-index", "").lower() in {"1", "true", "yes", "on"} else []
 
 
+def _config_files() -> list[str]:
+    """The files that pip reads on Linux. A later one overrides an earlier one."""
+    named = os.environ.get("PIP_CONFIG_FILE", "")
+    system = [f"{folder}/pip" for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
+    user = ["~/.pip", f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/pip"]
+    folders = [*system, "/etc", *(() if named and Path(named).exists() else user), sys.prefix]
+    files = [os.path.expanduser(f"{folder}/pip.conf") for folder in folders]  # noqa: PTH111 - Path's may raise
+    return [] if named == os.devnull else [*files, named]
+
+
+def _option(name: str) -> str:
+    return name.lower().replace("_", "-").removeprefix("--")
+
+
 def _exists(location: str) -> bool:
     """pip passes over a local folder that is missing, where uv would stop."""
     url = urlsplit(location)
-    return url.scheme not in {"", "file"} or Path(url2pathname(url.path)).exists()
+    return url.scheme not in {"", "file"} or Path(unquote(url.path)).exists()
 
 
 if __name__ == "__main__":

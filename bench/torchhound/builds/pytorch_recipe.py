@@ -163,7 +163,7 @@ def _nvidia_requirements(repo: Repo, commit: str, release: str) -> list[str]:
 
 def _triton_requirement(repo: Repo, commit: str) -> str:
     """Main often pins a Triton that has no release yet. This admits a nightly's, and the latest release."""
-    version = (repo.read(commit, _TRITON_VERSION) or b"").decode(errors="replace").strip()
+    version = repo.text(commit, _TRITON_VERSION).strip()
     return f"triton<={version}" if version else "triton"
 
 

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import shlex
-import subprocess
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
-from torchhound.base.programs import kill_group, last_lines, start_tied
+from torchhound.base.programs import last_lines, run_shell
 from torchhound.base.secrets import inherited_variables, remember, scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import HistoryError, Repo
@@ -151,7 +150,7 @@ class Compiler:
         self._wheels.mirror(wheel)
         return agree_on(self._store, f"{order.prefix}.json", wheel)
 
-    def _run(self, order: _BuildInputs, scratch: Path) -> int:
+    def _run(self, order: _BuildInputs, scratch: Path) -> int | None:
         uv = Uv(self._cache)
         remember(uv.variables())  # the passwords in pip's settings
         python = uv.create_environment(scratch / "environment")
@@ -170,18 +169,10 @@ class Compiler:
             "COMMIT_DATE": order.repo.describe(order.commit).date.isoformat(),
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(self._cache.root / "ccache")),
         }
+        variables = uv.variables() | variables | order.recipe.variables
         with (scratch / "log").open("wb") as output:
-            process = start_tied(
-                ["/bin/sh", "-c", str(order.recipe.command)],
-                cwd=scratch / "source",
-                env={**inherited_variables(), **uv.variables(), **variables, **order.recipe.variables},
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
-            try:
-                return process.wait()
-            finally:
-                kill_group(process)
+            command = str(order.recipe.command)
+            return run_shell(command, variables, cwd=scratch / "source", stdout=output, stderr=output)
 
 
 def _decisive_lines(output: str) -> str:
@@ -200,7 +191,7 @@ def _memory_bytes() -> int:
 
 def _build_requirements(repo: Repo, commit: str) -> list[str]:
     try:
-        project = tomllib.loads((repo.read(commit, "pyproject.toml") or b"").decode(errors="replace"))
+        project = tomllib.loads(repo.text(commit, "pyproject.toml"))
     except tomllib.TOMLDecodeError:  # the build will say so
         project = {}
     return list(project.get("build-system", {}).get("requires", ["setuptools", "wheel"]))

@@ -7,8 +7,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -58,7 +57,7 @@ def resolve(
             workspace.wheels.add_url(written, sha256[0] if sha256 else None),
         )
     if written.endswith(".whl") and (kind == "file" or "://" not in written):
-        path = Path(url2pathname(urlsplit(written).path) if kind == "file" else written).expanduser()
+        path = Path(unquote(urlsplit(written).path) if kind == "file" else written).expanduser()
         if not path.is_file():
             raise TorchhoundError(f"There is no wheel at {path}.")
         return _of_wheel(str(path.absolute()), workspace.wheels.add(path))

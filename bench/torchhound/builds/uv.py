@@ -4,31 +4,23 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from packaging.version import Version
 from uv import find_uv_bin
 
 from torchhound.base.programs import run
 from torchhound.builds.cache import Cache
 from torchhound.builds.pip_settings import pip_settings, uv_flags, uv_variables
+from torchhound.records.build import Pin
 
 # With one-line annotations: the requirement, what needs it, and on the next line its index.
 _RESOLVED = re.compile(r"^([\w.-]+)(==\S+| @ \S+)(?:.*# via (.*))?.*(?:\n +# from (\S+))?", re.MULTILINE)
+_NAME = re.compile(r"(?:^|, )(\w[^\s,]*)(?=, |$)")  # in a list that also has "-r requirements.in"
 
 
-class Resolved(NamedTuple):
-    package: str
-    requirement: str
-    needed_by: tuple[str, ...]
+class Resolved(Pin):
     source: str
-    """The address of the index that supplies it."""
-
-    @property
-    def version(self) -> Version | None:
-        """None for a package that comes from an address."""
-        return None if " @ " in self.requirement else Version(self.requirement.partition("==")[2])
+    """The address of the index that supplies the package."""
 
     def is_from(self, index: str) -> bool:
         return _location(self.source) == _location(index)
@@ -63,8 +55,7 @@ class Uv:
 
     def install(self, python: Path, requirements: list[str], what: str, extra_index: str | None) -> None:
         """Exactly these packages, and none that they depend on."""
-        flags = uv_flags(pip_settings())
-        command = [str(self.program), "pip", "install", "-q", "--no-deps", "--python", str(python), *flags]
+        command = [*self._command("pip", "install", python=python), "-q", "--no-deps"]
         run([*command, "--", *requirements], f"Cannot install {what}", self.variables(extra_index))
 
     def resolve(
@@ -77,7 +68,7 @@ class Uv:
         flags: Sequence[str] = (),
     ) -> list[Resolved]:
         """All the packages that the requirements need, in the `preferred` versions where those fit."""
-        command = [str(self.program), "pip", "compile", "--python", sys.executable, *uv_flags(pip_settings())]
+        command = self._command("pip", "compile")
         style = ["--quiet", "--no-header", "--annotation-style=line", "--emit-index-annotation"]
         with self._cache.scratch() as scratch:
             (listed := scratch / "requirements.in").write_text("\n".join(requirements), encoding="utf-8")
@@ -87,35 +78,21 @@ class Uv:
             run([*command, *style, *flags, "--output-file", output, listed], failure, variables)
             found = _RESOLVED.findall(output.read_text(encoding="utf-8"))
         return [
-            Resolved(
-                name,
-                name + rest,
-                tuple(each for each in via.split(", ") if re.fullmatch(r"\w\S*", each)),
-                index,
-            )
+            Resolved(package=name, requirement=name + rest, needed_by=tuple(_NAME.findall(via)), source=index)
             for name, rest, via, index in found
         ]
 
     def build_wheel(self, project: Path, folder: Path, failure: str) -> Path:
         """From a project's folder or source archive."""
-        command = [
-            str(self.program),
-            "build",
-            "--wheel",
-            "--python",
-            sys.executable,
-            *uv_flags(pip_settings()),
-        ]
-        run([*command, "--out-dir", folder, project], failure, self.variables())
+        run([*self._command("build"), "--wheel", "--out-dir", folder, project], failure, self.variables())
         return next(folder.glob("*.whl"))
 
     def forget(self, packages: list[str]) -> None:
         """Drop uv's own links to these packages' files, or removing an environment would free nothing."""
-        run(
-            [self.program, "cache", "clean", "--quiet", *packages],
-            "Cannot clean uv's cache",
-            self.variables(),
-        )
+        run([self.program, "cache", "clean", "-q", *packages], "Cannot clean uv's cache", self.variables())
+
+    def _command(self, *words: str, python: Path | str = sys.executable) -> list[str | Path]:
+        return [self.program, *words, "--python", python, *uv_flags(pip_settings())]
 
 
 def _location(url: str) -> tuple[str | None, int | None, str]:

@@ -41,4 +41,4 @@ class Workspace:
     def overlays(self, repo: Repo, base: Build, other: Overlays | None = None) -> Overlays:
         """`other` is on the wheel of another commit, which shows whether new files get into a wheel."""
         command = self.settings.recipe.command or ""
-        return Overlays(repo, base, self.store, self.wheels, self.cache, command, other)
+        return Overlays(repo, base, self.store, self.wheels, command, other)

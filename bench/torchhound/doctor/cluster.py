@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from torchhound.cluster.manifest import pod_manifest
 from torchhound.cluster.orders import Order
 from torchhound.cluster.pools import pools
 from torchhound.doctor.findings import Diagnostic, attempt
+from torchhound.embedded.installation import airflow_command
 from torchhound.settings.model import Settings
 
 # What the pod runner does, as docker/kubernetes/rbac.yaml allows it.
@@ -81,11 +81,7 @@ def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
 
 
 def _pools(settings: Settings) -> Iterator[Diagnostic]:
-    listing = run(
-        [sys.executable, "-m", "airflow", "pools", "list", "--output", "json"],
-        "Cannot list the pools",
-        os.environ,
-    )
+    listing = run(airflow_command("pools", "list", "--output", "json"), "Cannot list the pools", os.environ)
     found = {pool["pool"]: pool for pool in json.loads(listing.splitlines()[-1])}  # after Airflow's own log
     advice = "Run `torchhound pools > pools.json && airflow pools import pools.json`."
     for name, slots in pools(settings).items():

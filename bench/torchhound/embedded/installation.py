@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import secrets
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import last_lines
+from torchhound.base.programs import run
 from torchhound.settings.loading import FILE_VARIABLE, settings_file
 from torchhound.settings.model import PREFIX, Settings
 
@@ -23,6 +22,11 @@ log = logging.getLogger(__name__)
 
 USER = "admin"
 _BUNDLE = {"name": "torchhound", "classpath": "torchhound_airflow.bundle.TorchhoundBundle", "kwargs": {}}
+
+
+def airflow_command(name: str, *arguments: str) -> list[str]:
+    module = "torchhound_airflow.scheduler" if name == "scheduler" else "airflow"
+    return [sys.executable, "-m", module, name, *arguments]
 
 
 class AlreadyRunningError(TorchhoundError):
@@ -64,10 +68,6 @@ class Installation:
             address.truncate(0)
             yield address
 
-    def command(self, name: str, *arguments: str) -> list[str]:
-        module = "torchhound_airflow.scheduler" if name == "scheduler" else "airflow"
-        return [sys.executable, "-m", module, name, *arguments]
-
     def variables(self, port: int, scheduled: bool = False) -> dict[str, str]:
         """Airflow's whole environment. Of the user's own AIRFLOW variables, only connections are kept."""
         address = f"http://127.0.0.1:{port}"
@@ -103,9 +103,5 @@ class Installation:
         stamp = self.folder / f"migrated-{self._version}"
         if self._database or not (stamp.exists() and (self.folder / "airflow.db").exists()):
             log.info("Setting up Airflow's database")
-            done = subprocess.run(
-                self.command("db", "migrate"), env=self.variables(port), capture_output=True, text=True
-            )
-            if done.returncode:
-                raise TorchhoundError(f"Cannot set up Airflow's database: {last_lines(done.stderr)}")
+            run(airflow_command("db", "migrate"), "Cannot set up Airflow's database", self.variables(port))
             stamp.touch()

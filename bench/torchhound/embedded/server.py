@@ -4,7 +4,6 @@ import datetime as dt
 import logging
 import signal
 import socket
-import subprocess
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,16 +13,16 @@ import psutil
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import DAGS
-from torchhound.base.programs import kill_group, last_lines, start_tied
+from torchhound.base.programs import Process, last_lines, start, stop
 from torchhound.cluster.pools import pools
 from torchhound.embedded.api import Api
-from torchhound.embedded.installation import USER, Installation
+from torchhound.embedded.installation import USER, Installation, airflow_command
 from torchhound.settings.model import Settings
 
 log = logging.getLogger(__name__)
 
 # `airflow standalone` would serve task logs on every interface.
-_FLAGS = {"scheduler": ("--skip-serve-logs",), "triggerer": ("--skip-serve-logs",)}
+_FLAGS = {"scheduler": ["--skip-serve-logs"], "triggerer": ["--skip-serve-logs"]}
 # Every process that Airflow starts inherits this variable, however it detaches itself.
 _OWNER_VARIABLE = "STARTED_BY_TORCHHOUND"
 _START_SECONDS = 300
@@ -36,7 +35,7 @@ class Server:
         self._installation = installation
         self._owner = uuid.uuid4().hex
         self._variables = installation.variables(port, scheduled) | {_OWNER_VARIABLE: self._owner}
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._processes: dict[str, Process] = {}
 
     def wait_until(self, condition: Callable[[], bool], seconds: float = 1) -> None:
         """Look every `seconds` until the condition holds, or a component dies."""
@@ -62,14 +61,10 @@ class Server:
     def launch(self, name: str) -> None:
         """Start a component, or kill it and start it again."""
         if name in self._processes:
-            kill_group(self._processes[name])
+            stop(self._processes[name])
+        command = airflow_command(name, *_FLAGS.get(name, ()))
         with (self._installation.folder / f"{name}.log").open("wb") as output:
-            self._processes[name] = start_tied(
-                self._installation.command(name, *_FLAGS.get(name, ())),
-                env=self._variables,
-                stdout=output,
-                stderr=output,
-            )
+            self._processes[name] = start(command, env=self._variables, stdout=output, stderr=output)
 
     def stop(self) -> None:
         log.info("Stopping Airflow")
@@ -82,7 +77,7 @@ class Server:
                         process.send_signal(number)
                 psutil.wait_procs(ours, timeout=_STOP_SECONDS)
             for component in self._processes.values():
-                kill_group(component)
+                stop(component)
         finally:
             signal.signal(signal.SIGINT, handler)
 

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from typing import Any
 import psutil
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.programs import kill_group, last_lines, tail_of
+from torchhound.base.programs import Process, last_lines, start, stop, tail_of
 from torchhound.base.secrets import scrub
 from torchhound.builds.environments import Environment
 from torchhound.measure.temp_folder import TempFolder
@@ -100,7 +99,7 @@ class Arm:
             "steady_allocator": workload.measuring.steady_allocator,
         }
         self._timeout = workload.measuring.timeout
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Process | None = None
         self._loaded: Message | None = None
         self._import_failure: CaseFailedError | None = None
 
@@ -114,14 +113,13 @@ class Arm:
         self._socket.settimeout(_POLL_SECONDS)
         self._unread = b""
         with theirs, self._log.open("ab") as log:
-            self._process = subprocess.Popen(
+            self._process = start(
                 [*self._command, json.dumps(self._config | {"channel": theirs.fileno()})],
                 env=self._variables,
-                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                dies_with_parent=False,  # the supervisor must outlive this process to clean up
             )
 
     def cases(self) -> list[Message]:
@@ -181,10 +179,7 @@ class Arm:
     def close(self) -> None:
         self._kill_case()
         if self._process:
-            self._process.terminate()  # the supervisor then ends every process, even outside the group
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(self._timeout)
-            kill_group(self._process)
+            stop(self._process, self._timeout)  # the supervisor ends every process, even outside the group
             self._socket.close()
         self._process = self._loaded = None
         self._outside_group = []
