@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from torchhound.measure import case_process
+from torchhound.measure import arm, case_process
 
 THREAD = "import threading; threading.Thread(target=time.sleep, args=(600,)).start()"
 FAILURES = {
@@ -132,6 +133,16 @@ def test_no_process_outlives_the_driver(plan, tmp_path, number, stuck):
         assert "Traceback" not in driver.stderr.read()
     assert driver.returncode == (-number if number == signal.SIGKILL else 130)
     eventually(lambda: not workers(tmp_path))
+
+
+def test_a_worker_whose_driver_died_while_it_started_does_nothing():
+    ours, theirs = socket.socketpair()
+    ours.close()
+    with theirs:
+        command = [sys.executable, arm._WORKER, f'{{"channel": {theirs.fileno()}}}']
+        done = subprocess.run(command, pass_fds=[theirs.fileno()], capture_output=True, text=True)
+    assert "BrokenPipeError" in done.stderr
+    assert "KeyError" not in done.stderr  # from looking for a suite to load
 
 
 def test_a_crash_names_the_function_of_the_build_that_it_arose_in(one_pair):

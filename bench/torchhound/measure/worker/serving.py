@@ -21,7 +21,7 @@ NO_MEMORY = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAI
 class Channel:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._lines = os.fdopen(descriptor, "rb")
         self._decode, self._encode = json.JSONDecoder().decode, json.JSONEncoder(default=repr).encode
         self._sender_pid = os.getpid()
@@ -40,7 +40,7 @@ class Channel:
             os._exit(0)
         unsent = self._encode(message).encode() + b"\n"
         while unsent:
-            unsent = unsent[os.write(self._descriptor, unsent) :]
+            unsent = unsent[os.write(self.descriptor, unsent) :]
 
 
 def failure(error: BaseException, suite: Suite | None = None) -> Message:
@@ -80,6 +80,7 @@ def supervise(channel: Channel) -> None:
     awaited = {signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGTERM)
+    os.write(channel.descriptor, b"")  # raises if the driver has died already, and so will cause no signal
     libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
     worker = channel.fork()
     if worker == 0:
