@@ -1,16 +1,16 @@
 """### Bisection
 
-One round of the search for an incident's culprit: compile the commits that the planner asks for, then measure
-until it needs another. The run triggers the next round, or prints the result in the log of `report`.
-`torchhound incidents show ID` prints it too.
+Searches for the commit that caused an incident. Each run is one round: it compiles the commits that the
+search asks for, then measures until the search needs another compilation. It then triggers the next round,
+or prints the result in the log of `report`. `torchhound incidents show ID` prints the result too.
 
 **To bisect an incident now,** trigger this DAG with the incident's id, or the start of it. If there is
 no such open incident, `start` fails at once.
 
-- **Not bisected yet,** as after a backfill or a probation: its bisection starts.
+- **Not bisected yet,** as after a backfill or in a new target's probation: its bisection starts.
 - **Interrupted:** its bisection is resumed.
 - **No commit was named:** a new bisection starts, with today's settings.
-- **It has its answer:** the run prints that, and measures nothing.
+- **Already answered:** the run prints the result, and measures nothing.
 
 Cases that join an incident late get a further bisection, which runs after the earlier ones.
 

@@ -1,7 +1,8 @@
 """### Compare
 
 Measures any two builds against each other: a pull request, a release candidate, two releases.
-The verdicts are in the log of `report`. The run succeeds whatever they say, and opens no incident.
+The log of `report` has the verdicts and the speed gates.
+The run succeeds whatever they say, and opens no incident.
 
 Under the Kubernetes runner, a pull request runs isolated from our store and caches. So does any build, suite
 or requirement that the settings do not already trust; the log of `plan` says which. Under the local runner,
@@ -42,12 +43,12 @@ with DAG(
             type=["null", "integer"],
             minimum=1,
             title="Pull request",
-            description="In place of the treatment. It runs apart, and gets the report as a comment.",
+            description="Replaces the treatment. It runs isolated, and gets the report as a comment.",
         ),
         "suite": Param(
-            None, type=OPTIONAL, title="Suite", description="A name or a file. By default the nights'."
+            None, type=OPTIONAL, title="Suite", description="A name or a file. By default the nightly suite."
         ),
-        "keyword": Param(None, type=OPTIONAL, title="Only the cases whose names hold this"),
+        "keyword": Param(None, type=OPTIONAL, title="Only the cases whose names contain this"),
         "device": Param("cpu", type="string", pattern=r"^(cpu|cuda(:\d+)?)$", title="Device"),
         "requirements": Param(None, type=["null", "array"], title="Packages to install beside each build"),
     },

@@ -1,6 +1,6 @@
 """### Digest
 
-Sends the overview to the notifiers, so that silence is never mistaken for health.
+Sends the overview to the notifiers, so that people can tell a quiet night from one that never ran.
 This Airflow DAG exists only where `notices.digest` is set.
 """
 

@@ -1,14 +1,14 @@
 """### Nightly
 
-Waits for the day's wheel, mirrors it, and measures it against the wheel before it, for each target.
+For each target, waits for the day's wheel, copies it to the store, and measures it against the one before.
 The verdicts and the incidents are in the log of `judge`. Each new incident starts one `bisection`.
 
 - **Skipped:** the night has no wheel, or nothing older to compare with. The task's log gives the reason.
 - **Failed:** a fault of the machine, the index or the store, and never a slowdown. Clear the task to go on
   from what is stored. If you do not, the next night compares with the last good build, so nothing is missed.
-  The jobs that did finish are still judged, and only the comparison with the control can fail the run.
-- **A run named `retake-…`:** the machine failed its self-check, or the control did not install, so the night
-  is measured again.
+  The jobs that did finish are still judged, and only the comparison with the older wheel can fail the run.
+- **A run named `retake-…`:** the night is measured again, because the older wheel did not install, or because
+  the machine failed its self-check: it measured a difference between two copies of one build.
 - **Backfill:** nights may run in any order. They record incidents, and announce and bisect only on request.
   The next scheduled night announces those that it still finds. To bisect one sooner, trigger `bisection`.
 """
@@ -29,7 +29,7 @@ from torchhound_airflow.nightly import (
     record_failure,
     wait_for_wheel,
 )
-from torchhound_airflow.notices import has_audience, lateness
+from torchhound_airflow.notices import has_recipients, lateness
 from torchhound_airflow.runner import default_args, measure
 from torchhound_airflow.triggers import trigger_each
 
@@ -77,7 +77,7 @@ with DAG(
             else:
                 retakes = measured >> judge.override(trigger_rule=DESPITE_FAILED_JOBS)(name)
             bisections = retakes >> due_bisections(name)
-            if has_audience(settings):
+            if has_recipients(settings):
                 retakes >> publish(name)
             trigger_each("retake", NIGHTLY, retakes)
             trigger_each("bisect", BISECTION, bisections)

@@ -1,1 +1,1 @@
-"""What the DAGs are made of: thin tasks around the engine."""
+"""The DAGs' tasks and operators, which call the engine, and the plugin that serves its pages."""

@@ -8,15 +8,16 @@ from airflow.sdk import get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from torchhound.cluster.orders import Order
+from torchhound_airflow.engine import open_workspace
 from torchhound_airflow.logs import log_report
-from torchhound_airflow.notices import publish_news
+from torchhound_airflow.notices import publish_pending
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
 
 log = logging.getLogger(__name__)
 
 
 def _is_from_the_form(context: Any) -> bool:
-    """A night and an earlier round give a run the id that its parameters spell."""
+    """A run that a night or an earlier round triggered has an id that is made from its parameters."""
     params = context["params"]
     triggered = bisection_round(params["bisection"], params["attempt"], params["round"])
     return bool(context["run_id"] != triggered["trigger_run_id"])
@@ -26,9 +27,8 @@ def _is_from_the_form(context: Any) -> bool:
 def start() -> str:
     """The id of the bisection that this run works on. It is empty if another run is doing that."""
     from torchhound.bisection.state import scheduled, unfinished
-    from torchhound.builds.workspace import Workspace
 
-    context, workspace = get_current_context(), Workspace()
+    context, workspace = get_current_context(), open_workspace()
     incident = str(context["params"]["bisection"])
     if _is_from_the_form(context):
         incident = _open_unanswered(workspace, incident)
@@ -47,7 +47,7 @@ def _open_unanswered(workspace: Any, prefix: str) -> str:
     from torchhound.nights.incident_jobs import incident_job
 
     try:
-        incident = find_incident(workspace.store, prefix.lower())
+        incident = find_incident(workspace.store, prefix)
         bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident))
     except IncidentError as error:
         raise AirflowFailException(str(error)) from None
@@ -57,9 +57,8 @@ def _open_unanswered(workspace: Any, prefix: str) -> str:
 @task
 def plan(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import next_builds
-    from torchhound.builds.workspace import Workspace
 
-    jobs = next_builds(Workspace(), bisection) if bisection else []
+    jobs = next_builds(open_workspace(), bisection) if bisection else []
     return [{"job": job, "label": job.rpartition("/")[2][:12], "target": None} for job in jobs]
 
 
@@ -67,10 +66,9 @@ def plan(bisection: str) -> list[Order]:
 @task(trigger_rule="none_failed")
 def plan_measuring(bisection: str) -> list[Order]:
     from torchhound.bisection.state import is_finished
-    from torchhound.builds.workspace import Workspace
     from torchhound.cluster.bisections import measuring_order
 
-    workspace = Workspace()
+    workspace = open_workspace()
     is_due = bisection and not is_finished(workspace.store, bisection)
     return [measuring_order(workspace, bisection)] if is_due else []
 
@@ -80,17 +78,16 @@ def report(bisection: str) -> list[Trigger]:
     """Report the incident's answer once the bisection has ended. Returns the next round, if one is needed."""
     from torchhound.bisection.answers import read_answer
     from torchhound.bisection.state import incident_of, is_finished, scheduled, unfinished
-    from torchhound.builds.workspace import Workspace
     from torchhound.cluster.bisections import measuring_order
-    from torchhound.report.bisection import bisection_text
+    from torchhound.report.bisection import bisection_document
 
     if not bisection:
         return []
-    context, workspace, incident = get_current_context(), Workspace(), incident_of(bisection)
+    context, workspace, incident = get_current_context(), open_workspace(), incident_of(bisection)
     store, params = workspace.store, context["params"]
     if is_finished(store, bisection) and (answer := read_answer(store, scheduled(store, incident))):
-        log_report(bisection_text(answer))
-        publish_news(str(measuring_order(workspace, bisection)["target"]))
+        log_report(bisection_document(answer))
+        publish_pending(str(measuring_order(workspace, bisection)["target"]))
     if not unfinished(store, incident):
         return []
     if _is_from_the_form(context):  # its later rounds need ids that no earlier attempt has used

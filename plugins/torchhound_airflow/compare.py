@@ -4,6 +4,7 @@ from airflow.sdk import get_current_context, task
 
 from torchhound.cluster.orders import Order, store_of
 from torchhound.settings.loading import load_settings
+from torchhound_airflow.engine import open_workspace
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import github_token
 
@@ -17,10 +18,9 @@ def _request_id(orders: list[Order]) -> str:
     return orders[0]["job"].partition("/")[2]
 
 
-# What fails here is nearly always a mistake in the form, which its author is waiting to hear of.
+# A failure here is nearly always a mistake in the form, so a retry would only delay the message.
 @task(retries=0)
 def plan() -> list[Order]:
-    from torchhound.builds.workspace import Workspace
     from torchhound.cluster.trust import submit
     from torchhound.comparisons.requests import ComparisonRequest, pull_request_build
     from torchhound.suites.shipping import pack_suite
@@ -37,7 +37,7 @@ def plan() -> list[Order]:
         device=form["device"],
         requirements=form["requirements"] or (),
     )
-    return [submit(Workspace(settings), request, number)]
+    return [submit(open_workspace(), request, number)]
 
 
 @task
@@ -51,12 +51,12 @@ def plan_measuring(prepared: list[Order]) -> list[Order]:
 def report(prepared: list[Order]) -> None:
     from torchhound.comparisons.requests import requested_comparison
     from torchhound.notify.github.comments import comment_on_pull_request
-    from torchhound.report.speed_stats import stats_markdown, stats_text
+    from torchhound.report.comparison import comparison_report, report_document
     from torchhound.store import open_store
 
     settings = load_settings()
     store, github = open_store(store_of(prepared[0], settings)), settings.github
-    comparison = requested_comparison(store, _request_id(prepared))
-    log_report(stats_text(comparison))
+    document = report_document(comparison_report(requested_comparison(store, _request_id(prepared))))
+    log_report(document)
     if github.repo and (number := _pull_request()):
-        comment_on_pull_request(github, github_token(), number, stats_markdown(comparison))
+        comment_on_pull_request(github, github_token(), number, document)

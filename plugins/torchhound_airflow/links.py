@@ -20,7 +20,7 @@ def page_url(path: str) -> str:
 
 
 class PageLink(BaseOperatorLink):
-    """The API server works it out from the run, so a task has it before it starts, whatever its operator."""
+    """The API server computes the link from the run, so every task has one even before it starts."""
 
     @property
     def name(self) -> str:

@@ -9,8 +9,9 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from torchhound.cluster.orders import Order, experiment_order
 from torchhound.nights.runs import NightRun
+from torchhound_airflow.engine import open_workspace
 from torchhound_airflow.logs import log_report
-from torchhound_airflow.notices import AlreadyReportedError, publish_news
+from torchhound_airflow.notices import AlreadyReportedError, publish_pending
 from torchhound_airflow.triggers import Trigger, next_attempt
 
 
@@ -30,36 +31,33 @@ def _night_run(target: str, context: Any = None) -> NightRun:
 
 def record_failure(context: Any) -> None:
     """Called after a task's last try, so that the pages and the digest can say why the night failed."""
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.problems import read_problem, record_problem
 
     target, _, step = context["ti"].task_id.partition(".")
-    store, run, error = Workspace().store, _night_run(target, context), context.get("exception")
+    store, run, error = open_workspace().store, _night_run(target, context), context.get("exception")
     is_outage = step == "wait_for_wheel" and (known := read_problem(store, run)) and known.kind == "outage"
-    if not (is_outage or isinstance(error, AirflowFailException)):  # which the night's status already tells
+    if not (is_outage or isinstance(error, AirflowFailException)):  # the night's status already shows these
         record_problem(store, run, "failed", str(error or f"The task {step} was ended from outside."))
 
 
 @task.sensor(mode="reschedule", poke_interval=600, timeout=7 * 24 * 3600)
 def wait_for_wheel(target: str) -> bool:
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.plan import NoNightError, is_published
 
     if (only := get_current_context()["params"]["target"]) not in (None, target):
         raise AirflowSkipException(f"This run is only for {only}.")
     try:
-        return is_published(Workspace(), _night_run(target), dt.datetime.now(dt.UTC))
+        return is_published(open_workspace(), _night_run(target), dt.datetime.now(dt.UTC))
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
 
 
 @task
 def plan(target: str) -> list[Order]:
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.plan import NoNightError, plan_night
 
     try:
-        jobs = plan_night(Workspace(), _night_run(target)).jobs
+        jobs = plan_night(open_workspace(), _night_run(target)).jobs
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
     return list(map(experiment_order, jobs))
@@ -67,28 +65,25 @@ def plan(target: str) -> list[Order]:
 
 @task
 def plan_second_look(target: str) -> list[Order]:
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.sequence import second_look
 
-    return list(map(experiment_order, second_look(Workspace(), _night_run(target))))
+    return list(map(experiment_order, second_look(open_workspace(), _night_run(target))))
 
 
 @task
 def judge(target: str) -> list[Trigger]:
     """Judge, update incidents and report. Returns the run that measures the night again, if it needs one."""
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.sequence import conclude_night, mark_reported
-    from torchhound.report.night import nights_text, read_report
+    from torchhound.report.night import nights_document, read_report
 
-    workspace = Workspace()
+    workspace = open_workspace()
     conclusion = conclude_night(workspace, _night_run(target))
     level = logging.WARNING if conclusion.announced or conclusion.night.status.notes else logging.INFO
-    log_report(nights_text([read_report(workspace.store, conclusion)]), level)
+    log_report(nights_document([read_report(workspace.store, conclusion)]), level)
     mark_reported(workspace.store, conclusion)
     if conclusion.failure:
-        raise (AirflowFailException if conclusion.night.is_complete else AlreadyReportedError)(
-            conclusion.failure
-        )
+        error = AirflowFailException if conclusion.night.is_complete else AlreadyReportedError
+        raise error(conclusion.failure)
     if (retake := conclusion.retake) is None:
         return []
     conf = {
@@ -101,19 +96,18 @@ def judge(target: str) -> list[Trigger]:
     return [{"trigger_run_id": retake.run, "conf": conf}]
 
 
-# These two run after a skipped or failed night too. The trigger of retakes keeps a failure visible.
+# These two also run after a skipped or failed night. The task `retake` then still fails the run.
 @task(trigger_rule="all_done")
 def publish(target: str) -> None:
     if (run := _night_run(target)).may_alert:
-        publish_news(target, run.night)
+        publish_pending(target, run.night)
 
 
 @task(trigger_rule="all_done")
 def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
-    """A run for each incident with an unfinished bisection and no live run: it is new, or its run failed."""
+    """Returns a run for each unfinished bisection that has none going: it is new, or its run failed."""
     from torchhound.bisection.state import incident_of
-    from torchhound.builds.workspace import Workspace
     from torchhound.incidents import lifecycle
 
-    due = lifecycle.due_bisections(Workspace().store, target) if _night_run(target).may_alert else []
+    due = lifecycle.due_bisections(open_workspace().store, target) if _night_run(target).may_alert else []
     return list(filter(None, (next_attempt(ti, each) for each in dict.fromkeys(map(incident_of, due)))))

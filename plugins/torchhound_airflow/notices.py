@@ -1,4 +1,4 @@
-"""Telling people: through Airflow's notifiers, and on GitHub. Nothing is sent unless it is set up."""
+"""Sends notifications through Airflow's notifiers and to GitHub, where the settings ask for them."""
 
 import datetime as dt
 import os
@@ -15,6 +15,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
+from torchhound_airflow.engine import open_workspace
 
 GITHUB_CONNECTION = "torchhound_github"
 
@@ -23,7 +24,7 @@ class AlreadyReportedError(AirflowFailException):
     """A task fails because an earlier one did, which has sent its own notification."""
 
 
-def tell(subject: str, body: str, url: str = "") -> None:
+def notify(subject: str, body: str, url: str = "") -> None:
     from torchhound.notify.notifiers import Notification, send
 
     send(load_settings().notices.notifiers, Notification(subject, body, url))
@@ -38,34 +39,31 @@ def github_token() -> str | None:
     return token
 
 
-def has_audience(settings: Settings) -> bool:
+def has_recipients(settings: Settings) -> bool:
     return bool(settings.notices.notifiers or settings.github.repo)
 
 
-def publish_news(target: str, today: dt.date | None = None) -> None:
-    from torchhound.builds.workspace import Workspace
+def publish_pending(target: str, today: dt.date | None = None) -> None:
     from torchhound.notify.pending import publish
     from torchhound_airflow.links import airflow_url
 
-    workspace = Workspace()
+    workspace = open_workspace()
     token = github_token() if workspace.settings.github.repo else None
     publish(workspace, target, today or dt.datetime.now(dt.UTC).date(), token, airflow_url())
 
 
 @task
 def send_digest() -> None:
-    from torchhound.builds.workspace import Workspace
     from torchhound.pages.overview import digest_text
     from torchhound.pages.paths import OVERVIEW
     from torchhound_airflow.links import page_url
 
     today = dt.datetime.now(dt.UTC).date()
-    tell(f"torchhound on {today}", digest_text(Workspace(), today), page_url(OVERVIEW))
+    notify(f"torchhound on {today}", digest_text(open_workspace(), today), page_url(OVERVIEW))
 
 
-def tell_of_failure(context: Any) -> None:
+def notify_of_failure(context: Any) -> None:
     """Called after a task's last try. Of a target's shards, only the first to fail is reported."""
-    from torchhound.builds.workspace import Workspace
     from torchhound.notify.notifiers import claim_notification
 
     instance, error = context["ti"], context.get("exception")
@@ -73,18 +71,18 @@ def tell_of_failure(context: Any) -> None:
         return
     name = f"failure-{digest(instance.dag_id, instance.run_id, instance.task_id, instance.try_number)}"
     with suppress(TorchhoundError):  # the store may be what failed
-        if not claim_notification(Workspace().store, name):
+        if not claim_notification(open_workspace().store, name):
             return
     body = f"{instance.task_id} failed in the run {instance.run_id}. {error or 'It was ended from outside.'}"
-    tell(f"A run of {instance.dag_id} failed", body, getattr(instance, "log_url", ""))
+    notify(f"A run of {instance.dag_id} failed", body, getattr(instance, "log_url", ""))
 
 
 def tell_of_lateness(context: Any) -> None:
     run = context["dag_run"]
     is_backfill = run["run_type"] == "backfill" or (run["conf"] or {}).get("as_backfill")
-    if run["state"] in ("queued", "running") and not is_backfill:  # a failure has been told of
+    if run["state"] in ("queued", "running") and not is_backfill:  # a failed run has its own notification
         hours = load_settings().nightly.late_hours
-        tell("A night is late", f"The run {run['dag_run_id']} has not finished after {hours:g} hours.")
+        notify("A night is late", f"The run {run['dag_run_id']} has not finished after {hours:g} hours.")
 
 
 def lateness(settings: Settings) -> DeadlineAlert | None:

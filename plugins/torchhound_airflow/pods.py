@@ -1,4 +1,4 @@
-"""Does an order in a pod, and waits for it in the triggerer."""
+"""Runs a job in a pod, and waits for it in the triggerer."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -38,7 +38,7 @@ class PodOperator(KubernetesPodOperator):
         cluster = settings.kubernetes
         super().__init__(
             kubernetes_conn_id=cluster.connection,
-            in_cluster=cluster.in_cluster or None,  # unlike a task, the triggerer never finds out by itself
+            in_cluster=cluster.in_cluster or None,  # unlike a task, the triggerer does not detect it
             deferrable=True,
             schedule_timeout_seconds=round(cluster.schedule_minutes * 60),
             startup_timeout_seconds=round(cluster.start_minutes * 60),
@@ -52,7 +52,7 @@ class PodOperator(KubernetesPodOperator):
         self.execution_timeout = longest_wait(settings, order)
 
     def execute(self, context: Any) -> None:
-        # Set here, after Airflow has rendered its templates, so that no setting is taken for one.
+        # Set here, after Airflow has rendered its templates, so that it renders no setting as a template.
         self.pod_template_dict = pod_manifest(load_settings(), self.order)
         super().execute(context)
 
@@ -60,7 +60,7 @@ class PodOperator(KubernetesPodOperator):
         super().defer(trigger=PodTrigger(**trigger.serialize()[1]), **arguments)
 
     def trigger_reentry(self, context: Any, event: dict[str, Any]) -> None:
-        """The provider deletes the pod however it ended. This adds why it did."""
+        """The provider deletes the pod however it ended. This adds the cause to the error."""
         try:
             super().trigger_reentry(context, event)
         except (AirflowException, PodNotFoundException) as error:

@@ -1,4 +1,4 @@
-"""Does an order in a process of its own, on the machine of the Airflow worker."""
+"""Runs a job in a process of its own, on the machine of the Airflow worker."""
 
 import sys
 from subprocess import PIPE, STDOUT

@@ -1,4 +1,4 @@
-"""The tasks that do orders: in local processes, or in pods."""
+"""The tasks that run jobs, in local processes or in pods."""
 
 import datetime as dt
 from collections.abc import Callable
@@ -11,21 +11,21 @@ from torchhound.cluster.orders import Order
 from torchhound.cluster.pools import device_pool
 from torchhound.settings.model import Settings
 from torchhound_airflow.logs import mask_secrets
-from torchhound_airflow.notices import tell_of_failure
+from torchhound_airflow.notices import notify_of_failure
 from torchhound_airflow.processes import ProcessOperator
 
 
 def default_args(
     settings: Settings, *on_failure: Callable[[Any], None], watched: bool = True
 ) -> dict[str, Any]:
-    """A task fails only by a fault of ours or of the machine, never by what it measured, so it is retried."""
-    notify = [tell_of_failure] if watched and settings.notices.notifiers else []
+    """Tasks are retried, since they fail only on a fault of ours or of the machine, never on a result."""
+    notifying = [notify_of_failure] if watched and settings.notices.notifiers else []
     return {
         "retries": settings.retries,
         "retry_delay": dt.timedelta(seconds=settings.retry_seconds),
         "retry_exponential_backoff": 3.0,
         "on_execute_callback": mask_secrets,
-        "on_failure_callback": [*notify, *on_failure] or None,
+        "on_failure_callback": [*notifying, *on_failure] or None,
     }
 
 

@@ -1,4 +1,4 @@
-"""Runs that start other runs. Their ids are fixed by what they do, so a retry starts nothing twice."""
+"""Starts DAG runs from tasks. A run's id follows from its work, so a retry starts nothing twice."""
 
 from itertools import count
 from typing import Any
@@ -12,7 +12,7 @@ Trigger = dict[str, Any]
 
 
 def trigger_each(task_id: str, dag_id: str, triggers: Any) -> Any:
-    """One run for each entry of a task's list, which is empty for none. It never waits for them."""
+    """Starts a run for each entry of the list that a task returned, and does not wait for them."""
     return TriggerDagRunOperator.partial(
         task_id=task_id,
         trigger_dag_id=dag_id,
@@ -31,7 +31,7 @@ def bisection_round(incident: str, attempt: int, number: int) -> Trigger:
 
 
 def next_attempt(ti: Any, incident: str) -> Trigger | None:
-    """The first round of a new attempt at an incident's bisections, or None while a run of them is live."""
+    """The first round of a new attempt at an incident's bisections, or None while one is running."""
     for attempt in count(1):
         for number in count(1):
             ids = [bisection_round(incident, attempt, number)["trigger_run_id"]]

@@ -1,4 +1,4 @@
-"""The pages behind Airflow's login. A plugin's app is open to anyone unless it closes itself."""
+"""Serves the pages behind Airflow's login. Airflow does not protect a plugin's app, so this one checks."""
 
 import datetime as dt
 import logging
@@ -7,7 +7,6 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
-from airflow.configuration import conf
 from fastapi import Depends, FastAPI, Form, HTTPException, Query, Request, Response, status
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -22,7 +21,7 @@ from torchhound.pages.rendering import ASSETS, asset, render
 from torchhound.pages.site import Site, error_page
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import WINDOW
-from torchhound_airflow.links import page_url
+from torchhound_airflow.links import airflow_url, page_url
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +48,11 @@ def _may_edit(request: Request, user: GetUserDep) -> bool:
 
 
 def _check_origin(request: Request) -> None:
-    """A browser sends the login cookie with a form on another site, but says where the form was."""
+    """Refuses a form on another site, to which a browser would attach the login cookie too."""
     if site := request.headers.get("sec-fetch-site"):
         is_ours = site == "same-origin"
     else:  # browsers send that header only over HTTPS and to loopback
-        hosts = {request.url.netloc, urlsplit(conf.get("api", "base_url", fallback="")).netloc} - {""}
+        hosts = {request.url.netloc, urlsplit(airflow_url()).netloc} - {""}
         is_ours = "origin" not in request.headers or request.headers["origin"].partition("://")[2] in hosts
     if not is_ours:
         raise HTTPException(status.HTTP_403_FORBIDDEN, "This form was sent from another site.")

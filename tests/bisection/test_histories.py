@@ -17,7 +17,8 @@ from torchhound.bisection.samplers import SuiteSampler, Trial
 from torchhound.bisection.state import read_request
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import Verdict
-from torchhound.report.bisection import bisection_json, bisection_markdown
+from torchhound.report.bisection import bisection_document, bisection_json
+from torchhound.report.markdown import as_markdown
 
 cli = in_process.cli
 
@@ -147,7 +148,7 @@ def test_a_merge_is_searched_inside(library, slow):
     (culprit,) = bisection_json(result)["culprits"]
     assert (culprit["commits"], culprit["inside"]) == ([merge], [guilty])
     assert result.compilations == 0 or slow is SLOW_C
-    assert guilty[:12] in bisection_markdown(result)
+    assert guilty[:12] in as_markdown(bisection_document(result))
 
 
 def test_native_code_that_fails_to_compile_twice_is_skipped(library):

@@ -17,7 +17,8 @@ from torchhound.builds.workspace import Workspace
 from torchhound.doctor.repair import repair_store
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.jobs import Job, Selection
-from torchhound.report.bisection import bisection_markdown
+from torchhound.report.bisection import bisection_document
+from torchhound.report.markdown import as_markdown
 from torchhound.store.copies import copy_key
 
 cli = in_process.cli
@@ -136,7 +137,7 @@ def test_a_slow_dependency_is_the_environment(history, index, incident, untimed,
     result = finish(incident([1, last_cut], last={"requires": ["drag"]}))
     assert (result.outcome, result.culprits) == ("environment", ())
     assert result.differences[0].dependencies == ("drag absent → 1.0",)
-    assert "+ Requires-Dist: drag" in bisection_markdown(result)
+    assert "+ Requires-Dist: drag" in as_markdown(bisection_document(result))
 
 
 def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, untimed, suite):

@@ -84,7 +84,7 @@ def test_the_page_has_the_speed_stats_too(across):
 
     assert done.returncode == 1
     assert "Speed stats: 1 gate failed" in done.stdout
-    assert "gates ✘ ≥ 0.95" in done.stdout
+    assert ">✘ ≥ 0.95</td>" in done.stdout
 
 
 def test_a_gate_from_the_settings_holds_within_one_framework_too(cli, tmp_path, suite, monkeypatch):

@@ -6,7 +6,8 @@ from tests import in_process, toy
 from tests.nights.simulated import Nights, date
 from torchhound.incidents import decisions
 from torchhound.nights.scores import anchor_score
-from torchhound.report.score import scores_json, scores_markdown
+from torchhound.report.markdown import as_markdown
+from torchhound.report.score import scores_document, scores_json
 
 cli = in_process.cli
 
@@ -75,7 +76,7 @@ def test_a_case_that_joins_or_leaves_is_named_beside_the_score_of_the_rest(night
     score = anchor_score(workspace.store, "cpu")
 
     assert score.value == pytest.approx(2000, abs=1)
-    report = scores_markdown([score])
+    report = as_markdown(scores_document([score]))
     assert f"- joined: `since {date(6)}: new`\n- left: `since {date(6)}: breaks`" in report
     assert f"- the rest: `1000 on {date(6)}, 1000 now`" in report
 
@@ -90,7 +91,7 @@ def test_an_accepted_slowdown_still_counts(nights, workspace):
 
     assert (score.anchor, score.cases, score.value) == (date(0), 2, pytest.approx(500, abs=1))
     assert scores_json([score, score])["cases"] == 4
-    assert scores_markdown([score, score]).startswith("**All targets: 500")
+    assert as_markdown(scores_document([score, score])).startswith("**All targets: 500")
 
 
 def test_a_night_that_fails_its_self_check_gives_no_score(nights, workspace):

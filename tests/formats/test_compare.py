@@ -181,7 +181,7 @@ def test_users_text_stays_text(cli):
     outside = "".join(outside.split("`")[::2])
     assert not set(outside) & set("<@#[")
     table = [line.replace(r"\|", "") for line in markdown.splitlines() if line.startswith("|")]
-    assert {line.count("|") for line in table} == {9}
+    assert {line.count("|") for line in table} == {8}
     assert ("&lt;script&gt;a|b" in html, "<script>a|b" in html) == (True, False)
 
 

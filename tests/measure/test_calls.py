@@ -11,7 +11,8 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.comparisons.comparison import judge_comparison
 from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.experiment import run_experiment
-from torchhound.report.speed_stats import stats_json, stats_markdown
+from torchhound.report.comparison import comparison_report, report_document, report_json
+from torchhound.report.markdown import as_markdown
 
 KERNEL = """
 def kernel():
@@ -152,11 +153,11 @@ def test_a_cached_result_gives_a_warning_in_the_log_and_the_report(plan, workspa
     with caplog.at_level(logging.WARNING):
         run_experiment(job, workspace)
     comparison = judge_comparison(workspace.store, job)
-    (warning,) = json.loads(json.dumps(stats_json(comparison)))["warnings"]
+    (warning,) = json.loads(json.dumps(report_json(comparison_report(comparison))))["warnings"]
     assert warning.startswith("cached: later calls are ")
     assert "cached result" in warning
     assert warning in caplog.text
-    assert warning in stats_markdown(comparison)
+    assert warning in as_markdown(report_document(comparison_report(comparison)))
 
 
 def test_later_calls_are_compared_unless_state_could_have_blown_up_rounding(one_pair):

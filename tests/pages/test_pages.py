@@ -16,11 +16,12 @@ from torchhound.judge.verdicts import Verdict
 from torchhound.pages import paths
 from torchhound.pages.overview import digest_text, read_overview
 from torchhound.pages.paths import NoPageError
+from torchhound.pages.rendering import report_html
 from torchhound.pages.runs import read_runs
 from torchhound.pages.series import read_series
 from torchhound.pages.site import Site
-from torchhound.pages.standalone import report_html
-from torchhound.report.model import BuildSummary, Report
+from torchhound.report.comparison import Report
+from torchhound.report.phrases import BuildSummary
 from torchhound.store.copies import copy_key
 from torchhound.store.snapshot import Snapshot
 
@@ -163,7 +164,7 @@ def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):
         path.unlink()
         page = visit(full, paths.incident_path(stored.slowdown.id))
         assert any("data-live" in section for section in page.all("section"))
-        seen += re.findall(r"(\d) of 4 commits in play", page.text)[:1]
+        seen += re.findall(r"(\d) of 4 commits may still", page.text)[:1]
     assert (seen[0], seen[-1]) == ("1", "4")
     assert "Nothing is measured yet" in page.text
 

@@ -2,11 +2,11 @@ import shlex
 import subprocess
 
 import pytest
-from rich.console import Group
 
 from torchhound.base.printable import printable
 from torchhound.formats.spreadsheet import to_csv
 from torchhound.report import markdown, text
+from torchhound.report.document import Facts
 
 WORDS = [
     "cd a\npython  b.py 'it''s' \"$HOME\" `id` 100%s \\n!",
@@ -18,11 +18,11 @@ WORDS = [
 
 
 def as_text(command):
-    return text.as_text(Group(text.fact("reproduce", command, 11))).removeprefix("reproduce").strip()
+    return text.as_text([Facts([("reproduce", command)])]).removeprefix("reproduce").strip()
 
 
 def as_markdown(command):
-    return markdown.fact("reproduce", command).removeprefix("- reproduce: ").strip("`")
+    return markdown.as_markdown([Facts([("reproduce", command)])]).removeprefix("- reproduce: ").strip("`")
 
 
 @pytest.mark.parametrize("shown", [as_text, as_markdown])

@@ -2,7 +2,8 @@ import pytest
 from rich.console import Console
 
 from torchhound.judge.verdicts import Verdict
-from torchhound.report.verdicts import verdicts_text
+from torchhound.report.text import print_document
+from torchhound.report.verdicts import verdicts_document
 
 ROWS = [
     Verdict("matmul", "latency", "unchanged", 1, 1, "s", 1, 0.99, 1.01, 6),
@@ -15,7 +16,7 @@ ROWS = [
 def test_signals_come_first_and_names_stay_whole(width, height):
     console = Console(width=width, color_system=None)
     with console.capture() as captured:
-        console.print(verdicts_text(ROWS))
+        print_document(console, verdicts_document(ROWS))
     lines = [" ".join(line.split()) for line in captured.get().strip().splitlines()[2:]]
     assert lines[0].startswith("regressed attention_bfloat16_5d latency 2.60× slower (2.50–2.70)")
     assert "5.2 ms" in lines[height - 1]

@@ -21,8 +21,9 @@ from torchhound.nights.sequence import conclude_night
 from torchhound.notify.pending import pending
 from torchhound.pages import paths
 from torchhound.pages.site import Site
-from torchhound.report.changes import changes_markdown
-from torchhound.report.night import nights_text, read_report
+from torchhound.report.changes import changes_document
+from torchhound.report.markdown import as_markdown
+from torchhound.report.night import nights_document, read_report
 from torchhound.store.objects import collect_damage
 
 requests = []
@@ -43,13 +44,13 @@ def cost():
 def judge(workspace, run):
     """What the tasks `judge` and `publish` ask of the engine."""
     store = workspace.store
-    nights_text([read_report(store, conclude_night(workspace, run))])
+    nights_document([read_report(store, conclude_night(workspace, run))])
     pending(store, TARGET, run.night)
 
 
 def changes(workspace, run):
     history = stored_series(workspace.store)
-    changes_markdown(find_changes(history), history)
+    as_markdown(changes_document(find_changes(history), history))
 
 
 def pages(workspace, run):

@@ -5,33 +5,25 @@ from typing import Annotated
 
 import typer
 
-from torchhound.cli.options import (
-    DeviceOption,
-    Format,
-    IssuePathOption,
-    KeywordOption,
-    ReportFormat,
-    ReportFormatOption,
-    StoreOption,
-    SuiteOption,
-    TagOption,
-    WithOption,
-)
-from torchhound.cli.output import SIGNAL, progress, show, show_report
-from torchhound.cli.output_files import prepare_outputs, write_text
+from torchhound.cli import options
+from torchhound.cli.opening import workspace_for
+from torchhound.cli.output import SIGNAL, progress, show_report
+from torchhound.cli.output_files import prepare_outputs
 
 
 def ab(
     control: Annotated[str, typer.Argument(help="The older build.")],
-    treatment: Annotated[str, typer.Argument(help="The build in question.")],
-    suite: SuiteOption = None,
-    keyword: KeywordOption = "",
-    tags: TagOption = None,
-    device: DeviceOption = "cpu",
-    requirements: WithOption = None,
+    treatment: Annotated[str, typer.Argument(help="The build to test.")],
+    suite: options.SuiteOption = None,
+    keyword: options.KeywordOption = "",
+    tags: options.TagOption = None,
+    device: options.DeviceOption = "cpu",
+    requirements: options.WithOption = None,
     base: Annotated[
         str | None,
-        typer.Option(metavar="BUILD", help="Lay git: builds over this wheel, and compile nothing."),
+        typer.Option(
+            metavar="BUILD", help="Put the Python files of git: builds into this wheel, and compile nothing."
+        ),
     ] = None,
     framework: Annotated[
         str | None, typer.Option(metavar="MODULE", help="What the treatment's cases get as `torch`.")
@@ -45,23 +37,21 @@ def ab(
     waive: Annotated[
         list[str] | None, typer.Option(metavar="CASE=REASON", help="With --strict, let this case pass.")
     ] = None,
-    store: StoreOption = None,
-    issue_path: IssuePathOption = None,
-    format: ReportFormatOption = ReportFormat.text,
+    store: options.StoreOption = None,
+    issue_path: options.IssuePathOption = None,
+    format: options.ReportFormatOption = options.ReportFormat.text,
 ) -> None:
     """Measure two builds against each other. Exits with 1 on a signal or a failed gate.
 
     A build is nightly:YYYY-MM-DD, nightly:latest, a pinned requirement (torch==2.13.0), a wheel's path or
     URL, git:REPO@REV, or python:INTERPRETER.
     """
-    from torchhound.builds.workspace import Workspace
     from torchhound.comparisons.comparison import judge_comparison, plan_comparison
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
-    from torchhound.report.speed_stats import stats_json, stats_markdown, stats_report, stats_text
-    from torchhound.settings.loading import load_settings
+    from torchhound.report.comparison import comparison_report
 
-    workspace = Workspace(load_settings(store))
+    workspace = workspace_for(store)
     if waive and not strict:
         raise typer.BadParameter("it needs --strict", param_hint="--waive")
     try:
@@ -87,12 +77,6 @@ def ab(
     comparison = judge_comparison(workspace.store, job)
     result = gate(comparison.gate_verdicts, waivers) if strict else None
     failed = comparison.failed or (result is not None and not result.passed)
-    markdown = stats_markdown(comparison, result)
-    if issue_path and failed:
-        write_text(issue_path, markdown + "\n")
-    if format is ReportFormat.html:
-        show_report(format, stats_report(comparison, result))
-    else:
-        show(Format(format), stats_text(comparison, result), markdown, stats_json(comparison, result))
+    show_report(format, comparison_report(comparison, result), issue_path if failed else None)
     if failed:
         raise typer.Exit(SIGNAL)

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from torchhound.cli.opening import settings_for, store_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import CANNOT, SIGNAL, progress, show_text
-from torchhound.report.text import table
+from torchhound.report.document import Table
 
 
 def backfill(
@@ -20,20 +21,18 @@ def backfill(
 ) -> None:
     """Run past nights, and wait for them. Exits with 1 on a signal.
 
-    It uses the Airflow of `torchhound up`, with that one's settings, or starts one for the purpose.
+    If `torchhound up` is running, it uses that Airflow and its settings. Otherwise it starts one.
     """
     from torchhound.builds.resolve import parse_night
     from torchhound.embedded import backfill as airflow
     from torchhound.report.phrases import headline
-    from torchhound.settings.loading import load_settings
-    from torchhound.store import open_store
     from torchhound.store.verdicts import read_verdicts
 
-    settings = load_settings(store)
+    settings = settings_for(store)
     start, end = parse_night(first), parse_night(last or first)
     with progress():
         nights = airflow.backfill(settings, start, end, bisect=bisect, backwards=backwards)
-    opened = open_store(settings.store_location)
+    opened = store_for(store)
     rows = [
         row
         for target in settings.targets
@@ -43,10 +42,8 @@ def backfill(
     lines = []
     for each in nights:
         verdicts = [row.verdict for row in rows if row.night == each.night]
-        lines.append(
-            (each.night, " ".join(filter(None, (headline(verdicts) if verdicts else "", each.remark))))
-        )
-    show_text(table(("night", "result"), lines))
+        lines.append((str(each.night), f"{headline(verdicts) if verdicts else ''} {each.remark}".strip()))
+    show_text([Table(("night", "result"), lines)])
     if any(each.failed for each in nights):
         raise typer.Exit(CANNOT)
     if any(row.verdict.is_signal for row in rows):

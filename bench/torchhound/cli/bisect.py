@@ -7,17 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.cli.options import (
-    Format,
-    FormatOption,
-    IssuePathOption,
-    KeywordOption,
-    StoreOption,
-    SuiteOption,
-    WithOption,
-)
+from torchhound.cli import options
+from torchhound.cli.opening import settings_for
 from torchhound.cli.output import SIGNAL, progress, show
 from torchhound.cli.output_files import prepare_outputs, write_text
+from torchhound.report.markdown import as_markdown
 
 if TYPE_CHECKING:
     from torchhound.records.bisection import BisectionResult
@@ -29,18 +23,20 @@ def bisect(
     ] = None,
     good: Annotated[str | None, typer.Option(metavar="REV", help="A commit before the change.")] = None,
     bad: Annotated[str | None, typer.Option(metavar="REV", help="A commit after it.")] = None,
-    suite: SuiteOption = None,
-    keyword: KeywordOption = "",
+    suite: options.SuiteOption = None,
+    keyword: options.KeywordOption = "",
     device: Annotated[
         str | None, typer.Option(help="cpu, cuda or cuda:N. By default that of --config, or else cpu.")
     ] = None,
-    requirements: WithOption = None,
+    requirements: options.WithOption = None,
     bases: Annotated[
         list[str] | None,
-        typer.Option("--base", metavar="BUILD", help="A wheel to lay commits over, in place of compiling."),
+        typer.Option(
+            "--base", metavar="BUILD", help="Put commits' Python files into this wheel, and do not compile."
+        ),
     ] = None,
     command: Annotated[
-        str | None, typer.Option(metavar="CMD", help="Measure with this: its last line is the value.")
+        str | None, typer.Option(metavar="CMD", help="Measure with this command. Its last line is the value.")
     ] = None,
     build_command: Annotated[
         str | None, typer.Option(metavar="CMD", help="Run this once in each checkout, before --command.")
@@ -48,14 +44,16 @@ def bisect(
     higher_is_better: Annotated[
         bool, typer.Option("--higher-is-better", help="A fall in the command's value is the regression.")
     ] = False,
-    max_builds: Annotated[
-        int | None, typer.Option(min=2, help="Stop narrowing after so many builds.")
+    max_builds: Annotated[int | None, typer.Option(min=2, help="Stop after this many builds.")] = None,
+    max_hours: Annotated[
+        float | None, typer.Option(min=0, help="Stop after this many hours of work.")
     ] = None,
-    max_hours: Annotated[float | None, typer.Option(min=0, help="Stop after so many hours of work.")] = None,
     config_file: Annotated[
         Path | None,
         typer.Option(
-            "--config", metavar="FILE", help="TorchBench's regression YAML: the ends and the cases."
+            "--config",
+            metavar="FILE",
+            help="TorchBench's regression YAML, for the two commits and the cases.",
         ),
     ] = None,
     torch_repos_path: Annotated[
@@ -68,12 +66,12 @@ def bisect(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write TorchBench's bisection JSON.")
     ] = None,
-    issue_path: IssuePathOption = None,
+    issue_path: options.IssuePathOption = None,
     torchbench_repo_path: Annotated[str | None, typer.Option(hidden=True)] = None,
     skip_update: Annotated[str | None, typer.Option(hidden=True)] = None,
     skip_install: Annotated[bool, typer.Option("--skip-install-torchbench", "--debug", hidden=True)] = False,
-    store: StoreOption = None,
-    format: FormatOption = Format.text,
+    store: options.StoreOption = None,
+    format: options.FormatOption = options.Format.text,
 ) -> None:
     """Find the commit that made something slower, bigger or broken. Exits with 1 on a culprit.
 
@@ -86,24 +84,18 @@ def bisect(
     from torchhound.formats.from_bisection import exported_bisection
     from torchhound.formats.from_config import case_names, checkout_in, device_of
     from torchhound.formats.regression import Config, read_config
-    from torchhound.report.bisection import bisection_markdown
-    from torchhound.settings.loading import load_settings
+    from torchhound.report.bisection import bisection_document
 
+    given: dict[str, object]
     if command is None:
-        _refuse(
-            "it needs --command", {"--build-command": build_command, "--higher-is-better": higher_is_better}
-        )
+        given = {"--build-command": build_command, "--higher-is-better": higher_is_better}
+        _refuse("it needs --command", given)
     else:
-        given = {
-            "--suite": suite,
-            "-k": keyword,
-            "--device": device not in (None, "cpu"),
-            "--with": requirements,
-        }
-        _refuse("it does not go with --command", {**given, "--base": bases})
+        given = {"--suite": suite, "-k": keyword, "--with": requirements, "--base": bases}
+        _refuse("it does not go with --command", given | {"--device": device not in (None, "cpu")})
     if max_hours == 0:
         raise typer.BadParameter("it must be over 0", param_hint="--max-hours")
-    settings = load_settings(store)
+    settings = settings_for(store)
     if config_file:
         _refuse("it does not go with --config", {"--good": good, "--bad": bad})
     config = read_config(config_file) if config_file else Config(good or "", bad or "", ())
@@ -136,21 +128,21 @@ def bisect(
         document = exported_bisection(workspace, bisection_id, config.project, config.versions)
         write_text(output, json.dumps(document, indent=2) + "\n")
     if issue_path and result.culprits:
-        write_text(issue_path, bisection_markdown(result) + "\n")
+        write_text(issue_path, as_markdown(bisection_document(result)) + "\n")
     if result.culprits:
         raise typer.Exit(SIGNAL)
 
 
-def show_result(format: Format, result: "BisectionResult") -> None:
-    """A bisection that could not test its ends is an error."""
-    from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
+def show_result(format: options.Format, result: "BisectionResult") -> None:
+    """It is an error if the good or the bad commit could not be tested."""
+    from torchhound.report.bisection import bisection_document, bisection_json
 
     if result.blocked:
         raise TorchhoundError(result.reason[:1].upper() + result.reason[1:])
-    show(format, bisection_text(result), bisection_markdown(result), bisection_json(result))
+    show(format, bisection_document(result), bisection_json(result))
 
 
-def _refuse(why: str, options: dict[str, object]) -> None:
-    for flag, value in options.items():
+def _refuse(why: str, values: dict[str, object]) -> None:
+    for flag, value in values.items():
         if value:
             raise typer.BadParameter(why, param_hint=flag)

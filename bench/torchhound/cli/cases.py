@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import Format, FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
 from torchhound.cli.output import progress, show
+from torchhound.report.document import Code, Table
 
 
 def cases(
@@ -24,15 +26,13 @@ def cases(
     from torchhound.builds.companions import matched
     from torchhound.builds.requirements import portable
     from torchhound.builds.resolve import resolve
-    from torchhound.builds.workspace import Workspace
     from torchhound.measure.listing import list_cases
     from torchhound.records.jobs import Selection
-    from torchhound.report import markdown, text
     from torchhound.suites.files import suite_reference
     from torchhound.suites.selecting import select
     from torchhound.suites.shipping import unpack_suite
 
-    workspace = Workspace()
+    workspace = workspace_for()
     settings = workspace.settings
     selection = Selection(
         suite=suite_reference(suite or settings.suite), keyword=keyword, tags=tuple(tags or ())
@@ -44,10 +44,5 @@ def cases(
         with workspace.environments.open(resolved, matched(resolved, beside)) as environment:
             found = list_cases(unpack_suite(selection, workspace.cache), environment, settings.measuring)
     chosen = select(found, selection)
-    header, rows = ("case", "tags"), [(case.name, " ".join(case.tags)) for case in chosen]
-    show(
-        format,
-        text.columns(header, rows),
-        markdown.table(header, [[markdown.code(cell) for cell in row] for row in rows]),
-        {"cases": [{"name": case.name, "tags": case.tags} for case in chosen]},
-    )
+    table = Table(("case", "tags"), [(Code(case.name), Code(" ".join(case.tags))) for case in chosen])
+    show(format, [table], {"cases": [{"name": case.name, "tags": case.tags} for case in chosen]})

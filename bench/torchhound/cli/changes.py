@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.cli.opening import store_for
 from torchhound.cli.options import Format, FormatOption, StoreOption
 from torchhound.cli.output import progress, show
 
@@ -23,22 +24,20 @@ def changes(
     """Find where series moved to a new level, in FILE or else in the store."""
     from torchhound.formats.history import read_history
     from torchhound.judge.changes import find_changes
-    from torchhound.report.changes import changes_json, changes_markdown, changes_text
+    from torchhound.report.changes import changes_document, changes_json
 
     if file and store:
         raise TorchhoundError("Give either FILE or --store, not both.")
     with progress():
         history = read_history(file) if file else _stored(store)
     found = find_changes(history)
-    show(format, changes_text(found, history), changes_markdown(found, history), changes_json(found))
+    show(format, changes_document(found, history), changes_json(found))
 
 
 def _stored(store: str | None) -> "pd.DataFrame":
     from torchhound.formats.from_store import stored_series
-    from torchhound.settings.loading import load_settings
-    from torchhound.store import open_store
 
-    opened = open_store(load_settings(store).store_location)
+    opened = store_for(store)
     if (series := stored_series(opened)).empty and not (opened.keys("verdicts/") or opened.keys("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet, and no imported series.")
     return series

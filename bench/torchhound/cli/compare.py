@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.cli.opening import settings_for
 from torchhound.cli.options import IssuePathOption, ReportFormat, ReportFormatOption
 from torchhound.cli.output import SIGNAL, show_report
 from torchhound.cli.output_files import prepare_outputs, write_text
@@ -26,7 +27,7 @@ class Rule(StrEnum):
 def compare(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="CONTROL_FILE TREATMENT_FILE", help="The older run, and the one in question."),
+        typer.Argument(metavar="CONTROL_FILE TREATMENT_FILE", help="The older run, and the run to test."),
     ] = None,
     control: Annotated[
         str | None, typer.Option("--control", "--old", metavar="FILE", help="In place of CONTROL_FILE.")
@@ -34,17 +35,19 @@ def compare(
     treatment: Annotated[
         str | None, typer.Option("--treatment", "--new", metavar="FILE", help="In place of TREATMENT_FILE.")
     ] = None,
-    rule: Annotated[Rule, typer.Option(help="Judge as the tool of this name does.")] = Rule.floor,
+    rule: Annotated[Rule, typer.Option(help="Our own rule, or that of another tool.")] = Rule.floor,
     deviations: Annotated[
         float,
-        typer.Option("--deviations", "--compare_tolerance", help="Standard deviations that noise explains."),
+        typer.Option(
+            "--deviations", "--compare_tolerance", help="How many standard deviations count as noise."
+        ),
     ] = 3.0,
     higher_is_better: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A case or metric, or a pattern, whose name does not say so."),
+        typer.Option(metavar="NAME", help="A case, metric or pattern for which higher is better."),
     ] = None,
     lower_is_better: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="The same, where higher was wrongly assumed.")
+        list[str] | None, typer.Option(metavar="NAME", help="The same, for one where lower is better.")
     ] = None,
     any_machine: Annotated[
         bool,
@@ -76,34 +79,22 @@ def compare(
 
     from torchhound.formats.regression import regression_yaml
     from torchhound.judge.single_runs import Criteria, check_related, judge_runs
-    from torchhound.report.comparison import report_markdown
     from torchhound.report.single_runs import runs_report
-    from torchhound.settings.loading import load_settings
 
-    policy = load_settings().judging.policy(1)
-    criteria = Criteria(
-        policy,
-        rule.value,
-        deviations,
-        tuple(higher_is_better or ()),
-        any_machine,
-        tuple(lower_is_better or ()),
-    )
+    policy = settings_for().judging.policy(1)
+    higher, lower = tuple(higher_is_better or ()), tuple(lower_is_better or ())
+    criteria = Criteria(policy, rule.value, deviations, higher, any_machine, lower)
     if len(names) == 2:  # a regression YAML lists only what changed, which may be nothing
         check_related(before, after)
     verdicts = judge_runs(before, after, criteria)
-    by_default = (
-        verdicts if rule is Rule.floor else judge_runs(before, after, replace(criteria, rule="floor"))
-    )
+    by_default = judge_runs(before, after, replace(criteria, rule="floor")) if rule != "floor" else verdicts
     report = runs_report((before, after), names, criteria, verdicts, by_default)
     signals = [row for row in verdicts if row.is_signal]
     if output:
         either_way = [row for row in verdicts if row.is_signal or row.verdict in ("improved", "fixed")]
         flagged = {(row.case, row.metric) for row in (either_way if rule is Rule.torchbench else signals)}
         write_text(output, regression_yaml(before, after, flagged))
-    if issue_path and signals:
-        write_text(issue_path, report_markdown(report) + "\n")
-    show_report(format, report)
+    show_report(format, report, issue_path if signals else None)
     if signals:
         raise typer.Exit(SIGNAL)
 

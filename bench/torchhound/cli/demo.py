@@ -5,19 +5,19 @@ import sys
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.cli.opening import settings_for
 from torchhound.cli.output import progress, show_text
 
 
 def demo() -> None:
     """Plant a slowdown in real torch, and watch Airflow name the commit. Takes some minutes."""
     from torchhound.demo.pipeline import run_demo
-    from torchhound.report.incidents import incident_text
-    from torchhound.settings.loading import load_settings
+    from torchhound.report.incidents import incident_document
 
     with progress():
-        done = run_demo(load_settings())
+        done = run_demo(settings_for())
     for incident, result in done.incidents:
-        show_text(incident_text(incident, result))
+        show_text(incident_document(incident, result))
     program = shlex.quote(str(Path(sys.executable).with_name("torchhound")))
     print("\nTo open these runs in the Airflow UI:")
     print(f"  TORCHHOUND_HOME={shlex.quote(str(done.home))} {program} up\n")

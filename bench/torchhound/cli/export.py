@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress, show_plain
 from torchhound.cli.output_files import prepare_outputs, write_text
@@ -35,7 +36,7 @@ def export(
         ExportFormat,
         typer.Option(help="CSV; TorchBench's metrics, regression YAML or bisection JSON; or v3 records."),
     ] = ExportFormat.csv,
-    target: Annotated[str | None, typer.Option(help="Whose night, where there are several.")] = None,
+    target: Annotated[str | None, typer.Option(help="The night's target, if there are several.")] = None,
     control: Annotated[
         bool, typer.Option("--control", help="For metrics and v3: the control's run, not the treatment's.")
     ] = False,
@@ -46,14 +47,11 @@ def export(
 
     With no SOURCE, CSV holds every series, and the other formats hold the last night.
     """
-    from torchhound.builds.workspace import Workspace
-    from torchhound.settings.loading import load_settings
-
     if control and format not in (ExportFormat.metrics, ExportFormat.v3):
         raise TorchhoundError("--control needs --format metrics or --format v3.")
     prepare_outputs(output)
     with progress():
-        text = _exported(Workspace(load_settings(store)), format, source, target, control)
+        text = _exported(workspace_for(store), format, source, target, control)
     if output:
         write_text(output, text)
     else:

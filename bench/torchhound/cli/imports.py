@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
+from torchhound.base.wording import counted
+from torchhound.cli.opening import store_for
 from torchhound.cli.options import StoreOption
-from torchhound.cli.output import progress, show_text
-from torchhound.report.text import plain
+from torchhound.cli.output import progress, say
 
-_NEWS = {
+_OUTCOMES = {
     "new": "{measurements} of {time}",
     "known": "already there",
     "completed": "already there, and now stored with all that the file says",
@@ -23,7 +24,9 @@ def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Result files of other tools.")],
     date: Annotated[
         dt.datetime | None,
-        typer.Option(metavar="YYYY-MM-DD", help="For a run with no time. Import it again to correct this."),
+        typer.Option(
+            metavar="YYYY-MM-DD", help="The date of runs that have none. Import again to correct it."
+        ),
     ] = None,
     store: StoreOption = None,
 ) -> None:
@@ -36,27 +39,23 @@ def import_files(
 
     runs = [(file, run) for file in files for run in read_runs(file, pool_repeats=False) if run.measurements]
 
-    from torchhound.base.wording import counted
     from torchhound.formats.importing import Importer
-    from torchhound.settings.loading import load_settings
-    from torchhound.store import open_store
 
-    opened = open_store(load_settings(store).store_location)
+    opened = store_for(store)
     importer, added = Importer(opened), 0
     for file, run in runs:
-        later = dt.timedelta(seconds=run.is_treatment)  # than its control, which may get the same time
+        # A treatment goes one second after its control, since both may be given the same time.
+        later = dt.timedelta(seconds=run.is_treatment)
         given = date and date.replace(tzinfo=dt.UTC) + later
         changed = dt.datetime.fromtimestamp(file.stat().st_mtime, dt.UTC)
+        guessed = (time_in_name(file) or night_of(run) or changed) + later
         with progress():
-            done = importer.add(
-                run, file.name, given, (time_in_name(file) or night_of(run) or changed) + later
-            )
-        time = f"{done.time:%Y-%m-%d %H:%M}" + (
-            ", the file's last change" if done.time == changed + later else ""
+            done = importer.add(run, file.name, given, guessed)
+        source = ", the file's last change" if done.time == changed + later else ""
+        time, measurements = (
+            f"{done.time:%Y-%m-%d %H:%M}{source}",
+            counted(len(run.measurements), "measurement"),
         )
-        news = _NEWS[done.outcome].format(
-            measurements=counted(len(run.measurements), "measurement"), time=time
-        )
-        show_text(plain(f"{done.id}  {file}: {news}"))
+        say(f"{done.id}  {file}: {_OUTCOMES[done.outcome].format(measurements=measurements, time=time)}")
         added += done.outcome == "new"
-    show_text(plain(f"Imported {counted(added, 'new run')} into {opened.location}.", "bold"))
+    say(f"Imported {counted(added, 'new run')} into {opened.location}.", "bold")

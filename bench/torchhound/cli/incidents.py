@@ -2,52 +2,21 @@
 
 import datetime as dt
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli.bisect import show_result
+from torchhound.cli.opening import store_for, workspace_for
 from torchhound.cli.options import Format, FormatOption, StoreOption
-from torchhound.cli.output import SIGNAL, progress, show, show_text
+from torchhound.cli.output import SIGNAL, progress, say, show
 from torchhound.report.text import plain
-
-if TYPE_CHECKING:
-    from torchhound.builds.workspace import Workspace
-    from torchhound.store import Store
+from torchhound.store import Store
 
 incidents = typer.Typer(rich_markup_mode=None)
 
-
-def _prefix(text: str) -> str:
-    """An empty one, as from an unset shell variable, would match a store's only incident."""
-    if not text.strip():
-        raise TorchhoundError("The incident's id is empty. `torchhound incidents` lists them.")
-    return text.lower()
-
-
-IncidentArgument = Annotated[
-    str, typer.Argument(metavar="ID", callback=_prefix, help="An incident's id, or the start of it.")
-]
-
-
-def _open(context: typer.Context, location: str | None) -> "Store":
-    from torchhound.settings.loading import load_settings
-    from torchhound.store import open_store
-
-    return open_store(load_settings(location or context.obj["store"]).store_location)
-
-
-def _workspace(context: typer.Context, location: str | None) -> "Workspace":
-    from torchhound.builds.workspace import Workspace
-    from torchhound.settings.loading import load_settings
-
-    return Workspace(load_settings(location or context.obj["store"]))
-
-
-def _format(context: typer.Context, own: Format) -> Format:
-    """Options may also stand before the subcommand."""
-    return Format(context.obj["format"]) if own is Format.text else own
+IncidentArgument = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or the start of it.")]
 
 
 def _warn(message: str) -> None:
@@ -57,60 +26,46 @@ def _warn(message: str) -> None:
 @incidents.callback(invoke_without_command=True)
 def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text) -> None:
     """List incidents. Show, bisect or accept one, check a fix for it, or mute a case."""
-    context.obj = {"store": store, "format": format}
     if context.invoked_subcommand is None:
-        list_incidents(context, store, format)
+        list_incidents(store, format)
+    else:  # these options may also come before the subcommand
+        context.default_map = {context.invoked_subcommand: {"store": store, "format": format.value}}
 
 
 @incidents.command("list")
-def list_incidents(
-    context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text
-) -> None:
-    """List incidents, the open and the newest first, and the mutes in force."""
-    from torchhound.bisection.answers import read_answer
+def list_incidents(store: StoreOption = None, format: FormatOption = Format.text) -> None:
+    """List the open incidents, then the closed ones, newest first. Also list the muted cases."""
     from torchhound.incidents.lost import read_checked_incidents
     from torchhound.incidents.records import read_mutes
-    from torchhound.report.incidents import incidents_json, incidents_markdown, incidents_text
+    from torchhound.report.incidents import incidents_document, incidents_json, read_statuses
     from torchhound.store.verdicts import summaries
 
-    opened = _open(context, store)
+    opened = store_for(store)
     if not any(summaries(opened)):
         _warn(f"The store {opened.location} holds no night, so nothing has been checked.")
     with progress():
-        found = read_checked_incidents(opened)
-        ordered = sorted(found, key=lambda each: (each.state == "open", each.night), reverse=True)
-        followed = [(incident, read_answer(opened, incident.bisections)) for incident in ordered]
+        statuses = read_statuses(opened, read_checked_incidents(opened))
         mutes = [mute for mute in read_mutes(opened) if mute.until >= dt.datetime.now(dt.UTC).date()]
-    text, markdown = incidents_text(followed, mutes), incidents_markdown(followed, mutes)
-    show(_format(context, format), text, markdown, incidents_json(followed, mutes))
+    show(format, incidents_document(statuses, mutes), incidents_json(statuses, mutes))
 
 
 @incidents.command("show")
 def show_incident(
-    context: typer.Context,
-    incident: IncidentArgument,
-    store: StoreOption = None,
-    format: FormatOption = Format.text,
+    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = Format.text
 ) -> None:
     """Show an incident's signals, its culprit, and the fixes that have been checked."""
-    from torchhound.bisection.answers import read_answer
     from torchhound.incidents.decisions import find_incident
-    from torchhound.report.incidents import incident_json, incident_markdown, incident_text
+    from torchhound.report.incidents import incident_document, incident_json, read_status
 
-    opened = _open(context, store)
+    opened = store_for(store)
     with progress():
-        found = find_incident(opened, incident)
-        result = read_answer(opened, found.bisections)
-    text, markdown = incident_text(found, result), incident_markdown(found, result)
-    show(_format(context, format), text, markdown, incident_json(found, result))
+        status = read_status(opened, find_incident(opened, incident))
+    show(format, incident_document(status.incident, status.result), incident_json(status))
 
 
 @incidents.command("bisect")
 def bisect_incident(
-    context: typer.Context,
-    incident: IncidentArgument,
-    store: StoreOption = None,
-    format: FormatOption = Format.text,
+    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = Format.text
 ) -> None:
     """Bisect an open incident that has no answer yet, in this process. Exits with 1 on a culprit.
 
@@ -121,22 +76,23 @@ def bisect_incident(
     from torchhound.nights.incident_commands import bisect_here
     from torchhound.notify.pending import LocalPublisher
 
-    workspace = _workspace(context, store)
+    workspace = workspace_for(store)
     with progress():
         result = bisect_here(workspace, LocalPublisher(workspace), find_incident(workspace.store, incident))
-    show_result(_format(context, format), result)
+    show_result(format, result)
     if result.culprits:
         raise typer.Exit(SIGNAL)
 
 
 @incidents.command()
 def check(
-    context: typer.Context,
     incident: IncidentArgument,
     build: Annotated[str, typer.Argument(metavar="BUILD", help="The proposed fix, written as for `ab`.")],
     base: Annotated[
         str | None,
-        typer.Option(metavar="BUILD", help="Lay a git: build over this wheel, and compile nothing."),
+        typer.Option(
+            metavar="BUILD", help="Put a git: build's Python files into this wheel, and do not compile."
+        ),
     ] = None,
     store: StoreOption = None,
     format: FormatOption = Format.text,
@@ -148,14 +104,13 @@ def check(
     from torchhound.incidents.decisions import find_incident
     from torchhound.nights.incident_commands import check_here
     from torchhound.notify.pending import LocalPublisher
-    from torchhound.report.checks import check_json, check_markdown, check_text
+    from torchhound.report.checks import check_document, check_json
 
-    workspace = _workspace(context, store)
+    workspace = workspace_for(store)
     with progress():
         found = find_incident(workspace.store, incident)
         done = check_here(workspace, LocalPublisher(workspace), found, build, base)
-    document = {"incident": found.id, **check_json(done)}
-    show(_format(context, format), check_text(done), check_markdown(done), document)
+    show(format, check_document(done), {"incident": found.id, **check_json(done)})
     if done.outcome == "inconclusive":
         first = next(each for each in done.signals if each.outcome == "inconclusive")
         raise TorchhoundError(f"Cannot tell whether this build fixes {first.case}: {first.detail}.")
@@ -165,15 +120,14 @@ def check(
 
 @incidents.command()
 def accept(
-    context: typer.Context,
     incident: IncidentArgument,
     reason: Annotated[str, typer.Option(help="Why the change is intended.")],
     store: StoreOption = None,
 ) -> None:
-    """Accept an intended slowdown. It becomes the baseline and the anchor of its series."""
+    """Accept an intended slowdown. Later nights compare its cases with the newest build, not older ones."""
     from torchhound.incidents import decisions
 
-    opened = _open(context, store)
+    opened = store_for(store)
     with progress():
         found = decisions.find_incident(opened, incident)
         baseline = decisions.accept(opened, found, reason).baseline
@@ -182,15 +136,14 @@ def accept(
 
 @incidents.command()
 def mute(
-    context: typer.Context,
     case: Annotated[str, typer.Argument(help="A case's name, or a pattern such as 'attention_*'.")],
     until: Annotated[
-        str, typer.Option(metavar="YYYY-MM-DD", help="The last muted night. A past one unmutes.")
+        str, typer.Option(metavar="YYYY-MM-DD", help="The last muted night. Give a past date to unmute.")
     ],
-    reason: Annotated[str, typer.Option(help="Why.")] = "",
+    reason: Annotated[str, typer.Option(help="Why the case is muted.")] = "",
     store: StoreOption = None,
 ) -> None:
-    """Open no incident for a case until a date. What is still slow then opens one."""
+    """Open no incident for a case until a date. If it is still slow after that, an incident opens."""
     from torchhound.builds.resolve import parse_night
     from torchhound.incidents.model import Mute
     from torchhound.incidents.records import read_mutes, record_mute
@@ -198,19 +151,19 @@ def mute(
 
     if not case.strip():
         raise TorchhoundError("A mute needs a case's name.")
-    opened, name, today = _open(context, store), case.strip(), dt.datetime.now(dt.UTC).date()
+    opened, name, today = store_for(store), case.strip(), dt.datetime.now(dt.UTC).date()
     record_mute(opened, Mute(name, parse_night(until.strip()), reason))
     if not any(matches(known, name) for known in _newest_cases(opened)):
         _warn(f"No case of the newest nights in {opened.location} matches {name}.")
     holding = [each for each in read_mutes(opened) if each.until >= today and matches(name, each.case)]
     if longest := max(holding, key=lambda each: each.until, default=None):
         by = "" if longest.case == name else f", by the mute of {longest.case}"
-        show_text(plain(f"{name} is muted until {longest.until}{by}."))
+        say(f"{name} is muted until {longest.until}{by}.")
     else:
-        show_text(plain(f"{name} is not muted, since {until.strip()} is past."))
+        say(f"{name} is not muted, since {until.strip()} is past.")
 
 
-def _newest_cases(store: "Store") -> set[str]:
+def _newest_cases(store: Store) -> set[str]:
     from torchhound.store.verdicts import read_verdicts, summaries
 
     newest = {target: night for _, target, night in summaries(store)}

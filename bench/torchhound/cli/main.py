@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from importlib import import_module
 from typing import Any
 
 import typer
@@ -15,31 +16,19 @@ from typer.core import TyperGroup
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.printable import printable
 from torchhound.base.secrets import scrub
-from torchhound.cli.ab import ab
-from torchhound.cli.backfill import backfill
-from torchhound.cli.bisect import bisect
-from torchhound.cli.cases import cases
-from torchhound.cli.changes import changes
-from torchhound.cli.compare import compare
-from torchhound.cli.demo import demo
-from torchhound.cli.doctor import doctor
-from torchhound.cli.export import export
 from torchhound.cli.imports import import_files
 from torchhound.cli.incidents import incidents
-from torchhound.cli.night import night
 from torchhound.cli.output import CANNOT
-from torchhound.cli.pools import pools
-from torchhound.cli.rebuild import rebuild
-from torchhound.cli.report import report
 from torchhound.cli.run_job import run_job
-from torchhound.cli.score import score
-from torchhound.cli.up import up
 from torchhound.store.objects import collect_damage
+
+# In the order of `--help`. The command NAME is the function NAME in the module `torchhound.cli.NAME`.
+_COMMANDS = "demo up doctor pools cases ab bisect compare changes score night backfill rebuild report export"
 
 
 class _Commands(TyperGroup):
     def invoke(self, context: Any) -> Any:
-        """A usage error quotes what was typed, and typer prints it without passing it to `main`."""
+        """Masks secrets in usage errors, which quote what was typed. typer prints them, not `main`."""
         try:
             return super().invoke(context)
         except Exception as error:
@@ -56,24 +45,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo,
-    up,
-    doctor,
-    pools,
-    cases,
-    ab,
-    bisect,
-    compare,
-    changes,
-    score,
-    night,
-    backfill,
-    rebuild,
-    report,
-    export,
-):
-    app.command()(command)
+for name in _COMMANDS.split():
+    app.command()(getattr(import_module(f"torchhound.cli.{name}"), name))
 app.command("import")(import_files)
 app.add_typer(incidents, name="incidents")
 app.command(hidden=True)(run_job)
@@ -81,14 +54,14 @@ app.command(hidden=True)(run_job)
 
 def main() -> None:
     atexit.register(gc.freeze)  # the last garbage collection would take a tenth of a second, for nothing
-    # Unwind as for Ctrl-C, so that workers and Airflow's processes are ended too.
+    # Treat these signals as Ctrl-C, so that workers and Airflow's processes are ended too.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup means it
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no ×
     try:
-        with collect_damage():  # so that a damaged object is named once, however often it is read
+        with collect_damage():  # so that a damaged object is reported once, however often it is read
             app(prog_name="torchhound")
     except Exception as error:
         if os.environ.get("TORCHHOUND_TRACEBACK"):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import Format, FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, show
 
@@ -30,14 +31,12 @@ def night(
     It does what the DAGs do for that date, and needs no Airflow. It does not wait for the wheel.
     """
     from torchhound.builds.resolve import parse_night
-    from torchhound.builds.workspace import Workspace
     from torchhound.nights.local import night_here
     from torchhound.nights.sequence import mark_reported
     from torchhound.notify.pending import LocalPublisher
-    from torchhound.report.night import nights_json, nights_markdown, nights_text, read_report
-    from torchhound.settings.loading import load_settings
+    from torchhound.report.night import nights_document, nights_json, read_report
 
-    workspace = Workspace(load_settings(store))
+    workspace = workspace_for(store)
     day = dt.datetime.now(dt.UTC).date() if date is None else parse_night(date.strip())
     if target is not None:
         workspace.settings.target(target)
@@ -47,7 +46,7 @@ def night(
         conclusions = [each.conclusion for each in nights if each.conclusion]
         reports = [read_report(workspace.store, each) for each in conclusions]
     if reports:
-        show(format, nights_text(reports), nights_markdown(reports), nights_json(reports))
+        show(format, nights_document(reports), nights_json(reports))
     for conclusion in conclusions:
         mark_reported(workspace.store, conclusion)
     if failures := [f"{each.run.target}: {each.failure}" for each in nights if each.failure]:

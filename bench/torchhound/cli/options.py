@@ -14,7 +14,7 @@ class Format(StrEnum):
 
 
 class ReportFormat(StrEnum):
-    """The report on two builds is also a page."""
+    """The report on two builds can also be an HTML page."""
 
     text = "text"
     markdown = "markdown"
@@ -29,7 +29,7 @@ IssuePathOption = Annotated[
     typer.Option(
         "--gh-issue-path",
         metavar="FILE",
-        help="Write the Markdown here if the status is 1, and otherwise remove the file.",
+        help="Write the Markdown here if the exit status is 1, and otherwise remove the file.",
     ),
 ]
 StoreOption = Annotated[
@@ -39,7 +39,7 @@ SuiteOption = Annotated[
     str | None, typer.Option("--suite", metavar="NAME|FILE", help="A built-in suite or a suite file.")
 ]
 KeywordOption = Annotated[
-    str, typer.Option("-k", metavar="TEXT", help="Only the cases whose names hold this.")
+    str, typer.Option("-k", metavar="TEXT", help="Only the cases whose names contain this text.")
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="cpu, cuda or cuda:N.")]
 WithOption = Annotated[

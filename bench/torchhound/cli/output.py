@@ -7,65 +7,77 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.status import Status
 
-from torchhound.base.secrets import scrub, scrub_data
+from torchhound.base.secrets import scrub_data
 from torchhound.cli.options import Format, ReportFormat
-from torchhound.report.text import plain
+from torchhound.cli.output_files import write_text
+from torchhound.report.document import Document, Paragraph
+from torchhound.report.markdown import as_markdown
+from torchhound.report.text import plain, print_document
 
 if TYPE_CHECKING:
-    from torchhound.report.model import Report
+    from torchhound.report.comparison import Report
 
-SIGNAL = 1
-CANNOT = 2
+SIGNAL = 1  # the exit status for a signal, a failed gate or a culprit
+CANNOT = 2  # the exit status when the job cannot be done
 
-_UNWRAPPED = 400  # a pipe has no width
+_PIPE_WIDTH = 400  # a pipe has no width of its own
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Go on unheard, as after `| head`. rich would exit with 1, which means a signal."""
+        """Carry on without output, as after `| head`. rich would exit with 1, which means a signal."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
-def show(format: Format, text: RenderableType, markdown: str, document: Any) -> None:
-    if format is Format.text:
-        show_text(text)
-    elif format is Format.markdown:
-        show_plain(f"{scrub(markdown)}\n")
+def show(format: Format | ReportFormat, document: Document, data: Any) -> None:
+    """Print a result: `data` as JSON, or else the document."""
+    if format == "text":
+        show_text(document)
+    elif format == "markdown":
+        show_plain(f"{as_markdown(document)}\n")
     else:
-        show_plain(f"{json.dumps(scrub_data(document), indent=2, allow_nan=False)}\n")
+        show_plain(f"{json.dumps(scrub_data(data), indent=2, allow_nan=False)}\n")
 
 
-def show_report(format: ReportFormat, report: "Report") -> None:
-    from torchhound.report.comparison import report_json, report_markdown, report_text
+def show_report(format: ReportFormat, report: "Report", issue_path: Path | None) -> None:
+    """Print the report on two builds. With `issue_path`, also write its Markdown there."""
+    from torchhound.report.comparison import report_document, report_json
 
+    if issue_path:
+        write_text(issue_path, as_markdown(report_document(report)) + "\n")
     if format is ReportFormat.html:
-        from torchhound.pages.standalone import report_html
+        from torchhound.pages.rendering import report_html
 
         show_plain(report_html(report))
     else:
-        show(Format(format), report_text(report), report_markdown(report), report_json(report))
+        show(format, report_document(report), report_json(report))
 
 
 def show_plain(text: str) -> None:
-    """Character for character: rich would expand its tabs."""
+    """Print the text exactly as it is. rich would expand its tabs."""
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:
         _Console().on_broken_pipe()
 
 
-def show_text(text: RenderableType) -> None:
-    _Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(text, crop=False)
+def show_text(document: Document) -> None:
+    print_document(_Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH), document)
+
+
+def say(text: str, style: str = "") -> None:
+    show_text([Paragraph(text, style)])
 
 
 class _Progress(logging.Handler):
-    """On a terminal, news replaces the line before it, unless it is a warning or is logged with `keep`."""
+    """On a terminal, each message replaces the last, unless it is a warning or is logged with `keep`."""
 
     def __init__(self, console: Console, status: Status) -> None:
         super().__init__()
@@ -76,7 +88,7 @@ class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._start), 60)
         warning = record.levelno >= logging.WARNING
-        line = plain(f"[{minutes}:{seconds:02}] {scrub(record.getMessage())}", "yellow" if warning else "")
+        line = plain(f"[{minutes}:{seconds:02}] {record.getMessage()}", "yellow" if warning else "")
         if warning or getattr(record, "keep", False) or not self._console.is_terminal:
             self._console.print(line, soft_wrap=True)
         else:

@@ -13,7 +13,7 @@ def prepare_outputs(
 ) -> None:
     """Refuse a path that cannot be written, and remove an earlier run's issue file.
 
-    Workflows file an issue whenever that file exists, so it must never outlive the signal that it reports.
+    Workflows file an issue whenever that file exists, so a run that finds nothing must not leave one.
     """
     taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, (output, issue)):

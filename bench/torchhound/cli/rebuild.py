@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.base.wording import counted
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
-from torchhound.cli.output import progress, show_text
+from torchhound.cli.output import progress, say
+from torchhound.store.objects import collect_damage
 
 
 def rebuild(
@@ -20,21 +23,16 @@ def rebuild(
     everything: Annotated[bool, typer.Option("--all", help="Also judge intact nights again.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Repair what is damaged or missing in the store, and write the summaries again. It tells nobody."""
-    from torchhound.base.wording import counted
+    """Repair what is damaged or missing in the store, and rewrite its summaries. Sends no notification."""
     from torchhound.builds.resolve import parse_night
-    from torchhound.builds.workspace import Workspace
     from torchhound.doctor.repair import repair_store
     from torchhound.nights.plan import planned_targets
-    from torchhound.report.text import plain
-    from torchhound.settings.loading import load_settings
-    from torchhound.store.objects import collect_damage
     from torchhound.store.verdicts import judged_targets
 
     start, end = (parse_night(first), parse_night(last or first)) if first else (dt.date.min, dt.date.max)
     if end < start:
         raise TorchhoundError(f"The last night, {end}, is before the first, {start}.")
-    workspace = Workspace(load_settings(store))
+    workspace = workspace_for(store)
     opened = workspace.store
     if not (planned_targets(opened) or judged_targets(opened) or opened.folders("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet.")
@@ -43,5 +41,5 @@ def rebuild(
     for key in sorted(damage.errors):
         remedy = "Import its file again." if key.startswith("imported") else "Restore it from a backup."
         lost = f"Cannot repair {key}: the rest of the store does not say what it held. {remedy}"
-        show_text(plain(f"Repaired {key}." if key in damage.repaired else lost))
-    show_text(plain(f"Wrote the summaries, and judged {counted(len(runs), 'run')} again."))
+        say(f"Repaired {key}." if key in damage.repaired else lost)
+    say(f"Wrote the summaries, and judged {counted(len(runs), 'run')} again.")

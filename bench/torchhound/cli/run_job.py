@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
 
@@ -14,21 +15,19 @@ _JOBS = "experiment/ID, bisection/ID, build/ID/COMMIT, build/ID/history, prepare
 def run_job(
     job: Annotated[str, typer.Argument(help=_JOBS)],
     store: StoreOption = None,
-    settings: Annotated[str | None, typer.Option(metavar="JSON", help="In place of the file.")] = None,
+    settings: Annotated[str | None, typer.Option(metavar="JSON", help="Use these, not the file.")] = None,
     memory_margin: Annotated[
         float, typer.Option(min=0, max=0.9, help="The share of the container's memory to keep free.")
     ] = 0,
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
     from torchhound.bisection.rounds import compile_commit, measure, pack_history
-    from torchhound.builds.workspace import Workspace
     from torchhound.cluster.memory import guarding, own_cgroup
     from torchhound.comparisons.requests import prepare, requested_job
     from torchhound.measure.experiment import run_experiment
-    from torchhound.settings.loading import load_settings
     from torchhound.store.jobs import load_job
 
-    workspace = Workspace(load_settings(store, json.loads(settings) if settings else None))
+    workspace = workspace_for(store, json.loads(settings) if settings else None)
     with progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):
         match job.split("/"):
             case ["experiment", job_id]:

@@ -7,55 +7,45 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.cli.options import (
-    DeviceOption,
-    Format,
-    FormatOption,
-    KeywordOption,
-    StoreOption,
-    SuiteOption,
-    TagOption,
-    WithOption,
-)
+from torchhound.cli import options
+from torchhound.cli.opening import workspace_for
 from torchhound.cli.output import progress, show
+from torchhound.store import Store
 
 if TYPE_CHECKING:
     from torchhound.nights.scores import Score
-    from torchhound.store import Store
 
 log = logging.getLogger(__name__)
 
 
 def score(
     control: Annotated[str | None, typer.Argument(help="The older build.")] = None,
-    treatment: Annotated[str | None, typer.Argument(help="The build in question.")] = None,
-    suite: SuiteOption = None,
-    keyword: KeywordOption = "",
-    tags: TagOption = None,
-    device: DeviceOption = "cpu",
-    requirements: WithOption = None,
-    store: StoreOption = None,
-    format: FormatOption = Format.text,
+    treatment: Annotated[str | None, typer.Argument(help="The build to test.")] = None,
+    suite: options.SuiteOption = None,
+    keyword: options.KeywordOption = "",
+    tags: options.TagOption = None,
+    device: options.DeviceOption = "cpu",
+    requirements: options.WithOption = None,
+    store: options.StoreOption = None,
+    format: options.FormatOption = options.Format.text,
 ) -> None:
     """Sum up a suite's speed in one number: 1000 is equal, and more is faster.
 
     With two builds, written as for `ab`, it measures them. With none, it shows each target's latest
-    comparison with its anchor.
+    comparison with its anchor, the old nightly that slow drift is measured against.
     """
-    from torchhound.builds.workspace import Workspace
     from torchhound.comparisons.comparison import judge_comparison, plan_comparison
     from torchhound.measure.experiment import run_experiment
     from torchhound.nights.scores import comparison_score
-    from torchhound.report.score import scores_json, scores_markdown, scores_text
-    from torchhound.settings.loading import load_settings
+    from torchhound.report.score import scores_document, scores_json
 
-    workspace = Workspace(load_settings(store))
+    workspace = workspace_for(store)
     with progress():
         if control is None and not (suite or keyword or tags or requirements or device != "cpu"):
             scores = _anchor_scores(workspace.store)
         elif control is None or treatment is None:
             raise TorchhoundError(
-                "Give two builds to measure, or none, and no choice of cases, for the stored scores."
+                "Give two builds to measure. For the stored scores, give no builds and choose no cases."
             )
         else:
             job = plan_comparison(
@@ -76,16 +66,15 @@ def score(
                     f"No case counts for a score. {first.case} is {first.verdict}: {first.detail}"
                 )
             scores = [found]
-    show(format, scores_text(scores), scores_markdown(scores), scores_json(scores))
+    show(format, scores_document(scores), scores_json(scores))
 
 
-def _anchor_scores(store: "Store") -> list["Score"]:
+def _anchor_scores(store: Store) -> list["Score"]:
     from torchhound.nights.scores import anchor_score
     from torchhound.store.verdicts import summaries
 
-    scores = {
-        target: anchor_score(store, target) for target in sorted({each for _, each, _ in summaries(store)})
-    }
+    targets = sorted({each.target for each in summaries(store)})
+    scores = {target: anchor_score(store, target) for target in targets}
     if not any(scores.values()):
         raise TorchhoundError(
             f"The store {store.location} holds no score: no target's latest comparison with its anchor "

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from torchhound.cli.opening import settings_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
 
@@ -15,9 +16,8 @@ def up(
 ) -> None:
     """Run Airflow with torchhound's DAGs on this machine, until Ctrl-C."""
     from torchhound.embedded.server import running
-    from torchhound.settings.loading import load_settings
 
-    settings = load_settings(store)
+    settings = settings_for(store)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         with progress():
             server = stack.enter_context(running(settings, port))

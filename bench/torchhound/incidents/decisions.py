@@ -1,4 +1,4 @@
-"""What people decide about incidents."""
+"""Finding the incident that a person names, and accepting it."""
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.incidents.lifecycle import end_bisections
@@ -11,10 +11,12 @@ from torchhound.store.verdicts import intact_summaries, summaries
 
 
 def find_incident(store: Store, prefix: str) -> Incident:
-    """The incident whose id starts so."""
-    found = [incident for incident in read_incidents(store) if incident.id.startswith(prefix.strip())]
+    """The incident whose id starts with `prefix`."""
+    if not (start := prefix.strip().lower()):  # an unset shell variable would match a store's only incident
+        raise IncidentError("The incident's id is empty. `torchhound incidents` lists them.")
+    found = [incident for incident in read_incidents(store) if incident.id.startswith(start)]
     if not found:
-        read_checked_incidents(store)  # which names a record that is lost
+        read_checked_incidents(store)  # to warn if the incident's records are lost
     if len(found) != 1:
         raise IncidentError(f"{len(found) or 'No'} incidents have an id that starts with {prefix!r}.")
     name_lost_records(store, found)

@@ -1,4 +1,4 @@
-"""Sends notifications through Airflow's notifiers, and records which notifier has taken which one."""
+"""Sends notifications through Airflow's notifiers, and records which notifier has received which."""
 
 import html
 import pkgutil
@@ -22,7 +22,7 @@ class Notification:
     body: str
     url: str = ""
     name: str = ""
-    """What its delivery is recorded under."""
+    """The name under which its delivery is recorded."""
     follows: str = ""
     """The name of an earlier notification. A notifier that never got that one does not get this one."""
 
@@ -42,7 +42,7 @@ class Deliveries:
         return name in self._begun
 
     def deliver(self, notifiers: Sequence[Notifier], notifications: Iterable[Notification]) -> None:
-        """A notifier that fails holds up neither the other notifiers nor the later notifications."""
+        """A notifier that fails delays neither the other notifiers nor the later notifications."""
         failures = []
         for each in notifications:
             due = [
@@ -57,7 +57,7 @@ class Deliveries:
                     failed.append(failure)
                 else:
                     self._record(_name_for(notifier, each.name))
-            if not failed:  # from now on, a notifier that is added or edited does not get it either
+            if not failed:  # so that a notifier that is added or edited later does not get it
                 self._record(each.name)
             failures += failed
         _raise_for(failures)

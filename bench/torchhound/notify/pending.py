@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchhound.base.ids import digest
-from torchhound.bisection.answers import read_answer
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.announcements import announced_groups
 from torchhound.incidents.model import Incident
@@ -16,7 +15,7 @@ from torchhound.nights.status import stored_status
 from torchhound.notify.github.issues import sync_issues
 from torchhound.notify.notifiers import Deliveries, Notification, send
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
-from torchhound.report.incidents import incident_text
+from torchhound.report.incidents import incident_document, read_status
 from torchhound.report.text import as_text, plain
 from torchhound.store import Store
 from torchhound.store.verdicts import intact_summaries, summaries
@@ -35,17 +34,17 @@ def publish(
 
 
 def pending(store: Store, target: str, today: dt.date, airflow_url: str = "") -> list[Notification]:
-    """Those that at least one notifier has yet to get."""
+    """The notifications that at least one notifier has not received."""
     sent = Deliveries(store)
     groups = [group for group in announced_groups(store) if any(each.target == target for each in group)]
     found = [
-        *(each for group in groups for each in _of_group(store, group, target, sent, airflow_url)),
-        *_of_last_week(store, target, today, airflow_url),
+        *(each for group in groups for each in _about_incidents(store, group, target, sent, airflow_url)),
+        *_about_nights(store, target, today, airflow_url),
     ]
     return list({each.name: each for each in found if not sent.is_done(each.name)}.values())
 
 
-def _of_group(
+def _about_incidents(
     store: Store, group: list[Incident], target: str, sent: Deliveries, airflow_url: str
 ) -> Iterator[Notification]:
     first = group[0]
@@ -53,24 +52,25 @@ def _of_group(
     url = framed_url(airflow_url, incident_path(first.id))
     if all(each.state != "open" for each in group):
         if sent.has_begun(opened) and not sent.is_done(ended):
-            yield Notification(f"{title} is {first.state}", as_text(incident_text(first)), url, ended, opened)
+            body = as_text(incident_document(first))
+            yield Notification(f"{title} is {first.state}", body, url, ended, opened)
         return
     if first.target == target:
         subject = f"{title}: the nightly of {first.night} is worse on {target}"
-        yield Notification(subject, as_text(incident_text(first)), url, opened)
+        yield Notification(subject, as_text(incident_document(first)), url, opened)
     for each in group:
-        if each.target == target and each.state == "open" and (result := read_answer(store, each.bisections)):
+        if each.target == target and each.state == "open" and (result := read_status(store, each).result):
             answer = digest(result.outcome, [culprit.commits for culprit in result.culprits])
             yield Notification(
                 f"{title} is bisected: {result.outcome.replace('_', ' ')}",
-                as_text(incident_text(each, result)),
+                as_text(incident_document(each, result)),
                 framed_url(airflow_url, incident_path(each.id)),
                 f"{first.id}-{answer}",
             )
 
 
-def _of_last_week(store: Store, target: str, today: dt.date, airflow_url: str) -> Iterator[Notification]:
-    """A problem that lasts is sent once a week."""
+def _about_nights(store: Store, target: str, today: dt.date, airflow_url: str) -> Iterator[Notification]:
+    """About gaps in the last week's nights, and unreliable nodes. A lasting problem is sent once a week."""
     tomorrow, checks = today + dt.timedelta(days=1), []
     for summary, table in intact_summaries(
         store, summaries(store, target, tomorrow - SELF_CHECK_WINDOW, today)

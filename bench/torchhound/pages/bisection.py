@@ -1,4 +1,4 @@
-"""A bisection's searches as they stand in its journal, finished or not."""
+"""The progress of a bisection, finished or not, read from its journal."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -16,21 +16,21 @@ from torchhound.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Searched:
-    """Positions run from 0, the good end, to the bad end."""
+    """One search over a range of builds. Positions run from 0, the good end, to the bad end."""
 
     case: str
     noun: str
     names: Sequence[str]
     failures: bool
     probes: Mapping[int, Sequence[float]]
-    """The harm of each pair against the good end."""
+    """For each position, how much worse than the good end it was in each pair."""
     untestable: Mapping[int, str]
-    in_play: Sequence[tuple[int, int]]
+    suspect_ranges: Sequence[tuple[int, int]]
     """The last good and the first bad position of each range that may hold the change."""
 
     @property
     def left(self) -> int:
-        return sum(bad - good for good, bad in self.in_play)
+        return sum(bad - good for good, bad in self.suspect_ranges)
 
     def level(self, position: int) -> float:
         harms = self.probes[position]
@@ -44,7 +44,7 @@ class BisectionProgress:
     measurements: int
     seconds: float
     compiling: Sequence[str]
-    """The commits that it waits for."""
+    """The commits whose compilation it waits for."""
 
 
 def read_progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress | None:
@@ -58,7 +58,7 @@ def read_progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress | 
 def _progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress:
     request = read_request(snapshot, bisection_id)
     journal = Journal(snapshot, bisection_id, request)
-    # Batches with no range are no search: they compare the two ends, or try a culprit on another case.
+    # Batches that compare the two ends, or try a culprit on another case, have no range and are left out.
     searches = [
         _searched(searched, journal.batches_of(search), journal)
         for search in dict.fromkeys(batch.search for batch in journal.batches)
@@ -98,5 +98,5 @@ def _searched(searched: Range, batches: Sequence[Batch], journal: Journal) -> Se
         failures=evidence.failures,
         probes=evidence.probes,
         untestable=untestable,
-        in_play=suspects(evidence),
+        suspect_ranges=suspects(evidence),
     )

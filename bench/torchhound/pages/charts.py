@@ -167,7 +167,7 @@ def search_plot(searched: Searched) -> Markup:
     bands = [
         {"at": good + 0.5, "end": bad + 0.5, "middle": (good + bad + 1) / 2}
         | {"name": _text(names[bad]) if bad - good == 1 else counted(bad - good, searched.noun)}
-        for good, bad in searched.in_play
+        for good, bad in searched.suspect_ranges
     ]
     untestable = [
         {"at": at, "about": _text(f"{names[at]}: {why}")} for at, why in searched.untestable.items()

@@ -1,28 +1,28 @@
-"""One incident: its signals, its bisections, the fixes that were checked, and how to see it for oneself."""
+"""An incident's page: its signals, its bisections, the fixes that were checked, and how to reproduce it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchhound.incidents.lost import name_lost_records
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL
 from torchhound.pages.bisection import BisectionProgress, read_progress
-from torchhound.pages.incidents import Followed, follow, follow_bisections, named_incident
+from torchhound.pages.incidents import named_incident
 from torchhound.pages.night import ComparisonView, read_comparisons, read_packages
 from torchhound.pages.runs import RunView, read_runs
+from torchhound.report.incidents import IncidentStatus, read_status
 from torchhound.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class BisectionView:
-    followed: Followed
+    status: IncidentStatus
     """The incident, with the result of this bisection alone."""
     progress: BisectionProgress | None
 
 
 @dataclass(frozen=True)
 class IncidentView:
-    followed: Followed
+    status: IncidentStatus
     signals: Sequence[tuple[Row, RunView | None]]
     """Each with the run that holds its pairs."""
     compared: ComparisonView | None
@@ -35,12 +35,11 @@ class IncidentView:
     @property
     def progress(self) -> BisectionProgress | None:
         """Of the bisection that is running."""
-        return next((each.progress for each in self.bisections if each.followed.is_bisecting), None)
+        return next((each.progress for each in self.bisections if each.status.is_bisecting), None)
 
 
 def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     incident = named_incident(snapshot, incident_id)
-    name_lost_records(snapshot, [incident])
     sources = {
         row: run
         for night in {row.night for row in incident.signals}
@@ -51,16 +50,13 @@ def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
     worst, run = signals[0]
     comparisons = read_comparisons(snapshot, run, worst.verdict.case) if run else []
     compared = next((each for each in comparisons if worst in each.rows), None)
-    (followed,) = follow(snapshot, [incident])
-    apart = [follow_bisections(snapshot, incident, [name]) for name in incident.later_bisections]
-    first = follow_bisections(snapshot, incident, [incident.id]) if apart else followed
     return IncidentView(
-        followed=followed,
+        status=read_status(snapshot, incident),
         signals=signals,
         compared=compared,
         packages=read_packages(snapshot, compared) if compared else [],
         bisections=[
-            BisectionView(each, read_progress(snapshot, name))
-            for each, name in zip((first, *apart), incident.bisections, strict=True)
+            BisectionView(read_status(snapshot, incident, name), read_progress(snapshot, name))
+            for name in incident.bisections
         ],
     )

@@ -16,12 +16,13 @@ from torchhound.incidents.lifecycle import still_shown
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.incidents import Followed, follow, stored_incidents
+from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError
 from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days, stored_targets
 from torchhound.pages.search import MOST_ROWS
 from torchhound.records.jobs import Completion, Job
 from torchhound.records.results import CaseResult
+from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.jobs import completion_key
 from torchhound.store.objects import if_intact
 from torchhound.store.records import find_record
@@ -76,7 +77,7 @@ class NightView:
     """For a run with no verdicts: how many shards of each comparison are stored."""
     packages: Sequence[str]
     """How the dependencies of the night's build and its control differ."""
-    incidents: Sequence[Followed]
+    incidents: Sequence[IncidentStatus]
     earlier: dt.date | None
     later: dt.date | None
 
@@ -105,7 +106,7 @@ def read_night(
         packages=[
             line for each in comparisons if each.role == "night" for line in read_packages(snapshot, each)
         ],
-        incidents=follow(snapshot, incidents),
+        incidents=read_statuses(snapshot, incidents),
         earlier=night_before(snapshot, target, night),
         later=night_after(snapshot, target, night),
     )

@@ -13,8 +13,9 @@ from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK
 from torchhound.nights.status import NightStatus
 from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
-from torchhound.pages.incidents import Followed, check_incidents, follow, stored_incidents
+from torchhound.pages.incidents import check_incidents, stored_incidents
 from torchhound.pages.runs import DAY, Day, night_before, read_days, stored_nights, stored_targets
+from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.report.text import plain
 from torchhound.store.objects import collect_damage
 from torchhound.store.snapshot import Snapshot
@@ -49,8 +50,8 @@ class TargetView:
 @dataclass(frozen=True)
 class Overview:
     targets: Sequence[TargetView]
-    open: Sequence[Followed]
-    closed: Sequence[Followed]
+    open: Sequence[IncidentStatus]
+    closed: Sequence[IncidentStatus]
     """The newest few."""
     mutes: Sequence[Mute]
     is_damaged: bool
@@ -78,7 +79,7 @@ class Overview:
 def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> Overview:
     with collect_damage() as damage:
         incidents = stored_incidents(snapshot)
-        still_open = follow(snapshot, (each for each in incidents if each.state == "open"))
+        still_open = read_statuses(snapshot, (each for each in incidents if each.state == "open"))
         targets = [
             _target(workspace, snapshot, name, today)
             for name in dict.fromkeys([*workspace.settings.targets, *stored_targets(snapshot)])
@@ -87,7 +88,7 @@ def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> O
         return Overview(
             targets=targets,
             open=still_open,
-            closed=follow(snapshot, incidents[len(still_open) :][:_CLOSED]),
+            closed=read_statuses(snapshot, incidents[len(still_open) :][:_CLOSED]),
             mutes=[mute for mute in read_mutes(snapshot) if mute.until >= today],
             is_damaged=bool(damage.errors),
         )
@@ -167,11 +168,11 @@ def _status(days: Sequence[Day], latest: Sequence[Day], today: dt.date) -> str:
     return " ".join([*said, *(ago or ["No recent night was judged."])])
 
 
-def _incident_line(followed: Followed) -> str:
-    incident = followed.incident
+def _incident_line(status: IncidentStatus) -> str:
+    incident = status.incident
     more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""
-    what = f"{followed.worst.case} {followed.effect}{more}"
-    return f"Incident {incident.id} on {incident.target} since {incident.night}: {what}. {followed.cause}"
+    what = f"{status.worst.case} {status.effect}{more}"
+    return f"Incident {incident.id} on {incident.target} since {incident.night}: {what}. {status.cause}"
 
 
 def _target_lines(target: TargetView) -> Iterator[str]:

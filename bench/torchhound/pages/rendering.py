@@ -1,10 +1,11 @@
-"""The templates, with the words and charts that they may use."""
+"""Renders the templates, and gives them the functions and filters that they use."""
 
 import statistics
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from torchhound.base.printable import printable, printable_command
 from torchhound.base.secrets import scrub
@@ -13,14 +14,16 @@ from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
 from torchhound.pages import charts, paths
 from torchhound.pages.search import MOST_ROWS
-from torchhound.report import checks, phrases
-from torchhound.report.bisection import cause_facts, culprit_title
+from torchhound.report import document, phrases
+from torchhound.report.bisection import certainty, culprit_document, culprit_title, result_facts
+from torchhound.report.checks import check_document
+from torchhound.report.comparison import Report
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 def _shown(value: Any) -> Any:
-    """Plain text loses its secrets. Markup is ours, and is left as it is."""
+    """Masks the secrets in plain text. Markup is our own, and is left as it is."""
     return scrub(value) if type(value) is str else value
 
 
@@ -39,6 +42,11 @@ def render(template: str, **values: Any) -> str:
     return printable(_templates.get_template(f"{template}.html").render(values), keep="\n\t")
 
 
+def report_html(report: Report) -> str:
+    """The report on two builds, as one page that needs no other file."""
+    return render("report", report=report, stylesheet=Markup(asset("pages.css")))
+
+
 def asset(name: str) -> str:
     return (files("torchhound.pages") / "assets" / name).read_text(encoding="utf-8")
 
@@ -49,12 +57,14 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-_templates.globals.update(charts=charts, checks=checks, paths=paths, phrases=phrases, states=STATES)
-_templates.globals.update(cause_facts=cause_facts, culprit_title=culprit_title)
+_templates.globals.update(charts=charts, paths=paths, phrases=phrases, states=STATES)
+_templates.globals.update(certainty=certainty, culprit_title=culprit_title, result_facts=result_facts)
+_templates.globals.update(check_document=check_document, culprit_document=culprit_document)
 _templates.globals.update(package_changes=package_changes, equal_score=EQUAL, most_rows=MOST_ROWS)
 _templates.filters.update(
     quantity=phrases.quantity,
     counted=counted,
+    words=document.words,
     median=statistics.median,
     duration=_duration,
     printable_command=printable_command,

@@ -13,9 +13,10 @@ from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.nights.history import runs_by_night
-from torchhound.pages.incidents import Followed, follow, stored_incidents
+from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError, digest_in, unslug
 from torchhound.pages.runs import last_summaries, run_id
+from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import own_rows, read_months
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, intact_summaries
@@ -48,7 +49,7 @@ class SeriesView:
     case: str
     days: int
     histories: Sequence[History]
-    incidents: Sequence[Followed]
+    incidents: Sequence[IncidentStatus]
 
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
@@ -72,8 +73,8 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
             points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
         )
     ]
-    followed = follow(snapshot, (each for each in incidents if case in each.cases))
-    return SeriesView(target, case, days, histories, followed)
+    statuses = read_statuses(snapshot, (each for each in incidents if case in each.cases))
+    return SeriesView(target, case, days, histories, statuses)
 
 
 def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:

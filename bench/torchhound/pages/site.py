@@ -9,7 +9,7 @@ from typing import Any
 from torchhound.builds.workspace import Workspace
 from torchhound.pages import paths
 from torchhound.pages.incident import read_incident
-from torchhound.pages.incidents import check_incidents, follow, stored_incidents
+from torchhound.pages.incidents import check_incidents, stored_incidents
 from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
@@ -17,6 +17,7 @@ from torchhound.pages.paths import NoPageError
 from torchhound.pages.rendering import render
 from torchhound.pages.search import MOST_ROWS, search_cases
 from torchhound.pages.series import read_series
+from torchhound.report.incidents import read_statuses
 from torchhound.store.objects import collect_damage
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import WINDOW
@@ -84,7 +85,7 @@ class Site:
                 return "series", read_series(snapshot, target, case, days)
             case ["incidents"]:
                 check_incidents(snapshot)
-                return "incidents", follow(snapshot, stored_incidents(snapshot))
+                return "incidents", read_statuses(snapshot, stored_incidents(snapshot))
             case ["incidents", incident_id]:
                 return "incident", read_incident(snapshot, incident_id)
         raise NoPageError(f"There is no page {path}.")

@@ -1,1 +1,1 @@
-"""Results as people and programs read them."""
+"""Reports of results. Each is a `Document`, which `text` and `markdown` render, and also has a JSON form."""

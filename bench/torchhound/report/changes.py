@@ -1,37 +1,25 @@
 """The report of the change points in a history."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
 import pandas as pd
-from rich.console import Group, RenderableType
 
 from torchhound.base.wording import counted
 from torchhound.judge.changes import FEWEST_POINTS, Change
-from torchhound.report import markdown, text
+from torchhound.report.document import Code, Document, Heading, Table
 from torchhound.report.phrases import factor
 
-_HEADER = ("Series", "From", "Change")
 
-
-def changes_text(changes: Sequence[Change], history: pd.DataFrame) -> RenderableType:
-    headline = text.plain(_headline(changes, history), "bold")
-    return Group(headline, text.table(_HEADER, _rows(changes, str))) if changes else headline
-
-
-def changes_markdown(changes: Sequence[Change], history: pd.DataFrame) -> str:
-    headline = f"**{_headline(changes, history)}**"
-    return f"{headline}\n\n{markdown.table(_HEADER, _rows(changes, markdown.code))}" if changes else headline
+def changes_document(changes: Sequence[Change], history: pd.DataFrame) -> Document:
+    rows = [(Code(change.series), Code(_index(change.index)), _size(change.ratio)) for change in changes]
+    return [Heading(_headline(changes, history)), Table(("Series", "From", "Change"), rows)]
 
 
 def changes_json(changes: Sequence[Change]) -> dict[str, Any]:
-    return {
-        "changes": [
-            {"series": change.series, "index": _index(change.index), "ratio": change.ratio}
-            for change in changes
-        ]
-    }
+    rows = [{"series": each.series, "index": _index(each.index), "ratio": each.ratio} for each in changes]
+    return {"changes": rows}
 
 
 def _headline(changes: Sequence[Change], history: pd.DataFrame) -> str:
@@ -44,10 +32,6 @@ def _headline(changes: Sequence[Change], history: pd.DataFrame) -> str:
     if short := (points < FEWEST_POINTS).sum():
         headline += f" Too short to judge, with fewer than {FEWEST_POINTS} points: {short}."
     return headline
-
-
-def _rows(changes: Sequence[Change], quote: Callable[[object], str]) -> list[tuple[str, str, str]]:
-    return [(quote(change.series), quote(_index(change.index)), _size(change.ratio)) for change in changes]
 
 
 def _index(index: Hashable) -> Hashable:

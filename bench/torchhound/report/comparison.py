@@ -1,46 +1,147 @@
-"""The report of two builds, for the terminal, as Markdown and as JSON."""
+"""The report on two builds, which `ab`, `compare` and the DAG `compare` all give."""
 
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from rich.console import Group, RenderableType
+from torchhound.base.wording import counted, package_changes
+from torchhound.comparisons.comparison import Comparison, reproduce_command
+from torchhound.judge.gate import Gate
+from torchhound.judge.verdicts import Verdict
+from torchhound.report.document import Block, Code, Document, Fact, Facts, Heading, Paragraph
+from torchhound.report.phrases import BuildSummary, build_label, headline
+from torchhound.report.speed_stats import sorted_speeds, speed_stats_document
+from torchhound.report.verdicts import verdicts_document
 
-from torchhound.report import markdown, text
-from torchhound.report.markdown import code
-from torchhound.report.model import Report
-from torchhound.report.text import plain
-from torchhound.report.verdicts import verdicts_markdown, verdicts_text
+_MOST_FAILING = 20
 
 
-def report_text(report: Report) -> RenderableType:
-    return Group(
-        plain(report.headline, "bold"),
-        *(plain(f"Warning: {warning}", "yellow") for warning in report.warnings),
-        verdicts_text(report.rows),
-        *(text.fact(label, value, 11, "dim") for label, value in report.facts),
+@dataclass(frozen=True)
+class Report:
+    headline: str
+    verdicts: Sequence[Verdict]
+    """Broken rows first, then from the most harmful to the least."""
+    control: BuildSummary
+    treatment: BuildSummary
+    device: str = ""
+    differences: Sequence[str] = ()
+    """Between the two machines or their packages, each as `name before → after`."""
+    warnings: Sequence[str] = ()
+    reproduce: str = ""
+    confirmed: bool = True
+    """False if the verdicts rest on single runs."""
+    notes: Sequence[Fact] = ()
+    speed_stats: Sequence[Block] = ()
+    all_verdicts: Sequence[Verdict] = ()
+    """For the JSON, if `verdicts` leaves some out."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """More keys for the JSON."""
+
+    @property
+    def rows(self) -> list[Verdict]:
+        """The rows of the table, signals first. It leaves out what the headline and `facts` already say."""
+        hidden = ("unchanged", "failing") if self._many_failing else ("unchanged",)
+        shown = (
+            row
+            for row in self.verdicts
+            if row.verdict not in hidden and (row.detail or row.verdict not in ("added", "removed"))
+        )
+        return sorted(shown, key=lambda row: not row.is_signal)
+
+    @property
+    def facts(self) -> list[Fact]:
+        """What goes under the table."""
+        return [
+            ("control", build_label(self.control)),
+            ("treatment", build_label(self.treatment)),
+            ("device", self.device),
+            ("differs", ", ".join(self.differences)),
+            ("added", ", ".join(_cases_that_are("added", self.verdicts))),
+            ("dropped", ", ".join(_cases_that_are("removed", self.verdicts))),
+            ("failing", self._many_failing),
+            *self.notes,
+            ("reproduce", self.reproduce),
+        ]
+
+    @property
+    def _many_failing(self) -> str:
+        """A count of the rows that fail with both builds, if listing them would hide the other rows."""
+        failing = sum(row.verdict == "failing" for row in self.verdicts)
+        return f"{failing} rows with both builds, listed in the JSON" if failing > _MOST_FAILING else ""
+
+
+def comparison_report(comparison: Comparison, gate: Gate | None = None) -> Report:
+    job, conditions, verdicts = comparison.job, comparison.conditions, comparison.decisive_verdicts
+    packages = package_changes(conditions.control, conditions.treatment)
+    report = Report(
+        headline=headline(verdicts),
+        verdicts=verdicts,
+        control=BuildSummary(job.control.name, job.control.version, job.control.commit),
+        treatment=BuildSummary(job.treatment.name, job.treatment.version, job.treatment.commit),
+        device=f"{job.device} on {conditions.machine.machine_class}",
+        differences=() if comparison.is_across_frameworks else packages,
+        warnings=comparison.warnings,
+        reproduce=reproduce_command(job, job.control, job.treatment, job.selection.keyword),
+        notes=[("experiment", job.id)],
+        speed_stats=speed_stats_document(comparison),
+        all_verdicts=comparison.verdicts,
+        extra={
+            "machine": conditions.machine.model_dump(),
+            "experiment": job.id,
+            "frameworks": dict(zip(("control", "treatment"), conditions.frameworks, strict=True)),
+            "speed_stats": list(map(asdict, sorted_speeds(comparison))),
+        },
     )
+    return _with_gate(report, gate) if gate else report
 
 
-def report_markdown(report: Report) -> str:
-    parts = (
-        f"**{report.headline}**",
-        *(f"Warning: {code(warning)}" for warning in report.warnings),
-        verdicts_markdown(report.rows),
-        "\n".join(markdown.fact(label, value) for label, value in report.facts),
-    )
-    return "\n\n".join(filter(None, parts))
+def report_document(report: Report) -> Document:
+    return [
+        *report.speed_stats,
+        Heading(report.headline),
+        *(Paragraph(("Warning: ", Code(warning)), "yellow") for warning in report.warnings),
+        *verdicts_document(report.rows),
+        Facts(report.facts, 11, "dim"),
+    ]
 
 
 def report_json(report: Report) -> dict[str, Any]:
+    verdicts = report.all_verdicts or report.verdicts
     return {
         "headline": report.headline,
-        "rows": [asdict(row) | {"confirmed": report.confirmed} for row in report.verdicts],
+        "rows": [asdict(row) | {"confirmed": report.confirmed} for row in verdicts],
         "builds": {"control": asdict(report.control), "treatment": asdict(report.treatment)},
         "device": report.device or None,
         "differences": list(report.differences),
-        "added": list(report.added),
-        "dropped": list(report.dropped),
+        "added": _cases_that_are("added", verdicts),
+        "dropped": _cases_that_are("removed", verdicts),
         "warnings": list(report.warnings),
         "reproduce": report.reproduce,
         **report.extra,
     }
+
+
+def _with_gate(report: Report, gate: Gate) -> Report:
+    result = "The gate passes." if gate.passed else f"The gate fails on {counted(len(gate.blocking), 'row')}."
+    notes = [
+        *(("waived", f"{row.case}, {row.metric}: {waiver.reason}") for row, waiver in gate.waived),
+        *(("unused", f"the waiver for {waiver.case}") for waiver in gate.unused),
+        *report.notes,
+    ]
+    details = {
+        "passed": gate.passed,
+        "blocking": [{"case": row.case, "metric": row.metric} for row in gate.blocking],
+        "waived": [{"case": row.case, "metric": row.metric, "reason": by.reason} for row, by in gate.waived],
+    }
+    return replace(
+        report, headline=f"{result} {report.headline}", notes=notes, extra={**report.extra, "gate": details}
+    )
+
+
+def _cases_that_are(word: str, verdicts: Sequence[Verdict]) -> list[str]:
+    """The cases with this verdict. The metric is named if the case also has rows with other verdicts."""
+    mixed = {row.case for row in verdicts if row.verdict != word}
+    rows = (row for row in verdicts if row.verdict == word)
+    return list(
+        dict.fromkeys(f"{row.case} ({row.metric})" if row.case in mixed else row.case for row in rows)
+    )

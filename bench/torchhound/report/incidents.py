@@ -1,68 +1,122 @@
-"""Incidents, as a list and one by one."""
+"""Reads incidents with the results of their bisections, and reports them as a list or one by one."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from rich.console import Group, RenderableType
 
 from torchhound.base.wording import counted
+from torchhound.bisection.answers import is_answer, read_answer
+from torchhound.bisection.state import has_request, is_finished, result_key
 from torchhound.incidents.model import Incident, Mute
+from torchhound.judge.verdicts import Verdict
 from torchhound.records.bisection import BisectionResult
-from torchhound.report import markdown, text
-from torchhound.report.bisection import bisection_json, bisection_markdown, bisection_text
-from torchhound.report.checks import check_markdown, check_text
+from torchhound.report.bisection import bisection_document, bisection_headline, bisection_json, culprit_title
+from torchhound.report.checks import check_document
+from torchhound.report.document import Code, Document, Heading, Line, Paragraph, Span, Table
 from torchhound.report.phrases import change
-from torchhound.report.verdicts import verdicts_markdown, verdicts_text
-
-IncidentAndResult = tuple[Incident, BisectionResult | None]
-"""An incident, with the answer of its bisections if there is one."""
+from torchhound.report.verdicts import verdicts_document
+from torchhound.store import Store
+from torchhound.store.snapshot import prefetched
 
 _HEADER = ("incident", "state", "target", "night", "worst", "culprit")
 
 
-def incidents_text(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> RenderableType:
-    table = [text.table(_HEADER, map(_cells, followed))] if followed else []
-    muted = (text.plain(f"{mute.case} is muted until {mute.until}. {mute.reason}") for mute in mutes)
-    return Group(text.plain(_tally(followed), "bold"), *table, *muted)
+@dataclass(frozen=True)
+class IncidentStatus:
+    """An incident, and how far its bisections have come."""
+
+    incident: Incident
+    result: BisectionResult | None = None
+    """Of its finished bisections together."""
+    is_bisecting: bool = False
+    is_damaged: bool = False
+    """A bisection has finished, but its result cannot be read."""
+
+    @property
+    def current_result(self) -> BisectionResult | None:
+        """A result that named no cause does not count while another bisection is running."""
+        return None if self.is_bisecting and not (self.result and is_answer(self.result)) else self.result
+
+    @property
+    def worst(self) -> Verdict:
+        return self.incident.signals[0].verdict
+
+    @property
+    def effect(self) -> str:
+        worst = self.worst
+        failure = "gives a wrong output" if worst.kind == "output" else "is broken"
+        return change(worst.ratio, worst.low, worst.high, worst.metric) or failure
+
+    @property
+    def cause(self) -> str:
+        """What is known of the cause so far, in one line."""
+        if (result := self.current_result) is None:
+            idle = "The bisection's result cannot be read" if self.is_damaged else "Not bisected"
+            return "Bisecting" if self.is_bisecting else idle
+        if not result.culprits:
+            return bisection_headline(result)
+        first, *others = result.culprits
+        author = f" ({first.details[0].author})" if len(first.commits) == len(first.details) == 1 else ""
+        more = f", and {counted(len(others), 'other culprit')}" if others else ""
+        return f"{culprit_title(first)}{author}{more}"
 
 
-def incidents_markdown(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> str:
-    rows = [[markdown.code(cell) for cell in _cells(each)] for each in followed]
-    muted = (
-        f"{markdown.code(mute.case)} is muted until {mute.until}. {markdown.code(mute.reason)}".strip()
-        for mute in mutes
-    )
-    return "\n\n".join(
-        (f"**{_tally(followed)}**", *([markdown.table(_HEADER, rows)] if rows else []), *muted)
-    )
+def read_status(store: Store, incident: Incident, only: str = "") -> IncidentStatus:
+    """With `only`, the id of one of the incident's bisections, the others are ignored."""
+    bisections = [only] if only else incident.bisections
+    finished = [name for name in bisections if is_finished(store, name)]
+    waiting = (name for name in bisections if name not in finished)
+    is_bisecting = incident.state == "open" and any(has_request(store, name) for name in waiting)
+    result = read_answer(store, finished)
+    return IncidentStatus(incident, result, is_bisecting, bool(finished) and result is None)
 
 
-def incidents_json(followed: Sequence[IncidentAndResult], mutes: Sequence[Mute]) -> dict[str, Any]:
+def read_statuses(store: Store, incidents: Iterable[Incident]) -> list[IncidentStatus]:
+    """In the order of `by_urgency`. The results are fetched in parallel."""
+    incidents = by_urgency(incidents)
+    view = prefetched(store, (result_key(name) for incident in incidents for name in incident.bisections))
+    return [read_status(view, incident) for incident in incidents]
+
+
+def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
+    """The open ones first, then the closed ones, each from the newest to the oldest."""
+    return sorted(incidents, key=lambda each: (each.state == "open", each.night, each.id), reverse=True)
+
+
+def incidents_document(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]) -> Document:
+    still_open = sum(each.incident.state == "open" for each in statuses)
+    return [
+        Heading(counted(still_open, "open incident").capitalize()),
+        Table(_HEADER, list(map(_row, statuses))),
+        *(
+            Paragraph((Code(each.case), f" is muted until {each.until}. ", Code(each.reason)))
+            for each in mutes
+        ),
+    ]
+
+
+def incidents_json(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]) -> dict[str, Any]:
     return {
-        "incidents": [incident_json(*each) for each in followed],
+        "incidents": list(map(incident_json, statuses)),
         "mutes": TypeAdapter(list[Mute]).dump_python(list(mutes), mode="json"),
     }
 
 
-def incident_text(incident: Incident, result: BisectionResult | None = None) -> RenderableType:
-    return Group(
-        text.plain(f"{incident_title(incident)} {incident.closing_reason}", "bold"),
-        verdicts_text([row.verdict for row in incident.signals]),
-        *([bisection_text(result)] if result else []),
-        *(Group("", check_text(check)) for check in incident.checks),
-    )
+def incident_document(incident: Incident, result: BisectionResult | None = None) -> Document:
+    return [
+        Heading(incident_title(incident)),
+        Paragraph(Code(incident.closing_reason)),
+        *verdicts_document([row.verdict for row in incident.signals]),
+        *(bisection_document(result) if result else ()),
+        *(block for check in incident.checks for block in check_document(check)),
+    ]
 
 
-def incident_markdown(incident: Incident, result: BisectionResult | None = None) -> str:
-    title = f"**{incident_title(incident, markdown.code)}** {markdown.code(incident.closing_reason)}".strip()
-    table = verdicts_markdown([row.verdict for row in incident.signals])
-    answer = [bisection_markdown(result)] if result else []
-    return "\n\n".join((title, table, *answer, *map(check_markdown, incident.checks)))
-
-
-def incident_json(incident: Incident, result: BisectionResult | None = None) -> dict[str, Any]:
+def incident_json(status: IncidentStatus) -> dict[str, Any]:
+    incident, result = status.incident, status.result
     body = TypeAdapter(Incident).dump_python(incident, mode="json")
     return {
         "id": incident.id,
@@ -72,38 +126,27 @@ def incident_json(incident: Incident, result: BisectionResult | None = None) -> 
     }
 
 
-def _tally(followed: Sequence[IncidentAndResult]) -> str:
-    still_open = sum(incident.state == "open" for incident, _ in followed)
-    return counted(still_open, "open incident").capitalize()
+def incident_title(incident: Incident) -> Line:
+    is_one_night = incident.night - incident.control == dt.timedelta(days=1)
+    when = f"on {incident.night}" if is_one_night else f"between {incident.control} and {incident.night}"
+    what = f", {_state(incident)}: {counted(len(incident.cases), 'case')} on "
+    return "Incident ", Code(incident.id), what, Code(incident.target), f" got worse {when}."
+
+
+def worst_signal(incident: Incident) -> str:
+    """What follows the worst case's name in a summary: `1.25× slower, and 2 more`."""
+    worst, more = incident.signals[0].verdict, len(incident.cases) - 1
+    moved = change(worst.ratio, None, None, worst.metric) or worst.verdict
+    return f"{moved}, and {more} more" if more else moved
 
 
 def _state(incident: Incident) -> str:
     return f"recovered on {incident.recovery.night}" if incident.recovery else incident.state
 
 
-def incident_title(incident: Incident, quote: Callable[[str], str] = str) -> str:
-    span = (
-        "on"
-        if incident.night - incident.control == dt.timedelta(days=1)
-        else f"between {incident.control} and"
-    )
-    cases = f"{counted(len(incident.cases), 'case')} on {quote(incident.target)}"
-    return f"Incident {quote(incident.id)}, {_state(incident)}: {cases} got worse {span} {incident.night}."
-
-
-def _cells(followed: IncidentAndResult) -> tuple[str, ...]:
-    incident, _ = followed
-    worst = incident.signals[0].verdict
-    more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""
-    summary = f"{worst.case} {change(worst.ratio, None, None, worst.metric) or worst.verdict}{more}"
-    return incident.id, _state(incident), incident.target, str(incident.night), summary, _culprit(*followed)
-
-
-def _culprit(incident: Incident, result: BisectionResult | None) -> str:
-    # A cancelled bisection is inconclusive too.
-    if result is None or (result.outcome == "inconclusive" and incident.state != "open"):
-        return ""
-    if result.outcome != "found":
-        return result.outcome.replace("_", " ")
-    named = [culprit.commits for culprit in result.culprits]
-    return ", ".join(commits[0][:12] if len(commits) == 1 else "a range" for commits in named)
+def _row(status: IncidentStatus) -> list[Span]:
+    incident, result = status.incident, status.result
+    # Closing an incident cancels its bisection, whose outcome is then inconclusive.
+    has_cause = incident.state == "open" or (result and result.outcome != "inconclusive")
+    worst, cause = f"{status.worst.case} {worst_signal(incident)}", status.cause if has_cause else ""
+    return list(map(Code, (incident.id, _state(incident), incident.target, incident.night, worst, cause)))

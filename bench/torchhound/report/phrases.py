@@ -1,8 +1,9 @@
-"""Numbers and verdicts in the words that every medium uses."""
+"""The wording of numbers, verdicts and builds that the reports and the pages share."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
@@ -26,6 +27,15 @@ _ORDER = (
 )
 
 
+@dataclass(frozen=True)
+class BuildSummary:
+    """What a report says of a build, which may be one that another tool measured."""
+
+    name: str
+    version: str | None = None
+    commit: str | None = None
+
+
 def quantity(value: float | None, unit: str) -> str:
     if value is None:
         return ""
@@ -40,7 +50,7 @@ def factor(ratio: float) -> str:
 
 
 def change(ratio: float | None, low: float | None, high: float | None, metric: str) -> str:
-    """A ratio with its direction and interval, turned so that it is over 1: `1.25× faster (1.20–1.31)`."""
+    """A ratio with its direction and interval, inverted if it is under 1: `1.25× faster (1.20–1.31)`."""
     if not ratio:
         return ""
     up, down = METRICS[metric].words if metric in METRICS else ("bigger", "smaller")
@@ -50,7 +60,7 @@ def change(ratio: float | None, low: float | None, high: float | None, metric: s
 
 
 def note(verdict: Verdict) -> str:
-    """What a row says beyond its numbers."""
+    """A verdict's detail and, if it is inconclusive, the smallest change that would have been detected."""
     blind = verdict.verdict == "inconclusive" and verdict.detectable is not None
     seen = f"a change of {verdict.detectable:.1%} would have shown" if blind else ""
     return "; ".join(filter(None, (verdict.detail, seen)))
@@ -61,13 +71,10 @@ def headline(verdicts: Sequence[Verdict], more_unchanged: int = 0) -> str:
     counts["unchanged"] += more_unchanged
     tally = ", ".join(f"{counts[word]} {word}" for word in _ORDER if counts[word])  # type: ignore[index]
     signals = sum(verdict.is_signal for verdict in verdicts)
-    return f"{counted(signals, 'signal').capitalize()}: {tally}"
+    return f"{counted(signals, 'signal').capitalize()}: {tally}".removesuffix(": ")
 
 
-def build_label(build: Build) -> str:
-    return label(build.name, build.version, build.commit)
-
-
-def label(name: str, version: str | None, commit: str | None) -> str:
-    extra = ", ".join(fact for fact in (version, commit and commit[:12]) if fact and fact not in name)
-    return f"{name} ({extra})" if extra else name
+def build_label(build: Build | BuildSummary) -> str:
+    facts = build.version, build.commit and build.commit[:12]
+    extra = ", ".join(fact for fact in facts if fact and fact not in build.name)
+    return f"{build.name} ({extra})" if extra else build.name

@@ -1,16 +1,14 @@
-"""The report of one score, or of each target's."""
+"""The report of one score, or of the scores of all targets."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Group, RenderableType
-
 from torchhound.base.wording import counted
 from torchhound.judge.score import EQUAL, Mean, SubScore, mean, parts
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.scores import Score
-from torchhound.report import markdown, text
+from torchhound.report.document import Code, Document, Fact, Facts, Heading, Span, Table
 from torchhound.report.phrases import build_label, change, quantity
 
 _MOVERS = 10
@@ -19,41 +17,21 @@ _MOVED = ("moved most", "change", "control", "treatment")
 _LEFT_OUT = ("left out", "verdict", "why")
 
 
-def scores_text(scores: Sequence[Score]) -> RenderableType:
-    blocks: list[RenderableType] = []
+def scores_document(scores: Sequence[Score]) -> Document:
+    total, devices = _overall(scores)
+    document: Document = []
     if len(scores) > 1:
-        total, devices = _overall(scores)
-        blocks += [text.plain(f"All targets: {_headline(total)}", "bold"), _parts_text(devices)]
+        document += [Heading(f"All targets: {_headline(total)}"), _parts_table(devices)]
     for score in scores:
-        blocks += [
-            Group(text.plain(_title(score), "bold"), *(text.plain(f"{a:<10} {b}") for a, b in _facts(score))),
-            _parts_text(parts(score.entries)),
-            text.table(_MOVED, map(_moved_row, _movers(score)[:_MOVERS]), _MOVED[2:]),
+        left_out = f", with {len(score.left_out)} left out" if score.left_out else ""
+        document += [
+            Heading(f"{score.target if score.anchor else 'Score'}: {_headline(score)}{left_out}"),
+            Facts(_facts(score), 11),
+            _parts_table(parts(score.entries)),
+            Table(_MOVED, list(map(_moved_row, _movers(score)[:_MOVERS])), _MOVED[2:]),
+            Table(_LEFT_OUT, [(Code(row.case), row.verdict, Code(row.detail)) for row in score.left_out]),
         ]
-        if score.left_out:
-            blocks.append(text.table(_LEFT_OUT, map(_left_out_row, score.left_out)))
-    return Group(*[each for block in blocks for each in ("", block)][1:])
-
-
-def scores_markdown(scores: Sequence[Score]) -> str:
-    blocks = []
-    if len(scores) > 1:
-        total, devices = _overall(scores)
-        blocks += [f"**All targets: {_headline(total)}**", markdown.table(_PARTS, map(_part_row, devices))]
-    for score in scores:
-        moved = map(_moved_row, _movers(score)[:_MOVERS])
-        left_out = [
-            (markdown.code(case), word, markdown.code(why))
-            for case, word, why in map(_left_out_row, score.left_out)
-        ]
-        blocks += [
-            f"**{_title(score)}**",
-            "\n".join(f"- {label}: {markdown.code(value)}" for label, value in _facts(score)),
-            markdown.table(_PARTS, map(_part_row, parts(score.entries))),
-            markdown.table(_MOVED, [(markdown.code(case), *rest) for case, *rest in moved]),
-            markdown.table(_LEFT_OUT, left_out) if left_out else "",
-        ]
-    return "\n\n".join(filter(None, blocks))
+    return document
 
 
 def scores_json(scores: Sequence[Score]) -> dict[str, Any]:
@@ -83,11 +61,6 @@ def _overall(scores: Sequence[Score]) -> tuple[Mean, list[SubScore]]:
     return mean(entries), [part for part in parts(entries) if part.axis == "device"]
 
 
-def _title(score: Score) -> str:
-    left_out = f", with {len(score.left_out)} left out" if score.left_out else ""
-    return f"{score.target if score.anchor else 'Score'}: {_headline(score)}{left_out}"
-
-
 def _headline(total: Mean) -> str:
     word = "faster" if total.low > EQUAL else "slower" if total.high < EQUAL else "no clear change"
     return f"{total.value:.0f} ({_interval(total)}), {word} over {counted(total.cases, 'case')}"
@@ -97,7 +70,7 @@ def _interval(total: Mean) -> str:
     return f"{total.low:.0f}–{total.high:.0f}"
 
 
-def _facts(score: Score) -> list[tuple[str, str]]:
+def _facts(score: Score) -> list[Fact]:
     facts = [
         ("anchor" if score.anchor else "control", build_label(score.control)),
         ("treatment", build_label(score.treatment)),
@@ -112,22 +85,15 @@ def _facts(score: Score) -> list[tuple[str, str]]:
     return facts
 
 
-def _parts_text(found: Sequence[SubScore]) -> RenderableType:
-    return text.table(_PARTS, map(_part_row, found), _PARTS[2:])
-
-
-def _part_row(part: SubScore) -> tuple[object, ...]:
-    return part.axis, part.tag, f"{part.mean.value:.0f}", _interval(part.mean), part.mean.cases
+def _parts_table(found: Sequence[SubScore]) -> Table:
+    rows = [(p.axis, p.tag, f"{p.mean.value:.0f}", _interval(p.mean), str(p.mean.cases)) for p in found]
+    return Table(_PARTS, rows, _PARTS[2:])
 
 
 def _movers(score: Score) -> list[Verdict]:
     return sorted((entry.verdict for entry in score.entries), key=lambda row: -abs(row.harm))
 
 
-def _moved_row(row: Verdict) -> tuple[str, ...]:
+def _moved_row(row: Verdict) -> tuple[Span, ...]:
     moved = change(row.ratio, row.low, row.high, row.metric)
-    return row.case, moved, quantity(row.control, row.unit), quantity(row.treatment, row.unit)
-
-
-def _left_out_row(row: Verdict) -> tuple[str, str, str]:
-    return row.case, row.verdict, row.detail
+    return Code(row.case), moved, quantity(row.control, row.unit), quantity(row.treatment, row.unit)

@@ -8,8 +8,9 @@ from torchhound.judge.single_runs import TORCHBENCH_THRESHOLD, Criteria
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.matching import match
 from torchhound.records.runs import ToolRun
-from torchhound.report.model import BuildSummary, Fact, Report
-from torchhound.report.phrases import headline
+from torchhound.report.comparison import Report
+from torchhound.report.document import Fact
+from torchhound.report.phrases import BuildSummary, headline
 
 _MOST_NAMED = 3
 
@@ -24,21 +25,19 @@ def runs_report(
     """`files` holds one name, or one for each run. `by_default` holds the default rule's verdicts."""
     control, treatment = runs
     machines = package_changes(dict(control.machine), dict(treatment.machine))
-    warnings = (
-        machines and f"The machines differ, which can explain a change: {', '.join(machines)}.",
-        *_guesses(runs, criteria, verdicts),
-        "Nothing was compared: no test has the same full name and options in both runs."
-        if verdicts and not any(row.pairs for row in verdicts) and len(files) == 2
-        else "",
-    )
+    warnings = list(_direction_warnings(runs, criteria, verdicts))
+    if machines:
+        warnings.insert(0, f"The machines differ, which can explain a change: {', '.join(machines)}.")
+    if verdicts and not any(row.pairs for row in verdicts) and len(files) == 2:
+        warnings.append("Nothing was compared: no test has the same full name and options in both runs.")
     return Report(
-        headline=f"{headline(verdicts).removesuffix(': ')} (single runs, not confirmed)",
-        verdicts=tuple(verdicts),
+        headline=f"{headline(verdicts)} (single runs, not confirmed)",
+        verdicts=verdicts,
         control=BuildSummary(files[0], control.version, control.commit),
         treatment=BuildSummary(files[-1], treatment.version, treatment.commit),
         device=" → ".join(dict.fromkeys(filter(None, (control.device, treatment.device)))),
         differences=(*machines, *package_changes(dict(control.setup), dict(treatment.setup))),
-        warnings=tuple(warning for warning in warnings if warning),
+        warnings=warnings,
         reproduce=_command(files, criteria),
         confirmed=False,
         notes=_rule(criteria, by_default),
@@ -46,7 +45,9 @@ def runs_report(
     )
 
 
-def _guesses(runs: tuple[ToolRun, ToolRun], criteria: Criteria, verdicts: Sequence[Verdict]) -> Iterator[str]:
+def _direction_warnings(
+    runs: tuple[ToolRun, ToolRun], criteria: Criteria, verdicts: Sequence[Verdict]
+) -> Iterator[str]:
     moved = {(row.case, row.metric) for row in verdicts if row.verdict in ("regressed", "improved")}
     guessed = [
         each
@@ -55,9 +56,8 @@ def _guesses(runs: tuple[ToolRun, ToolRun], criteria: Criteria, verdicts: Sequen
     ]
     for is_higher, assumed, other in ((False, "Lower", "higher"), (True, "Higher", "lower")):
         group = (each for each in guessed if criteria.is_higher_better(each) == is_higher)
-        if names := list(
-            dict.fromkeys(each.case if each.metric == "value" else each.metric for each in group)
-        ):
+        names = list(dict.fromkeys(each.case if each.metric == "value" else each.metric for each in group))
+        if names:
             more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if names[_MOST_NAMED:] else ""
             yield (
                 f"The files do not say which way is better for {', '.join(names[:_MOST_NAMED])}{more}. "
@@ -79,9 +79,8 @@ def _rule(criteria: Criteria, by_default: Sequence[Verdict]) -> tuple[Fact, ...]
 def _command(files: Sequence[str], criteria: Criteria) -> str:
     words = [f"./{file}" if file.startswith("-") else file for file in files]
     words += ["--rule", criteria.rule] if criteria.rule != Criteria.rule else []
-    words += (
-        ["--deviations", f"{criteria.deviations:g}"] if criteria.deviations != Criteria.deviations else []
-    )
+    if criteria.deviations != Criteria.deviations:
+        words += ["--deviations", f"{criteria.deviations:g}"]
     words += [word for pattern in criteria.higher_is_better for word in ("--higher-is-better", pattern)]
     words += [word for pattern in criteria.lower_is_better for word in ("--lower-is-better", pattern)]
     words += ["--ignore-machine-mismatch"] if criteria.any_machine else []

@@ -11,6 +11,7 @@ from tests.notify.github.server import BOT, TOKEN, Answer, Clock, lose_the_answe
 from torchhound.base.errors import TorchhoundError
 from torchhound.notify.github import client
 from torchhound.notify.github.comments import comment_on_pull_request
+from torchhound.report.document import Paragraph
 from torchhound.settings.loading import load_settings
 
 MARKER = "<!-- torchhound comparison -->"
@@ -20,8 +21,9 @@ MARKER = "<!-- torchhound comparison -->"
 def post(github):
     number = github.add_pull_request()
 
-    def run(markdown="Result", token=TOKEN, number=number, **changes):
-        comment_on_pull_request(load_settings().github.model_copy(update=changes), token, number, markdown)
+    def run(text="Result", token=TOKEN, number=number, **changes):
+        document = [Paragraph(line) for line in text.split("\n")]
+        comment_on_pull_request(load_settings().github.model_copy(update=changes), token, number, document)
 
     return run
 

@@ -73,7 +73,7 @@ def test_an_issue_holds_the_builds_the_cases_and_then_the_culprit(github, store,
     for each in (build(date(1)), build(date(2))):
         assert f"| `{each.name}` | `{each.version}` | `{each.commit}` |" in issue["body"]
     assert "| `hit` | latency | 1.20× slower (1.18–1.22) |" in issue["body"]
-    assert "Cases added:\n- `new`\n\nCases dropped:\n- `lost`" in issue["body"]
+    assert "Cases added:\n\n- `new`\n\nCases dropped:\n\n- `lost`" in issue["body"]
     assert f"torchhound ab nightly:{date(1)} nightly:{date(2)}" in issue["body"]
 
     blame(store, one)

@@ -1,4 +1,4 @@
-"""GitHub's REST API: its paging, its rate limits, and requests that get no answer."""
+"""A client for GitHub's REST API. It follows pages, obeys rate limits and retries unanswered requests."""
 
 import logging
 import re
@@ -34,7 +34,7 @@ _SECONDARY_LIMIT_SECONDS = 60
 
 
 class RefusedError(TorchhoundError):
-    """GitHub turned one request down. Others may still succeed."""
+    """GitHub refused one request. Others may still succeed."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -50,7 +50,7 @@ class _NoAnswerError(UnavailableError):
 
 
 def checked_token(settings: GitHub, token: str | None) -> str:
-    """httpx quotes a header that it cannot send, so no such token may reach it."""
+    """Refuses a token that is not valid in a header, since the error from httpx would quote it."""
     token = (token or "").strip()
     if not token:
         raise TorchhoundError(
@@ -68,7 +68,7 @@ def connect(settings: GitHub, token: str | None) -> Iterator["Client"]:
 
 
 class Client:
-    """One request at a time, and none after `github.max_minutes`."""
+    """Sends one request at a time, and none after `github.max_minutes` have passed."""
 
     def __init__(self, settings: GitHub, token: str, http: httpx.Client) -> None:
         self.settings = settings
@@ -81,7 +81,7 @@ class Client:
 
     @cached_property
     def repo_url(self) -> str:
-        """As GitHub gives it, which follows a change of name."""
+        """It comes from GitHub, so it is right even after the repository is renamed."""
         return str(self.call("GET", f"{self.settings.api_url}/repos/{self.settings.repo}")["url"])
 
     @cached_property
@@ -115,7 +115,7 @@ class Client:
         return found
 
     def find_or_create(self, url: str, body: Item, find: Callable[[], list[Item]]) -> list[Item]:
-        """What `find` finds, oldest first. There are several after a race, which the caller must settle."""
+        """Posts `body` unless `find` finds it. Returns all found, oldest first: a race leaves several."""
         found = find()
         for attempt in count(1):
             if found:
@@ -141,7 +141,7 @@ class Client:
         self._wait(_FIRST_RETRY_SECONDS * 2 ** (attempt - 1), str(error))
 
     def _send(self, method: str, url: str, body: Item | None) -> httpx.Response:
-        """Only a request that a rate limit turned away is sent again here: that one was not carried out."""
+        """Repeats a request only if a rate limit refused it, since GitHub has then not carried it out."""
         what = f"{method} {url.partition('?')[0]}"
         for attempt in count():
             self._wait(self._limit_ends - time.monotonic(), "GitHub's rate limit is reached.")
@@ -160,7 +160,7 @@ class Client:
                 break
         if response.is_success:
             return response
-        said = f"GitHub answered {what} with {response.status_code}: {_complaint(response, self._token)}."
+        said = f"GitHub answered {what} with {response.status_code}: {_error_message(response, self._token)}."
         if response.is_server_error:
             raise _NoAnswerError(said)
         if response.status_code == httpx.codes.UNAUTHORIZED:
@@ -176,7 +176,7 @@ class Client:
         time.sleep(seconds)
 
     def _check_host(self, request: httpx.Request) -> None:
-        """Addresses come from GitHub's answers, and the token goes with them."""
+        """Most addresses come from GitHub's answers. The token must go to no host but `github.api_url`."""
         api = httpx.URL(self.settings.api_url)
         if (request.url.scheme, request.url.netloc) != (api.scheme, api.netloc):
             elsewhere = f"{request.url.scheme}://{request.url.netloc.decode()}"
@@ -191,7 +191,7 @@ def _is_limited(response: httpx.Response) -> bool:
 
 
 def _pause(response: httpx.Response, attempt: int) -> float:
-    """The seconds to let pass before any other request."""
+    """How many seconds to wait before the next request."""
     headers = response.headers
     if headers.get("retry-after", "").isdecimal():
         return max(int(headers["retry-after"]), 2.0**attempt)
@@ -208,7 +208,7 @@ def _json(response: httpx.Response) -> Any:
         raise UnavailableError(f"{response.url.host} answers with no JSON. Check github.api_url.") from None
 
 
-def _complaint(response: httpx.Response, token: str) -> str:
+def _error_message(response: httpx.Response, token: str) -> str:
     try:
         body = response.json()
         said = " ".join(map(str, (body["message"], *body.get("errors", ()))))

@@ -1,4 +1,4 @@
-"""One issue for each announcement, kept in line with the store."""
+"""Keeps one GitHub issue for each announcement, and updates it from the store."""
 
 import logging
 import re
@@ -13,7 +13,7 @@ from torchhound.base.ids import digest
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.announcements import announced_groups
 from torchhound.incidents.model import Incident
-from torchhound.notify.github.bodies import LIMIT, fit, inert
+from torchhound.notify.github.bodies import LIMIT, fit
 from torchhound.notify.github.client import (
     TIMEOUT_SECONDS,
     Client,
@@ -37,8 +37,8 @@ _END = "<!-- torchhound end -->"
 
 
 @dataclass(frozen=True)
-class _Filing:
-    """What was last done about an issue. `closed` is our own doing, and `left` is someone else's."""
+class _IssueRecord:
+    """What we last did about an issue. `closed`: we closed it. `left`: a person closed or deleted it."""
 
     state: Literal["creating", "open", "closed", "left"]
     number: int | None = None
@@ -51,7 +51,7 @@ class _Update:
     first: Incident
     draft: Draft
     content: str
-    last: _Filing | None
+    last: _IssueRecord | None
 
     @property
     def marker(self) -> str:
@@ -59,7 +59,7 @@ class _Update:
 
 
 def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") -> None:
-    """Open, update and close issues. With no news in the store, GitHub is not asked at all.
+    """Open, update and close issues. If nothing has changed in the store, no request goes to GitHub.
 
     Given Airflow's address, each issue links to the pages of its incidents.
     """
@@ -73,10 +73,10 @@ def sync_issues(workspace: Workspace, token: str | None, airflow_url: str = "") 
     # The lease outlasts the client's deadline by more than its last request can take.
     with lease(store, 60 * settings.max_minutes + 4 * TIMEOUT_SECONDS), connect(settings, token) as client:
         issues_url = f"{client.repo_url}/issues"
-        # Read again: the holder before us may have done them.
+        # Read the updates again, since the task that held the lease before may have made them.
         for update in _updates(store, settings, airflow_url):
             try:
-                _record(store, settings, update, _carry_out(client, store, issues_url, update))
+                _save(store, settings, update, _apply(client, store, issues_url, update))
             except RefusedError as error:
                 log.warning("Incident %s: %s", update.first.id, error)
                 refusals.append(error)
@@ -90,7 +90,7 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
     view = prefetched(store, newest.values())
     for group in groups:
         first = group[0]
-        last = _read_filing(view, newest[first.id]) if first.id in newest else None
+        last = _read_issue_record(view, newest[first.id]) if first.id in newest else None
         is_over = all(incident.state != "open" for incident in group)
         if is_over and (last is None or last.state in ("closed", "left")):
             continue
@@ -100,38 +100,38 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
             yield _Update(first, draft, content, last)
 
 
-def _read_filing(store: Store, key: str) -> _Filing:
-    """If the record is damaged, the issue is looked for on GitHub, as one whose number we never heard."""
-    return if_intact(lambda: read_record(store, key, _Filing)) or _Filing("creating")
+def _read_issue_record(store: Store, key: str) -> _IssueRecord:
+    """If the record is damaged, the issue's number is unknown, and it is looked for on GitHub."""
+    return if_intact(lambda: read_record(store, key, _IssueRecord)) or _IssueRecord("creating")
 
 
-def _carry_out(client: Client, store: Store, url: str, update: _Update) -> _Filing:
+def _apply(client: Client, store: Store, url: str, update: _Update) -> _IssueRecord:
     last, draft = update.last, update.draft
-    if last is None:  # so that an issue whose number we never hear is still looked for, and closed
-        _record(store, client.settings, update, _Filing("creating"))
+    if last is None:  # if GitHub's answer is lost, the next update then still finds and closes the issue
+        _save(store, client.settings, update, _IssueRecord("creating"))
     number = last and last.number
     issue = _read(client, f"{url}/{number}") if number else _find_or_open(client, url, update)
     number = number or (issue["number"] if issue else None)
-    # Only a target that joins while its issue is being closed leads here from `closed`.
+    # An issue that we closed gets an update only if another target joined while we were closing it.
     reopening = last is not None and last.state == "closed"
     if issue is None or (issue["state"] == "closed" and not reopening):
-        return _Filing("left", number)
+        return _IssueRecord("left", number)
     body = _body(update, client.settings, issue["body"] or "")
     changes: Item = {"body": body} if body != issue["body"] else {}
     if reopening:
         changes["state"] = "open"
     if changes:
         client.call("PATCH", issue["url"], changes)
-    for name, markdown in draft.comments.items():
-        put_comment(client, issue["comments_url"], name, markdown)
+    for name, document in draft.comments.items():
+        put_comment(client, issue["comments_url"], name, document)
     if draft.closing:
         client.call("PATCH", issue["url"], {"state": "closed", "state_reason": draft.closing})
     log.info("Incident %s is at %s", update.first.id, issue["html_url"])
-    return _Filing("closed" if draft.closing else "open", number, update.content)
+    return _IssueRecord("closed" if draft.closing else "open", number, update.content)
 
 
 def _read(client: Client, url: str) -> Item | None:
-    """None for an issue that was deleted, or moved out of our sight."""
+    """None for an issue that was deleted, or moved to a repository that the token cannot read."""
     try:
         return dict(client.call("GET", url))
     except RefusedError as error:
@@ -141,7 +141,7 @@ def _read(client: Client, url: str) -> Item | None:
 
 
 def _find_or_open(client: Client, url: str, update: _Update) -> Item | None:
-    """By listing, since GitHub's search lags behind its writes."""
+    """Lists the issues, since GitHub's search does not find a new one at once."""
 
     def find() -> list[Item]:
         since = f"{update.first.control}T00:00:00Z"
@@ -154,30 +154,30 @@ def _find_or_open(client: Client, url: str, update: _Update) -> Item | None:
         settings = client.settings
         new = {"title": update.draft.title, "body": _body(update, settings), "labels": settings.labels}
         found = client.find_or_create(url, new, find)
-    for double in found[1:]:
-        if double["state"] == "open":
+    for duplicate in found[1:]:
+        if duplicate["state"] == "open":
             body = f"Duplicate of #{found[0]['number']}"
             client.call(
-                "PATCH", double["url"], {"body": body, "state": "closed", "state_reason": "not_planned"}
+                "PATCH", duplicate["url"], {"body": body, "state": "closed", "state_reason": "not_planned"}
             )
     return found[0] if found else None
 
 
 def _body(update: _Update, settings: GitHub, old: str = "") -> str:
-    """What people have written before and after our part stays."""
+    """Replaces our part of the old body, and keeps what people have written before and after it."""
     ours = re.search(rf"^{update.marker}\s*$.*?^{_END}", old, re.M | re.S)
     before, after = (old[: ours.start()], old[ours.end() :]) if ours else (old and f"{old}\n\n", "")
     mentions = " ".join(f"@{name}" for name in settings.mention)
     head = f"{before}{update.marker}\n\n"
     tail = "\n\n".join(["", *filter(None, (update.draft.links, mentions and f"cc {mentions}")), _END + after])
-    return head + fit(inert(update.draft.markdown), LIMIT - len(head) - len(tail)) + tail
+    return head + fit(update.draft.markdown, LIMIT - len(head) - len(tail)) + tail
 
 
-def _record(store: Store, settings: GitHub, update: _Update, filing: _Filing) -> None:
-    if filing != update.last:
+def _save(store: Store, settings: GitHub, update: _Update, record: _IssueRecord) -> None:
+    if record != update.last:
         folder = f"{_folder(settings)}{update.first.id}/"
         taken = (int(key.removeprefix(folder).partition(".")[0]) for key in store.keys(folder))
-        create_record(store, f"{folder}{max(taken, default=-1) + 1:06}.json", filing)
+        create_record(store, f"{folder}{max(taken, default=-1) + 1:06}.json", record)
 
 
 def _folder(settings: GitHub) -> str:

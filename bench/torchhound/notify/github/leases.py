@@ -1,4 +1,4 @@
-"""One task at a time writes to GitHub. The store has no locks, so a lease is a record that runs out."""
+"""Lets one task at a time write to GitHub. The store has no locks, so a lease is a record that expires."""
 
 import time
 import uuid
@@ -24,7 +24,7 @@ class _Lease:
 
 @contextmanager
 def lease(store: Store, seconds: float) -> Iterator[None]:
-    """Wait for the lease before this one to end or run out. The caller must be done within `seconds`."""
+    """Wait for the previous lease to end or expire. The caller must be done within `seconds`."""
     holder, give_up = uuid.uuid4().hex, time.time() + 2 * seconds
     number = max((int(key.removeprefix(_PREFIX).partition(".")[0]) for key in store.keys(_PREFIX)), default=0)
     stored = if_intact(partial(read_record, store, f"{_name(number)}.json", _Lease)) if number else None

@@ -1,0 +1,25 @@
+"""Opens what the settings and `--store` name. The engine is imported only then, so `--help` stays quick."""
+
+from typing import TYPE_CHECKING, Any
+
+from torchhound.store import Store, open_store
+
+if TYPE_CHECKING:
+    from torchhound.builds.workspace import Workspace
+    from torchhound.settings.model import Settings
+
+
+def settings_for(store: str | None = None, values: dict[str, Any] | None = None) -> "Settings":
+    from torchhound.settings.loading import load_settings
+
+    return load_settings(store, values)
+
+
+def store_for(store: str | None) -> Store:
+    return open_store(settings_for(store).store_location)
+
+
+def workspace_for(store: str | None = None, values: dict[str, Any] | None = None) -> "Workspace":
+    from torchhound.builds.workspace import Workspace
+
+    return Workspace(settings_for(store, values))
