@@ -15,7 +15,7 @@ from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_result, scheduled
 from torchhound.builds.workspace import Workspace
 from torchhound.cli.main import app
-from torchhound.formats.imported import imported_history
+from torchhound.formats.series import imported_history
 from torchhound.incidents.records import read_incidents
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import run_night

@@ -12,9 +12,9 @@ import pytest
 
 from tests.formats import first_release
 from tests.formats.made_up_files import benchmark, metrics, record, write
-from torchhound.formats.imported import imported_history
 from torchhound.formats.importing import Importer
 from torchhound.formats.recognize import read_runs
+from torchhound.formats.series import imported_history
 from torchhound.store import open_store
 
 STORE = Path("home/store")
@@ -167,7 +167,7 @@ def test_a_wrong_date_is_corrected_by_a_further_object(cli):
 
 
 @pytest.mark.parametrize("dates", [["2026-01-02"], ["2026-01-05", "2026-01-02"]], ids=["run", "correction"])
-def test_a_cut_run_is_named_and_passed_over_until_it_is_imported_again(cli, dates):
+def test_a_truncated_run_is_logged_and_skipped_until_it_is_imported_again(cli, dates):
     file = metrics("run.json", {"a_latency": 1})
     for date in dates:
         cli("import", file, "--date", date)
@@ -219,7 +219,7 @@ def test_the_first_releases_files_are_not_imported_twice(cli, released, monkeypa
     assert values() == fresh(cli, monkeypatch, 1, 2, 3)
 
 
-def test_the_first_releases_cut_runs_are_repaired(cli, released, monkeypatch):
+def test_the_first_releases_truncated_runs_are_repaired(cli, released, monkeypatch):
     for path, content in objects().items():
         path.write_bytes(content[:200])
     assert import_days(cli, 1, 2, 3).count("repaired") == 15

@@ -25,7 +25,7 @@ def is_first(store, one):
         ({"target": "cpu", "night": 4}, False),
     ],
 )
-def test_the_same_commits_and_cases_on_another_target_are_no_news(changes, shares):
+def test_the_same_commits_and_cases_on_another_target_share_an_announcement(changes, shares):
     first = incident("cpu", ("a", "b"))
     second = incident(**{"target": "gpu", "cases": ("a", "b")} | changes)
     assert group_leader(second, [[first]]) is (first if shares else second)

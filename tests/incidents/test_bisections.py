@@ -231,7 +231,7 @@ def test_the_job_comes_from_the_run_that_showed_the_signal_or_else_from_the_sett
     assert (job.selection.suite, job.control.name) == ("full", f"nightly:{date(1)}")
 
 
-def test_a_bisection_whose_unstored_suite_was_edited_gives_way_to_a_new_one(nights, suite, monkeypatch):
+def test_a_bisection_whose_unstored_suite_was_edited_is_replaced(nights, suite, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_SUITE", str(suite))
     suite.write_text("PASSWORD = 'hunter2'")
     world = nights(hit=step(2))

@@ -63,7 +63,7 @@ def test_a_recorded_incident_is_not_announced_while_its_case_is_muted(nights):
 
 
 @pytest.mark.parametrize("size", [2, 1.05])
-def test_an_open_drift_does_not_swallow_a_step_on_a_failed_night(nights, size):
+def test_an_open_drift_does_not_hide_a_step_on_a_failed_night(nights, size):
     world = nights({"hit": 0.003}, hit=lambda night: 1.008 ** min(night, 6) * step(8, to=size)(night))
     world.run(*range(1, 8))
     world.plan(8)

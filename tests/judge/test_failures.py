@@ -59,7 +59,7 @@ def test_a_case_that_neither_arm_supports_says_so_on_its_own_time_metric():
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.0, "unchanged"), (1.3, "regressed")])
 @pytest.mark.parametrize("stray", [CRASHED, swapped(CRASHED), Pair(ERROR, ERROR)])
-def test_a_stray_crash_leaves_the_case_to_its_other_pairs(stray, ratio, verdict):
+def test_a_stray_crash_is_ignored(stray, ratio, verdict):
     result = measure(chain([stray], timed(ratio)))
     row = rows_of(result)["latency"]
     assert (row.verdict, row.pairs) == (verdict, len(result.pairs) - 1)
@@ -72,7 +72,7 @@ def test_crashing_in_every_other_pair_is_broken_and_its_mirror_is_fixed():
     assert rows_of(measure(cycle([SOUND, swapped(CRASHED)])))["latency"].verdict == "fixed"
 
 
-def test_crashing_half_the_time_is_seldom_let_go():
+def test_crashing_half_the_time_is_seldom_missed():
     assert flaky_verdicts(0, 0.5, cases=300)["broken"] >= 0.95 * 300
 
 

@@ -9,7 +9,7 @@ def row(verdict, case="matmul[64]", metric="latency"):
 
 
 @pytest.mark.parametrize("verdict", ["unchanged", "improved", "fixed", "added"])
-def test_good_news_passes(verdict):
+def test_unchanged_and_improved_rows_pass(verdict):
     assert gate([row(verdict)], []).passed
 
 

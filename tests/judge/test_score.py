@@ -66,7 +66,7 @@ def coverage(runs, shared_noise, cases=12, ratio=1.005):
     return held / runs
 
 
-def test_the_interval_holds_when_the_cases_of_a_round_share_their_luck():
+def test_the_interval_holds_when_the_cases_of_a_round_have_correlated_noise():
     assert coverage(runs=100, shared_noise=0.015) >= 0.88
 
 

@@ -79,5 +79,5 @@ def test_sign_evidence_averages_one_for_a_fair_coin(flips):
         ([0] * 4, 1, 100),
     ],
 )
-def test_discoveries_lower_the_bar_for_each_other(evidence, tests, threshold):
+def test_more_discoveries_lower_the_threshold(evidence, tests, threshold):
     assert discovery_threshold(evidence, tests, 0.01) == pytest.approx(threshold)

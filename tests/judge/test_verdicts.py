@@ -143,7 +143,7 @@ def test_evidence_must_grow_with_the_run():
 
 
 @pytest.mark.parametrize(("others", "verdict"), [(1.5, "regressed"), (0.5, "inconclusive")])
-def test_only_other_regressions_lower_the_bar(others, verdict):
+def test_only_other_regressions_lower_the_threshold(others, verdict):
     results = [first(12, alternating(1.04, 0.014)), *[first(6, timed(others), "other")] * 100]
     rows = {row.case: row.verdict for row in judge(results, Policy(tests=200))}
     assert rows["case"] == verdict

@@ -11,7 +11,7 @@ from tests.nights.simulated import Nights, date, spans
 from tests.store.released import CASES
 from torchhound.bisection.state import read_request, read_result
 from torchhound.builds.workspace import Workspace
-from torchhound.formats.imported import imported_history
+from torchhound.formats.series import imported_history
 from torchhound.incidents.records import read_incidents, read_mutes
 from torchhound.nights.summaries import rebuild_summaries
 from torchhound.notify.pending import pending

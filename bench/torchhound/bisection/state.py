@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
 from torchhound.builds.commits import public_location
+from torchhound.judge.failures import failure_mode
 from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -43,10 +44,6 @@ class Signal(Model):
 
     @classmethod
     def of(cls, verdict: "Verdict") -> Self:
-        from torchhound.judge.failures import (
-            failure_mode,  # which needs scipy, unlike the tasks that name jobs
-        )
-
         metric = METRICS.get(verdict.metric, METRICS["latency"])
         return cls(
             case=verdict.case,

@@ -12,7 +12,8 @@ import pandas as pd
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.comparisons.comparison import judge_comparison
-from torchhound.formats.imported import imported_history, imported_runs, intact_runs, read_run
+from torchhound.formats.imported import imported_runs, intact_runs, read_run
+from torchhound.formats.series import imported_history
 from torchhound.judge.table import SCHEMA, to_rows, tuples
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.history import night_results
@@ -57,7 +58,7 @@ def find_source(store: Store, name: str | None, target: str | None) -> Source:
     if target or (re.fullmatch(r"\d{4}-\d\d-\d\d", name) if name else any(summaries(store))):
         return _night(store, name, target)
     imported = imported_runs(store)
-    runs = () if name else (each.run for each in intact_runs(store))
+    runs = () if name else (run for _, run in intact_runs(store))
     if last := max(runs, key=lambda run: str(run.time), default=None):
         return Source(with_distinct_cases(last))
     name = name or _last_comparison(store)

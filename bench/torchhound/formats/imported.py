@@ -3,17 +3,19 @@
 A correction is a new object with all the run's rows, under `imported_corrections/`. Readers use the last one.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from torchhound.formats.series import ImportedRun, history_of, series_of
-from torchhound.formats.stored_rows import restored
-from torchhound.records.runs import ToolRun
+from torchhound.formats import v3
+from torchhound.formats.pytest_benchmark import case_of
+from torchhound.formats.torchbench_names import split_name, variant_of
+from torchhound.records.quantities import Quantity
+from torchhound.records.runs import Measurement, ToolRun, marks_failure, masked, number
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import read_table
 
@@ -56,6 +58,7 @@ class StoredRun:
 
     @property
     def stamp(self) -> str:
+        """When it was measured, as digits. It orders runs whose commits have the same time."""
         return self.id.partition("-")[2]
 
     @property
@@ -85,7 +88,7 @@ def read_run(store: Store, entry: StoredRun) -> ToolRun:
     return ToolRun(
         entry.tool,
         ", ".join(sorted({row["suite"] for row in rows} - {""})),
-        restored(entry.tool, rows, is_partial=entry.is_partial),
+        _measurements(entry.tool, rows, is_partial=entry.is_partial),
         first["version"],
         first["commit"],
         first["device"],
@@ -94,27 +97,11 @@ def read_run(store: Store, entry: StoredRun) -> ToolRun:
     )
 
 
-def intact_runs(store: Store) -> Iterator[ImportedRun]:
+def intact_runs(store: Store) -> Iterator[tuple[StoredRun, ToolRun]]:
     """Every run. A damaged one is logged and skipped."""
     for entry in imported_runs(store).values():
         if run := if_intact(partial(read_run, store, entry)):
-            yield ImportedRun(run, entry.stamp, entry.is_partial)
-
-
-def imported_history(store: Store) -> pd.DataFrame:
-    """The columns series, index and value."""
-    return history_of(intact_runs(store))
-
-
-def rows_of(run: ToolRun) -> list[dict[str, Any]]:
-    """The columns that say what was measured, without `run`, `file` and `time`."""
-    return [
-        {name: getattr(each, name) for name in ("name", "case", "failure", "value", "deviation")}
-        | {name: getattr(each.quantity, name) for name in ("metric", "unit", "scale", "higher_is_better")}
-        | {name: getattr(series_of(run, each), name) for name in ("suite", "subject", "device")}
-        | {"version": run.version, "commit": run.commit}
-        for each in run.measurements
-    ]
+            yield entry, run
 
 
 def _objects(store: Store, prefix: str) -> Iterator[tuple[str, list[str]]]:
@@ -122,3 +109,69 @@ def _objects(store: Store, prefix: str) -> Iterator[tuple[str, list[str]]]:
         if key.endswith(".parquet"):
             tool, _, name = key.removeprefix(prefix).removesuffix(".parquet").partition("/")
             yield tool, name.split(".")
+
+
+def _measurements(tool: str, rows: Sequence[Mapping[str, Any]], is_partial: bool) -> tuple[Measurement, ...]:
+    """Set `is_partial` for rows of the first release, whose case names depend on the rest of the file.
+
+    Such rows get their cases afresh, from the name that the file gave each measurement.
+    """
+    found = [_as_stored(tool, row) for row in rows]
+    if is_partial and tool == "pytest-benchmark":
+        return tuple(masked(replace(each, case=case_of(each.name))) for each in found)
+    if is_partial and tool == "torchbench":
+        return tuple(masked(_converted(each, *split_name(each.name, rows[0]["suite"]))) for each in found)
+    if is_partial and tool == "v3":
+        runners = {_fields(each.name).get("runner.type") for each in found}
+        return tuple(_renamed_v3(each, is_mixed=len(runners) > 1) for each in found)
+    return tuple(found)
+
+
+def _as_stored(tool: str, row: Mapping[str, Any]) -> Measurement:
+    quantity = Quantity(row["metric"], row["unit"], row["scale"], row["higher_is_better"])
+    about: dict[str, Any] = {}
+    if tool == "v3":
+        about = {name: row[name] for name in ("suite", "device", "time")}
+        about["variant"] = _described(row["name"]).variant
+    elif tool == "torchbench":
+        about["variant"] = variant_of(row["name"], row["suite"])
+    return Measurement(
+        row["name"], row["case"], quantity, row["value"], row["failure"], row["deviation"], **about
+    )
+
+
+def _renamed_v3(each: Measurement, is_mixed: bool) -> Measurement:
+    """The first release stored the first record's device in every row, and only units in `extra_info`."""
+    if not (fields := _fields(each.name)):
+        return each
+    described = _described(each.name)
+    is_gpu = not is_mixed and each.device != fields.get("benchmark.device")
+    device = v3.device_of(fields, each.device or "" if is_gpu else "")
+    quantity = described.quantity
+    if "metric.unit" not in fields and each.quantity.unit in ("s", "B"):
+        quantity = replace(quantity, unit=each.quantity.unit, scale=each.quantity.scale)
+        quantity = replace(quantity, zero_fails=quantity.metric != "device_memory")
+    found = _converted(each, described.case, quantity)
+    return replace(found, name=described.name, suite=described.suite, device=device)
+
+
+def _converted(each: Measurement, case: str, quantity: Quantity) -> Measurement:
+    if each.metric == "output":
+        return replace(each, case=case)
+    scale = quantity.scale / each.quantity.scale
+    value, deviation = number(each.value, scale), number(each.deviation, scale)
+    if value is not None and marks_failure(quantity, value):
+        return replace(each, case=case, quantity=quantity, value=None, failure=f"{value / quantity.scale:g}")
+    return replace(each, case=case, quantity=quantity, value=value, deviation=deviation)
+
+
+@lru_cache(maxsize=1 << 16)
+def _described(name: str) -> Measurement:
+    return v3.describe(_fields(name))
+
+
+def _fields(name: str) -> dict[str, str]:
+    try:
+        return dict(json.loads(name))
+    except ValueError:  # a secret in it was masked
+        return {}

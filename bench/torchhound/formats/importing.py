@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from torchhound.base.ids import digest
-from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, StoredRun, imported_runs, read_run, rows_of
+from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, StoredRun, imported_runs, read_run
 from torchhound.formats.series import continues, series_of
 from torchhound.records.matching import with_distinct_cases
 from torchhound.records.runs import Measurement, ToolRun, number, text
@@ -39,7 +39,7 @@ class Importer:
     def add(self, run: ToolRun, file: str, date: dt.datetime | None, otherwise: dt.datetime) -> Imported:
         """A run with no time of its own gets `date`, or else its stored time, or else `otherwise`."""
         own = run.time or run.commit_time
-        content = _digest(rows_of(run))[:DIGEST_DIGITS]
+        content = _digest(_rows(run))[:DIGEST_DIGITS]
         stamp = f"{own:%Y%m%d%H%M%S}" if own else ""
         entry = self._find(run, file, content, stamp)
         if entry is None:
@@ -105,10 +105,21 @@ class Importer:
         return self._tables[key]
 
 
+def _rows(run: ToolRun) -> list[dict[str, Any]]:
+    """The columns that say what was measured, without `run`, `file` and `time`."""
+    return [
+        {name: getattr(each, name) for name in ("name", "case", "failure", "value", "deviation")}
+        | {name: getattr(each.quantity, name) for name in ("metric", "unit", "scale", "higher_is_better")}
+        | {name: getattr(series_of(run, each), name) for name in ("suite", "subject", "device")}
+        | {"version": run.version, "commit": run.commit}
+        for each in run.measurements
+    ]
+
+
 def _encoded(run: ToolRun, entry: StoredRun, file: str, time: dt.datetime) -> bytes:
     rows = [
         row | {"run": entry.id, "file": text(file), "time": each.time or time}
-        for row, each in zip(rows_of(run), run.measurements, strict=True)
+        for row, each in zip(_rows(run), run.measurements, strict=True)
     ]
     return encode_table(pa.Table.from_pylist(sorted(rows, key=_order), SCHEMA))
 
@@ -166,4 +177,4 @@ def _first_releases_digest(run: ToolRun) -> str:
     )
     subject = run.subject.partition("[")[0].strip()
     as_it_was = replace(run, measurements=tuple(measurements), subject=subject)
-    return _digest(rows_of(with_distinct_cases(as_it_was)))
+    return _digest(_rows(with_distinct_cases(as_it_was)))

@@ -3,25 +3,17 @@
 import datetime as dt
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
+from torchhound.formats.imported import intact_runs
 from torchhound.records.quantities import usual_unit, without_unit
 from torchhound.records.runs import Measurement, ToolRun
+from torchhound.store import Store
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ImportedRun:
-    run: ToolRun
-    stamp: str
-    """When it was measured, as digits. It orders runs whose commits have the same time."""
-    is_partial: bool
-    """The first release imported it, and stored neither its Python version nor its options."""
 
 
 class ImportedSeries(NamedTuple):
@@ -52,13 +44,13 @@ class _ImportedPoint(NamedTuple):
 _Points = dict[ImportedSeries, list[_ImportedPoint]]
 
 
-def history_of(runs: Iterable[ImportedRun]) -> pd.DataFrame:
+def imported_history(store: Store) -> pd.DataFrame:
     """The columns series, index and value. A failure is a missing point, and an output check is left out."""
     whole: _Points = defaultdict(list)
     partial: _Points = defaultdict(list)
-    for each in runs:
-        for series, point in _points(each):
-            (partial if each.is_partial else whole)[series].append(point)
+    for entry, run in intact_runs(store):
+        for series, point in _points(run, entry.stamp):
+            (partial if entry.is_partial else whole)[series].append(point)
     _join_partial_series(partial, whole)
     rows: list[tuple[str, dt.datetime, float | None]] = []
     for series, points in whole.items():
@@ -86,8 +78,7 @@ def continues(series: ImportedSeries, partial: ImportedSeries) -> bool:
     return devices <= set(series.device.split(", ")) and partial.unit in (series.unit, "", "items/s")
 
 
-def _points(imported: ImportedRun) -> Iterator[tuple[ImportedSeries, _ImportedPoint]]:
-    run = imported.run
+def _points(run: ToolRun, stamp: str) -> Iterator[tuple[ImportedSeries, _ImportedPoint]]:
     named = [(series_of(run, each), each) for each in run.measurements if each.metric != "output"]
     names = defaultdict(set)
     for series, each in named:
@@ -96,7 +87,7 @@ def _points(imported: ImportedRun) -> Iterator[tuple[ImportedSeries, _ImportedPo
         time = each.time or run.time
         assert time
         own = series if len(names[series]) == 1 or run.tool == "v3" else series._replace(variant=each.name)
-        yield own, _ImportedPoint(time.replace(tzinfo=None), imported.stamp, each.value, each.quantity.scale)
+        yield own, _ImportedPoint(time.replace(tzinfo=None), stamp, each.value, each.quantity.scale)
 
 
 def _join_partial_series(partial: _Points, whole: _Points) -> None:

@@ -172,8 +172,8 @@ def repair_records(store: Store, found_again: Sequence[Incident] = ()) -> None:
                 create_copied(store, key, _Announcement(run=""))
             elif kind is _LaterBisection:
                 create_copied(store, key, _LaterBisection(_bisection_in(key)))
-            elif kind is Incident and (incident := _read_incident(store, keys)):
-                create_copied(store, key, _only_signals(incident))
+            elif kind is Incident and (merged := _read_incident(store, keys)):
+                create_copied(store, key, _only_signals(merged))
 
 
 def _only_signals(incident: Incident) -> Incident:

@@ -19,7 +19,7 @@ from torchhound.incidents.steps import (
     log_floor,
 )
 from torchhound.judge.rows import Row
-from torchhound.judge.verdicts import Verdict, undecided
+from torchhound.judge.verdicts import undecided
 from torchhound.records.metrics import WatchedSeries
 
 _GAINS = ("improved", "fixed")
@@ -117,7 +117,8 @@ def _is_gone(signal: Row, steps: Slowdowns, tonight: Sequence[Row], rows: Sequen
         return False
     if signal.verdict.kind in ("time", "memory"):
         builds = good_builds(signal, steps) | {max(usable)}
-        measured = [row for row in now if row.control in builds and _is_conclusive(row.verdict, signal)]
+        own = (row for row in now if row.verdict.metric == signal.verdict.metric)
+        measured = [row for row in own if row.control in builds and row.verdict.verdict in _CONCLUSIVE]
         has_own = any(row.control == max(usable) for row in measured)
         return has_own and _slowdown_is_gone(signal, steps.on(signal.verdict), measured)
     # A case that runs again may be slower than it was, and closing now would lose its good build.
@@ -136,10 +137,6 @@ def _is_gone(signal: Row, steps: Slowdowns, tonight: Sequence[Row], rows: Sequen
         and row.verdict.verdict not in ("fixed", "failing", "added", "removed")
     ]
     return _failure_is_gone(signal, history, now[0].night)
-
-
-def _is_conclusive(verdict: Verdict, signal: Row) -> bool:
-    return verdict.metric == signal.verdict.metric and verdict.verdict in _CONCLUSIVE
 
 
 def _failure_is_gone(signal: Row, history: Sequence[Row], night: dt.date) -> bool:

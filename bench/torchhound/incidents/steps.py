@@ -87,7 +87,9 @@ class Slowdowns:
     def explaining(self, signal: Row) -> list[Incident]:
         """The known incidents that account for the signal. The list is empty if the signal is new."""
         related = self._of_case(signal.verdict)
-        if signal.role in ("anchor", "drift") and (accepted := _accepted_since(related, signal.control)):
+        incidents = [step.incident for step in related]
+        accepted = [one for one in incidents if one.acceptance and signal.control < one.acceptance.baseline]
+        if accepted and signal.role in ("anchor", "drift"):
             return accepted  # the accepted build is the anchor of these series, and has its own comparison
         steps = self.on(signal.verdict)
         shown = _shown_in(signal, steps)
@@ -147,11 +149,6 @@ def harm_bounds(verdict: Verdict) -> tuple[float, float]:
 
 def log_floor(verdict: Verdict) -> float:
     return math.log1p(verdict.floor or 0)
-
-
-def _accepted_since(steps: Sequence[Slowdown], build: dt.date) -> list[Incident]:
-    incidents = (step.incident for step in steps)
-    return [each for each in incidents if each.acceptance and build < each.acceptance.baseline]
 
 
 def _is_wider(row: Row, other: Row) -> bool:

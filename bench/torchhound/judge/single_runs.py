@@ -123,7 +123,9 @@ def _by_floor(row: Verdict, before: Measurement, after: Measurement, criteria: C
     )
     policy = replace(criteria.policy, limits=limits)
     floor, _ = policy.floor_and_tolerance(Case(row.case), replace(metric, name=row.metric))
-    noises = [each.spread / each.value for each in (before, after) if each.spread and each.value]
+    both = before, after
+    spreads = (each.deviation if each.robust_spread is None else each.robust_spread for each in both)
+    noises = [spread / value for spread, value in zip(spreads, (old, new), strict=True) if spread and value]
     margin = min(criteria.deviations * math.hypot(*noises) / math.sqrt(len(noises) or 1), 50)
     row = replace(row, floor=floor)
     if margin and row.ratio and 1e-200 < row.ratio < 1e200:

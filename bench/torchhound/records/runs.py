@@ -48,10 +48,6 @@ class Measurement:
         return without_unit(self.case) if self.case == self.name and self.quantity.unit else self.case
 
     @property
-    def spread(self) -> float | None:
-        return self.deviation if self.robust_spread is None else self.robust_spread
-
-    @property
     def metric(self) -> str:
         return self.quantity.metric
 
