@@ -197,7 +197,7 @@ def test_an_index_outage_fails_a_past_night_and_makes_tonight_late(site):
 
     assert past.state == "failed"
     site.mail(past.id, "first.wait_for_wheel", site.networks["index"].address)
-    assert "Waiting on" in site.log(waiting, "first.wait_for_wheel")
+    assert "Still waiting for the wheel" in site.log(waiting, "first.wait_for_wheel")
     site.server.api.call("PATCH", waiting.path, json={"state": "failed"})
 
 

@@ -1,4 +1,4 @@
-"""One bad wheel or job costs only what depends on it."""
+"""One bad wheel or job fails only what depends on it."""
 
 import pytest
 
@@ -17,7 +17,7 @@ def anchors(night):
 
 
 @pytest.mark.parametrize("backfill", [False, True])
-def test_a_torn_nightly_costs_only_its_own_night(nights, backfill):
+def test_a_damaged_nightly_fails_only_its_own_night(nights, backfill):
     world = nights(hit=step(3))
     world.run(1)
     world.publish(3)
@@ -53,7 +53,7 @@ def test_an_anchor_whose_job_fails_stops_no_night(nights):
     assert spans(world.announced) == [(["hit"], 5, 6, "open")]
 
 
-def test_the_oldest_usable_wheel_stands_in_for_an_anchor_that_is_gone(nights, monkeypatch):
+def test_the_oldest_usable_wheel_replaces_an_anchor_that_is_gone(nights, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_NIGHTLY__ANCHOR", str(date(-30)))
     night = nights().run(5, 6)
     assert anchors(night) == [0]
@@ -68,7 +68,7 @@ def test_the_anchor_is_the_first_nights_control_whatever_is_mirrored_later(night
     assert anchors(world.run(5, 6)) == [3]
 
 
-def test_the_shard_that_finished_is_judged_and_the_other_is_made_up_for(nights, monkeypatch):
+def test_the_shard_that_finished_is_judged_and_the_other_is_followed_up(nights, monkeypatch):
     monkeypatch.setenv("TORCHHOUND_TARGETS__CPU__SHARDS", "2")
     world = nights(a=step(2), b=step(2))
     world.run(1)
@@ -83,7 +83,7 @@ def test_the_shard_that_finished_is_judged_and_the_other_is_made_up_for(nights, 
 
 
 @pytest.mark.parametrize("its_night_ran", [True, False])
-def test_a_wheel_that_does_not_install_costs_only_its_own_night(nights, its_night_ran):
+def test_a_wheel_that_does_not_install_fails_only_its_own_night(nights, its_night_ran):
     world = nights(hit=step(3))
     world.uninstallable = {2}
     world.run(1, *[2] * its_night_ran)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests import in_process
 from tests.nights.simulated import date, spans, step
 from torchhound.bisection.state import read_result, unfinished
 from torchhound.formats.from_store import stored_series
@@ -13,6 +14,14 @@ from torchhound.incidents.records import record_mute
 from torchhound.nights.judging import machine_record
 from torchhound.nights.plan import NoNightError, is_published
 from torchhound.nights.runs import NightRun
+
+cli = in_process.cli
+
+
+@pytest.fixture(autouse=True)
+def _without_monthly_summaries(monkeypatch):
+    """Only the pages read them, and writing them takes a third of a simulated night."""
+    monkeypatch.setattr("torchhound.nights.summaries.write_month", lambda *_: None)
 
 
 def compared(plan):
@@ -111,7 +120,7 @@ def test_an_open_incident_hides_no_further_slowdown_on_a_failed_night(nights):
     assert spans(world.announced) == [(["hit"], 1, 2, "open"), (["hit"], 3, 5, "open")]
 
 
-def test_accepting_takes_in_no_build_that_was_not_judged(nights):
+def test_accepting_never_makes_an_unjudged_build_the_baseline(nights):
     world = nights(hit=lambda night: step(2)(night) * step(4)(night))
     world.run(1, 2, 3)
     world.bias = 1.2
@@ -139,7 +148,7 @@ def test_a_quiet_night_compares_with_its_control_alone(nights):
     assert compared(world.plan(3)[1]) == [("night", f"nightly:{date(2)}", None)]
 
 
-def test_a_missed_anchor_is_made_up_for_once(nights):
+def test_a_missed_anchor_is_measured_once_on_the_next_night(nights):
     world = nights()
     world.run(1, 2, 3, 4, 5)
     assert ("anchor", f"nightly:{date(0)}", None) in compared(world.run(7).plan)
@@ -183,7 +192,7 @@ def test_an_accepted_slowdown_is_the_new_baseline_and_anchor(nights):
     assert drift.signals[0].verdict.ratio < 1.1
 
 
-def test_a_mute_puts_an_incident_off_and_does_not_lose_it(nights):
+def test_a_mute_delays_an_incident_until_it_expires(nights):
     world = nights(hit=step(2))
     record_mute(world.workspace.store, Mute("h*", date(3)))
     world.run(1, 2, 3)
@@ -193,7 +202,7 @@ def test_a_mute_puts_an_incident_off_and_does_not_lose_it(nights):
     assert spans(world.incidents()) == [(["hit"], 1, 4, "open")]
 
 
-def test_a_machine_that_fails_its_self_check_blames_nobody(nights):
+def test_a_machine_that_fails_its_self_check_opens_no_incident(nights):
     world = nights(hit=step(2))
     world.run(1)
     world.bias = 1.2

@@ -60,7 +60,7 @@ def test_a_crash_that_has_an_incident_is_not_counted_twice(nights):
     assert headline(world, 3) == "1 open incident. Last night ran."
 
 
-def test_yesterday_does_not_cover_for_today(nights):
+def test_a_good_yesterday_does_not_hide_a_problem_today(nights):
     world = nights()
     world.run(1)
     world.plan(2)

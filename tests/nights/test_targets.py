@@ -109,7 +109,7 @@ def test_a_second_look_that_fails_confirms_nothing_and_loses_nothing(nights, mon
     assert [incident.cases for incident in world.announced] == [["hit"]]
 
 
-def test_an_incident_is_news_when_it_opens_and_when_it_ends(nights):
+def test_an_incident_is_announced_when_it_opens_and_when_it_ends(nights):
     world = nights(slow_from=2)
     world.run(1, 2)
     assert subjects(world, 2) == [f"the nightly of {date(2)} is worse on cpu"]
@@ -119,7 +119,7 @@ def test_an_incident_is_news_when_it_opens_and_when_it_ends(nights):
     assert subjects(world, 2) == ["is accepted"]
 
 
-def test_old_wheels_go_but_for_the_anchor_each_quarters_first_and_an_open_incidents(nights):
+def test_pruning_keeps_the_anchor_each_quarters_first_wheel_and_those_of_open_incidents(nights):
     world = nights(slow_from=3)
     world.run(1, 2, 3)
     for night in (29, 30, 31, 60):  # night 30 is the first of April

@@ -48,7 +48,7 @@ def objects(workspace, pattern):
     return found
 
 
-def test_the_overview_tells_each_night_and_the_blind_spots(full, stored):
+def test_the_overview_shows_each_night_and_the_blind_spots(full, stored):
     view = overview(full)
     (target,) = view.targets
     states = {day.night: day.status.state for day in target.days}
@@ -68,7 +68,7 @@ def test_the_overview_tells_each_night_and_the_blind_spots(full, stored):
 
 
 @pytest.mark.parametrize(("days", "says"), [(1, "still running, or stopped"), (300, "301 days ago")])
-def test_silence_is_not_taken_for_health(full, days, says):
+def test_the_digest_warns_when_no_night_is_judged(full, days, says):
     digest = digest_text(full, TODAY + dt.timedelta(days=days))
     assert re.search("(was not judged|has not finished) on cpu", digest.splitlines()[0])
     assert says in digest
@@ -104,7 +104,7 @@ def test_an_unjudged_night_counts_its_jobs(full):
     assert f"nightly:{date(LAST)} 0 of 1" in visit(full, paths.night_path("cpu", TODAY)).text
 
 
-def test_a_sound_run_speaks_for_a_night_and_the_other_keeps_its_page(workspace):
+def test_a_night_shows_the_run_that_passed_its_self_check_and_links_to_the_other(workspace):
     write_verdicts(workspace.store, "cpu", TODAY, "first", [Row(TODAY, date(LAST), "self_check", SLOWER)] * 2)
     write_verdicts(workspace.store, "cpu", TODAY, "retake", [Row(TODAY, date(LAST), "night", SLOWER)])
     night = visit(workspace, paths.night_path("cpu", TODAY))
@@ -114,7 +114,7 @@ def test_a_sound_run_speaks_for_a_night_and_the_other_keeps_its_page(workspace):
     assert overview(workspace).targets[0].check.false_alarms == 2
 
 
-def test_long_tables_show_what_says_most_and_count_the_rest(workspace):
+def test_long_tables_show_the_largest_changes_and_count_the_rest(workspace):
     quiet = (replace(SLOWER, case=f"quiet {n}", verdict="unchanged", ratio=1 - n / 1e5) for n in range(250))
     rows = [Row(TODAY, date(LAST), "night", verdict) for verdict in (*quiet, SLOWER)]
     write_verdicts(workspace.store, "cpu", TODAY, "run", rows)

@@ -70,7 +70,7 @@ OBJECTS = {
     f"bisections/_scheduled/{FAILURE} bisections/*/cases.json bisections/*/conclusions/49*": True,
 }
 # Nothing else in the store shows that one of these ever existed.
-NO_WITNESS = ("imported/", "setbacks/")
+UNNOTICED_IF_DELETED = ("imported/", "setbacks/")
 HELD_ONLY_THERE = {("verdicts", "score"), ("verdicts", "nights"), ("experiments", "score")}
 
 
@@ -188,7 +188,7 @@ def test_each_reader_names_the_object_or_is_unaffected(store, cli, undamaged, pa
     affected = [name for name, found in without_location(readings).items() if found != undamaged[name]]
     for name in affected:
         is_done, _, warnings = readings[name]
-        assert warnings.count(key) == 1 or (harm is remove and key.startswith(NO_WITNESS)), name
+        assert warnings.count(key) == 1 or (harm is remove and key.startswith(UNNOTICED_IF_DELETED)), name
         # A reader gives up only if what it was asked to show was in that object.
         assert is_done or (key.split("/")[0], name.split()[0].split("/")[0]) in HELD_ONLY_THERE, name
 

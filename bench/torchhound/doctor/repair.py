@@ -58,13 +58,13 @@ def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything
     _repair_bisections(workspace)
     for bisection_id in state.scheduled(store):
         if_intact(partial(_read_steps, store, bisection_id))
-    for _ in intact_runs(store):  # only a new import can repair one, but reading them names it
+    for _ in intact_runs(store):  # reading reports a damaged one, which only a new import can repair
         pass
     return runs
 
 
 def _read_steps(store: Store, bisection_id: str) -> None:
-    """Nothing can repair a bisection's evidence, but reading it names what is lost."""
+    """A bisection's measurements cannot be repaired, but reading them reports what is lost."""
     snapshot = prefetched(
         store, (key for key in store.keys(state.key(bisection_id, "")) if "/traces/" not in key)
     )

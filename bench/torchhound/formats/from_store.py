@@ -1,4 +1,4 @@
-"""What the store holds, as the runs and series that other tools' files are written from."""
+"""Reads the store's results as the runs and series that `export` and `changes` work on."""
 
 import datetime as dt
 import re
@@ -17,7 +17,7 @@ from torchhound.formats.series import imported_history
 from torchhound.judge.table import SCHEMA, to_rows, tuples
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.history import night_results
-from torchhound.nights.lost import plan_or_jobs, report_missing_verdicts
+from torchhound.nights.lost import checked_summaries, plan_or_jobs
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -34,7 +34,7 @@ _NAMING = ("case", "metric", "machine_class", "definition")
 
 @dataclass(frozen=True)
 class Source:
-    """A night, an experiment, or an imported run, which has no control."""
+    """The results of a night, an experiment or an imported run. An imported run has no control."""
 
     treatment: ToolRun
     control: ToolRun | None = None
@@ -42,9 +42,8 @@ class Source:
 
 
 def stored_series(store: Store) -> pd.DataFrame:
-    """Those of the nights and those that were imported, with the columns series, index and value."""
+    """The series of the nights and of imported runs, with the columns series, index and value."""
     imported = imported_history(store)
-    report_missing_verdicts(store)
     if (nights := _night_series(store)) is None:
         return imported
     if imported.empty:
@@ -84,7 +83,7 @@ def _night_series(store: Store) -> pd.DataFrame | None:
     """None if no night has a result. The names are categories, so that each is in memory only once."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     series, nights, values = [], [], []
-    for summary, table in night_results(store, summaries(store), (*_NAMING, "role", "treatment")):
+    for summary, table in night_results(store, checked_summaries(store), (*_NAMING, "role", "treatment")):
         names = (
             f"{summary.target} {case} {metric} ({machine}, {definition[:6]})"
             for case, metric, machine, definition in tuples(table, *_NAMING)
@@ -100,8 +99,7 @@ def _night_series(store: Store) -> pd.DataFrame | None:
 
 
 def _night(store: Store, name: str | None, target: str | None) -> Source:
-    report_missing_verdicts(store, target)
-    listed = [each for each in summaries(store, target) if name in (None, str(each.night))]
+    listed = [each for each in checked_summaries(store, target) if name in (None, str(each.night))]
     newest_first = sorted(listed, key=lambda each: each.night, reverse=True)
     night = next((each.night for each in newest_first if intact_summary(store, each) is not None), None)
     if night is None:

@@ -1,30 +1,34 @@
-"""Which older wheels a night compares with. One that cannot be used gives way to its nearest neighbour."""
+"""Finds the wheels that a night compares. An unusable older wheel is replaced by the nearest usable one."""
 
 import datetime as dt
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 from pyarrow.compute import field
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import on_main
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.failures import failure_mode
 from torchhound.judge.table import IS_NIGHT, to_rows
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
+from torchhound.records.jobs import Job, Role, Selection
 from torchhound.settings.model import Settings
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.records import agree_on, find_record
 from torchhound.store.uninstallable import read_uninstallable
+from torchhound.suites.shipping import pack_suite, suite_requirements
 
 log = logging.getLogger(__name__)
 
 _MOST_TRIES = 10
-# An install may fail for a passing reason, so the wheel gets another chance after this time.
+# An install can fail for a temporary reason, so the wheel is tried again after this time.
 _AVOIDED_FOR = dt.timedelta(days=7)
 
 
@@ -34,21 +38,40 @@ class _Anchor:
 
 
 class Nightlies:
-    """A target's nightly builds, each mirrored and checked when it is first asked for."""
+    """Builds a run's jobs from its target's settings. Each wheel is mirrored and checked on first use."""
 
-    def __init__(self, workspace: Workspace, run: NightRun, requirements: tuple[str, ...]) -> None:
-        self._workspace = workspace
-        self._variant = workspace.settings.target(run.target).variant
+    def __init__(self, workspace: Workspace, run: NightRun, **selection: Any) -> None:
+        """`selection` narrows the suite, by `tags` or by `names`."""
+        settings = workspace.settings
+        self._workspace, self._run, self._target = workspace, run, settings.target(run.target)
+        self.suite = pack_suite(settings.suite, settings.package).model_copy(update=selection)
+        self._requirements = tuple(map(portable, self._target.requirements))
+        self._needed = (*self._requirements, *suite_requirements(self.suite))
         since = run.night if run.is_backfill else run.night - _AVOIDED_FOR
         self._uninstallable = read_uninstallable(workspace.store, run.target, since, run.night)
-        self._requirements = requirements
         self._builds: dict[dt.date, Build] = {}
         self.unusable: dict[dt.date, str] = {}
-        """The nights that were passed over, each with the reason."""
+        """The nights whose wheels were skipped, each with the reason."""
+
+    def job(self, role: Role, control: dt.date, selection: Selection, **fields: Any) -> Job:
+        return Job(
+            run=self._run.run,
+            role=role,
+            target=self._run.target,
+            date=self._run.night,
+            control=self.build(control),
+            treatment=self.build(control if role == "self_check" else self._run.night),
+            selection=selection,
+            device=self._target.device,
+            requirements=self._requirements,
+            measuring=self._workspace.settings.measuring,
+            judging=self._workspace.settings.judging,
+            **fields,
+        )
 
     def build(self, night: dt.date) -> Build:
         if night not in self._builds:
-            prepared = self._workspace.prepare_nightly(self._variant, night, self._requirements)
+            prepared = self._workspace.prepare_nightly(self._target.variant, night, self._needed)
             self._builds[night] = on_main(prepared, self._workspace)
         return self._builds[night]
 
@@ -62,7 +85,7 @@ class Nightlies:
                 self.build(night)
             except TorchhoundError as error:
                 self.unusable[night] = str(error)
-                log.warning("Passing over nightly:%s. %s", night, error)
+                log.warning("Skipping nightly:%s. %s", night, error)
             else:
                 return night
         return None
@@ -80,7 +103,7 @@ def recorded_anchor(store: Store, settings: Settings, target: str) -> dt.date | 
 
 
 def record_anchor(store: Store, target: str, night: dt.date) -> dt.date:
-    """The first call decides."""
+    """Store the target's anchor unless it has one. Returns the stored anchor."""
     return agree_on(store, _key(target), _Anchor(night)).night
 
 

@@ -1,4 +1,4 @@
-"""Bisecting an incident and checking a fix in this process, without waiting for a night or for Airflow."""
+"""Bisects an incident or checks a fix in this process, without waiting for a night or for Airflow."""
 
 import datetime as dt
 import logging
@@ -74,7 +74,7 @@ def _for_this_machine(workspace: Workspace, job: Job, in_a_pod: str) -> Job:
 
 
 def _publish(publisher: Publisher, incident: Incident) -> None:
-    """This announces nothing: only an incident that a night has announced gets a message."""
+    """Send the result, but only for an incident that a night has already announced."""
     try:
         publisher.publish(incident.target, dt.datetime.now(dt.UTC).date())
     except (TorchhoundError, OSError) as error:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from torchhound.bisection.state import has_request, read_request
-from torchhound.builds.requirements import portable
-from torchhound.builds.resolve import on_main
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import job_between
 from torchhound.incidents.model import Incident
 from torchhound.judge.rows import Row
 from torchhound.judge.table import distinct
+from torchhound.nights.controls import Nightlies
 from torchhound.nights.plan import Plan
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
@@ -18,7 +17,7 @@ from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.store.records import intact_record
 from torchhound.store.verdicts import intact_summaries, summaries
-from torchhound.suites.shipping import is_outdated, pack_suite, suite_requirements
+from torchhound.suites.shipping import is_outdated
 
 
 def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row]) -> Job:
@@ -36,7 +35,7 @@ def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row
 
 
 def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> list[Job]:
-    """Of the run that measured most of the cases. A night can run several times, with different suites."""
+    """The jobs of the run that measured most of these cases. A night's runs can have different suites."""
     wanted = {(row.verdict.case, row.verdict.definition) for row in signals}
     known: dict[NightRun, int] = {}
     for night in sorted({row.night for row in signals}):
@@ -59,27 +58,6 @@ def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
 
 
 def _from_settings(workspace: Workspace, incident: Incident) -> Job:
-    settings = workspace.settings
-    target = settings.target(incident.target)
-    selection = pack_suite(settings.suite, settings.package).model_copy(
-        update={"names": tuple(incident.cases)}
-    )
-    requirements = tuple(map(portable, target.requirements))
-    needed = (*requirements, *suite_requirements(selection))
-    good, bad = (
-        on_main(workspace.prepare_nightly(target.variant, night, needed), workspace)
-        for night in (incident.control, incident.night)
-    )
-    return Job(
-        run=f"incident-{incident.id}",
-        role="night",
-        target=incident.target,
-        date=incident.night,
-        control=good,
-        treatment=bad,
-        selection=selection,
-        device=target.device,
-        requirements=requirements,
-        measuring=settings.measuring,
-        judging=settings.judging,
-    )
+    run = NightRun(incident.target, incident.night, f"incident-{incident.id}")
+    nightlies = Nightlies(workspace, run, names=tuple(incident.cases))
+    return nightlies.job("night", incident.control, nightlies.suite)

@@ -1,4 +1,4 @@
-"""A night's verdicts and its status, from whichever of its jobs have finished."""
+"""Computes a night's verdicts and status from those of its jobs that have finished."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -30,8 +30,8 @@ from torchhound.store.verdicts import intact_summary, write_summary
 AGAINST = {
     "night": "its control",
     "follow_up": "the last good build",
-    "anchor": "the anchor",
     "drift": "the build before a suspected step",
+    "anchor": "the anchor",
 }
 
 
@@ -56,12 +56,12 @@ class Night:
 
     @property
     def findings(self) -> list[Row]:
-        """The rows that are about the night's wheel."""
+        """The verdicts on the night's wheel, which are all but those of the self-check."""
         return [row for row in self.rows if row.role != "self_check"]
 
 
 def judge_night(store: Store, run: NightRun) -> Night:
-    """Judge the stored samples and write the summary. Of an unsound night, only the self-check is kept."""
+    """Judge the stored samples and write the summary. A failed self-check drops all other verdicts."""
     night = as_measured(store, run)
     if night.passed_self_check:
         night = replace(night, rows=after_second_look(store, run, night.rows))
@@ -83,7 +83,7 @@ def judge_night(store: Store, run: NightRun) -> Night:
 
 
 def as_measured(store: Store, run: NightRun) -> Night:
-    """The night before a second node has looked at its signals."""
+    """The night's verdicts, before its signals are measured again on a second node."""
     plan = read_plan(store, run)
     unfinished = [job for job in plan.jobs if not store.exists(completion_key(job))]
     rows, score = [], None
@@ -123,6 +123,6 @@ def _unfinished_comparisons(night: Night) -> Iterator[str]:
 
 
 def _cases_that_ran_before(store: Store, run: NightRun) -> set[str]:
-    """On the last judged night before this one."""
+    """The cases that ran on the last judged night before this one."""
     tables = (intact_summary(store, each) for each in reversed(recent_runs(store, run.target, run.night)))
     return next((cases_that_ran(each) for each in tables if each and stored_status(each).is_judged), set())

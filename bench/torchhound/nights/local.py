@@ -1,4 +1,4 @@
-"""What the DAGs do for one target and date, in one process and without Airflow."""
+"""Does what the DAGs do for one target and date, in one process and without Airflow."""
 
 import datetime as dt
 import logging
@@ -39,7 +39,7 @@ class LocalNight:
     failure: str
     """Why the night could not be judged in full."""
     later_faults: list[str]
-    """Of the notifications and bisections after it."""
+    """The errors of the notifications and bisections that followed the night."""
 
 
 def night_here(

@@ -1,7 +1,7 @@
-"""What a night's other objects say about its plan or its verdicts, when one of the two is lost."""
+"""Notices that a run's verdicts are missing, and rebuilds a lost plan from the run's jobs."""
 
 import datetime as dt
-from collections import defaultdict
+from itertools import groupby
 from pathlib import PurePosixPath
 
 from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, planned_targets
@@ -9,25 +9,27 @@ from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.jobs import completion_key, sampled_jobs
-from torchhound.store.months import is_summed_up
+from torchhound.store.months import is_in_month
 from torchhound.store.objects import report_missing
 from torchhound.store.records import intact_record
 from torchhound.store.verdicts import Summary, summaries, summary_key
 
 
-def report_missing_verdicts(
+def checked_summaries(
     store: Store, target: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
-) -> None:
-    """Name the verdicts of each run that has finished and should have them by now."""
+) -> list[Summary]:
+    """Like `summaries`, but also reports each finished run whose verdicts should exist and do not."""
+    found = list(summaries(store, target, first, last))
     for name in [target] if target else planned_targets(store):
-        judged = {(each.night, PurePosixPath(each.key).stem) for each in summaries(store, name, first, last)}
+        judged = {(each.night, PurePosixPath(each.key).stem) for each in found if each.target == name}
         for key, night in plan_keys(store, name, first, last):
             if (night, PurePosixPath(key).stem) in judged or not (plan := intact_record(store, key, Plan)):
                 continue
             summary = Summary(summary_key(name, night, plan.jobs[0].run), name, night)
             is_past = any(night < other for other, _ in judged)
-            if is_summed_up(store, summary) or (is_past and has_finished(store, plan)):
+            if is_in_month(store, summary) or (is_past and has_finished(store, plan)):
                 report_missing(store, summary.key)
+    return found
 
 
 def has_finished(store: Store, plan: Plan) -> bool:
@@ -36,22 +38,21 @@ def has_finished(store: Store, plan: Plan) -> bool:
 
 
 def plan_or_jobs(store: Store, run: NightRun) -> Plan | None:
-    """The plan of a run that was judged. If it is lost, it is named, and its jobs stand in for it."""
+    """The plan of a run that was judged. If it is lost, report that and rebuild it from its jobs."""
     return intact_record(store, run.key, Plan) or plan_from_jobs(store, run)
 
 
 def plan_from_jobs(store: Store, run: NightRun) -> Plan | None:
     """A plan of the run's jobs that have samples. None if no job compared the night with its control."""
-    shards: dict[tuple[str, str], list[Job]] = defaultdict(list)
-    for job in sampled_jobs(store, f"samples/target={run.target}/date={run.night}/"):
-        if job.run == run.run:
-            shards[job.role, job.control.name].append(job)
-    comparisons: list[PlannedComparison] = []
-    for (role, control), jobs in sorted(shards.items(), key=lambda each: (each[0][0] != "night", each[0])):
-        if not comparisons and role != "night":
-            return None
-        night = dt.date.fromisoformat(control.removeprefix("nightly:"))
-        comparisons.append(
-            PlannedComparison(control=night, shards=tuple(sorted(jobs, key=lambda job: job.shard)))
-        )
-    return Plan(control=comparisons[0].control, comparisons=tuple(comparisons)) if comparisons else None
+    sampled = sampled_jobs(store, f"samples/target={run.target}/date={run.night}/")
+    own = (job for job in sampled if job.run == run.run)
+    comparisons = tuple(
+        PlannedComparison(control=dt.date.fromisoformat(control.removeprefix("nightly:")), shards=tuple(jobs))
+        for (_, _, control), jobs in groupby(sorted(own, key=_plan_order), lambda job: _plan_order(job)[:3])
+    )
+    has_night = comparisons and comparisons[0].role == "night"
+    return Plan(control=comparisons[0].control, comparisons=comparisons) if has_night else None
+
+
+def _plan_order(job: Job) -> tuple[bool, str, str, int]:
+    return job.role != "night", job.role, job.control.name, job.shard

@@ -11,7 +11,6 @@ from pyarrow.compute import field
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
-from torchhound.builds.requirements import portable
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.follow_ups import FollowUp, follow_ups
 from torchhound.incidents.records import read_incidents
@@ -34,12 +33,11 @@ from torchhound.store import Store
 from torchhound.store.jobs import save_job
 from torchhound.store.objects import dated_keys
 from torchhound.store.records import agree_on, find_record, intact_record, read_record
-from torchhound.store.verdicts import WINDOW, read_verdicts
-from torchhound.suites.shipping import pack_suite, suite_requirements
+from torchhound.store.verdicts import WINDOW, judged_targets, read_verdicts
 
 log = logging.getLogger(__name__)
 
-# The budget of a comparison of a few cases, against that of the whole suite.
+# The time budget of a comparison of a few cases, as a fraction of that for the whole suite.
 _FEW_CASES_WEIGHT = 0.25
 
 
@@ -57,7 +55,7 @@ class PlannedComparison(Model):
 
     @property
     def is_scored(self) -> bool:
-        """Whether it is the whole suite against the anchor. Accepted cases also meet anchors of their own."""
+        """Whether it compares the whole suite with the anchor, and not accepted cases with their baseline."""
         return self.role == "anchor" and self.shards[0].selection.names is None
 
 
@@ -66,7 +64,7 @@ class Plan(Model):
     comparisons: tuple[PlannedComparison, ...]
     is_backfill: bool = False
     gaps: tuple[str, ...] = ()
-    """A sentence on each older wheel that was wanted and cannot be used."""
+    """One sentence for each older wheel that the night needed and cannot use."""
 
     @property
     def jobs(self) -> list[Job]:
@@ -83,7 +81,7 @@ class _Wanted:
 
 
 def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
-    """Whether the night's wheel is there. False means not yet, and NoNightError means never."""
+    """Whether the night's wheel is published. Raises NoNightError if there is no point in waiting."""
     settings, store, night = workspace.settings, workspace.store, run.night
     midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
     may_wait = now <= midnight + dt.timedelta(hours=settings.nightly.wait_hours)
@@ -93,7 +91,7 @@ def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
         record_problem(store, run, "outage", str(outage))
         if not may_wait:
             raise
-        log.warning("Waiting on. %s", outage)
+        log.warning("Still waiting for the wheel. %s", outage)
         return False
     if night not in nights and (later := [other for other in nights if other > night]):
         raise _no_night(
@@ -114,7 +112,7 @@ def plan_night(workspace: Workspace, run: NightRun) -> Plan:
     for job in plan.jobs:
         save_job(store, job)
     clear_problem(store, run)
-    workspace.environments.trim_cache()  # where pods do the installing, nothing else would
+    workspace.environments.trim_cache()  # with pods, no other step trims this machine's cache
     return plan
 
 
@@ -124,6 +122,10 @@ def read_plan(store: Store, run: NightRun) -> Plan:
 
 def planned_targets(store: Store) -> list[str]:
     return store.folders("nights/")
+
+
+def stored_targets(store: Store) -> list[str]:
+    return sorted({*planned_targets(store), *judged_targets(store)})
 
 
 def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:
@@ -144,10 +146,8 @@ def _no_night(store: Store, run: NightRun, kind: ProblemKind, reason: str) -> No
 def _plan(workspace: Workspace, run: NightRun) -> Plan:
     settings, night = workspace.settings, run.night
     target = settings.target(run.target)
-    suite = pack_suite(settings.suite, settings.package).model_copy(update={"tags": target.tags})
-    requirements = tuple(map(portable, target.requirements))
-    nightlies = Nightlies(workspace, run, (*requirements, *suite_requirements(suite)))
-    treatment = nightlies.build(night)
+    nightlies = Nightlies(workspace, run, tags=target.tags)
+    nightlies.build(night)  # the first wheel is mirrored too, as the next night's control
     older = [other for other in reversed(workspace.mirror(target.variant).nights()) if other < night]
     if not older:
         reason = f"The wheel of {night} is the first one, so it has no control. It is mirrored."
@@ -157,7 +157,7 @@ def _plan(workspace: Workspace, run: NightRun) -> Plan:
     if (control := nightlies.first_usable(each for each in older if each not in unimportable)) is None:
         reason = next(iter(nightlies.unusable.values()), "")
         raise TorchhoundError(f"No wheel before {night} can serve as its control. {reason}".strip())
-    nightlies.unusable.clear()  # an older control checks no less
+    nightlies.unusable.clear()  # an older control leaves nothing unchecked, so this needs no note
     extra = () if run.is_backfill else _follow_ups(workspace, run, control, past, older)
     wanted = _comparisons(control, extra, nightlies, older)
     durations = _durations(past) if target.shards > 1 else {}
@@ -168,25 +168,16 @@ def _plan(workspace: Workspace, run: NightRun) -> Plan:
 
     def comparison(each: _Wanted) -> PlannedComparison:
         is_check, shards = each.role == "self_check", target.shards if each.cases is None else 1
-        job = Job(
-            run=run.run,
-            role=each.role,
-            target=run.target,
-            date=night,
-            control=nightlies.build(each.control),
-            treatment=nightlies.build(each.control) if is_check else treatment,
-            selection=suite.model_copy(
-                update={"sample": settings.nightly.self_check_cases} if is_check else {"names": each.cases}
-            ),
-            device=target.device,
-            requirements=requirements,
+        cases = {"sample": settings.nightly.self_check_cases} if is_check else {"names": each.cases}
+        job = nightlies.job(
+            each.role,
+            each.control,
+            nightlies.suite.model_copy(update=cases),
             shards=shards,
             durations=durations if shards > 1 else {},
             avoid=avoid,
             comparisons=1 if is_check else len(wanted),
             budget_seconds=seconds_per_weight * weights[each] / shards,
-            measuring=settings.measuring,
-            judging=settings.judging,
             watched=each.watched,
         )
         jobs = tuple(job.model_copy(update={"shard": shard}) for shard in range(shards))
@@ -206,7 +197,7 @@ def _comparisons(
     """The night's own comparison, then one for each role and older build. `older` is newest first."""
     groups: dict[tuple[Role, dt.date], list[FollowUp]] = defaultdict(list)
     for each in extra:
-        if each.role == "anchor":  # nothing older is kept, so a later wheel stands in for it
+        if each.role == "anchor":  # no older wheel is kept, so a later one replaces it
             others = [night for night in reversed(older) if each.control < night < control]
         else:
             others = [night for night in older if night < each.control]
@@ -231,7 +222,7 @@ def _durations(past: pa.Table) -> dict[str, float]:
 
 
 def _nodes_to_avoid(workspace: Workspace, run: NightRun, past: pa.Table) -> tuple[str, ...]:
-    """Tonight's rows are those of the run that this one takes again. One node always remains."""
+    """The nodes that failed self-checks, also in tonight's earlier runs. One node is always left."""
     tonight = read_verdicts(workspace.store, run.target, run.night, run.night, IS_CHECK)
     unfit = unfit_nodes([*to_rows(past, IS_CHECK), *tonight], run.night)
     return tuple(unfit[: workspace.settings.targets[run.target].nodes - 1])
@@ -250,7 +241,7 @@ def _follow_ups(
 
 
 def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, str]]) -> bool:
-    """On its weekday, and on each night after that until it has been measured."""
+    """The anchor is due on its weekday, and on each later night until it has been measured."""
     due = night - dt.timedelta(days=(night.isoweekday() - weekday) % 7)
     started_before = any(other < due for other, _ in measured)
     done = any(other >= due and role == "anchor" for other, role in measured)
@@ -258,7 +249,7 @@ def _anchor_is_due(night: dt.date, weekday: int, measured: set[tuple[dt.date, st
 
 
 def _first_control(store: Store, target: str, since: dt.date, older: Sequence[dt.date]) -> dt.date | None:
-    """The control of the first night that was started, however far it got. `older` is newest first."""
+    """The control of the first night that was started, even if it failed. `older` is newest first."""
     planned, plan = next(intact_plans(store, target, since, dt.date.max), (dt.date.max, None))
     controls = [plan.control if plan else None]
     for key, night in problem_keys(store, target, since, planned):

@@ -1,4 +1,4 @@
-"""Why a run of a night did not get on: it has no wheel, the index is down, or a step failed."""
+"""Records why a run of a night was skipped, is late or failed. The keys are under `setbacks/`."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ ProblemKind = Literal["no_wheel", "first", "outage", "failed"]
 @dataclass(frozen=True)
 class RunProblem:
     kind: ProblemKind | None
-    """None says that the problem before this record is over."""
+    """None means that the previous problem is over."""
     reason: str = ""
 
 
 def record_problem(store: Store, run: NightRun, kind: ProblemKind | None, reason: str = "") -> None:
-    """A run's records are numbered, and the last one counts."""
-    keys, problem = _keys_of(store, run), RunProblem(kind, reason)
+    """Records cannot change, so a run's problems are numbered, and the last one is current."""
+    keys, problem = store.keys(_prefix(run)), RunProblem(kind, reason)
     if problem != (current_problem(store, keys) or RunProblem(None)):
         create_record(store, f"{_prefix(run)}{len(keys):04}.json", problem)
 
@@ -33,7 +33,7 @@ def clear_problem(store: Store, run: NightRun) -> None:
 
 
 def read_problem(store: Store, run: NightRun) -> RunProblem | None:
-    return current_problem(store, _keys_of(store, run))
+    return current_problem(store, store.keys(_prefix(run)))
 
 
 def current_problem(store: Store, keys: Sequence[str]) -> RunProblem | None:
@@ -44,10 +44,6 @@ def current_problem(store: Store, keys: Sequence[str]) -> RunProblem | None:
 
 def problem_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:
     return dated_keys(store, f"setbacks/{target}/", first, last)
-
-
-def _keys_of(store: Store, run: NightRun) -> list[str]:
-    return store.keys(_prefix(run))
 
 
 def _prefix(run: NightRun) -> str:

@@ -1,4 +1,4 @@
-"""Which mirrored wheels may go."""
+"""Deletes old wheels from the mirror."""
 
 import datetime as dt
 import logging

@@ -14,14 +14,14 @@ class NightRun:
     night: dt.date
     run: str
     is_backfill: bool = False
-    """A backfill compares with its control alone, so that nights can run in any order."""
+    """A backfill compares only with its control, so its nights can run in any order."""
     alerts_on_backfill: bool = False
     retakes: int = 0
     """How many runs before this one failed their self-check, or could not install their control."""
 
     @property
     def key(self) -> str:
-        """Of its plan."""
+        """The key of the run's plan in the store."""
         return f"nights/{self.target}/{self.night}/{digest(self.run)}.json"
 
     @property
@@ -29,6 +29,6 @@ class NightRun:
         return self.alerts_on_backfill or not self.is_backfill
 
     def retake(self) -> "NightRun | None":
-        """The run that measures the night again, unless there were too many."""
+        """The next run that measures this night, or None after `MOST_RETAKES` of them."""
         name = f"retake-{self.target}-{self.night}-{digest(self.run)}"
         return replace(self, run=name, retakes=self.retakes + 1) if self.retakes < MOST_RETAKES else None

@@ -11,7 +11,7 @@ from torchhound.judge.table import distinct
 from torchhound.judge.verdicts import Verdict
 from torchhound.measure.judged import judge_experiments
 from torchhound.nights.history import runs_by_night
-from torchhound.nights.lost import plan_or_jobs, report_missing_verdicts
+from torchhound.nights.lost import checked_summaries, plan_or_jobs
 from torchhound.nights.plan import PlannedComparison
 from torchhound.nights.runs import NightRun
 from torchhound.records.build import Build
@@ -19,7 +19,7 @@ from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.experiments import is_complete
 from torchhound.store.objects import if_intact
-from torchhound.store.verdicts import intact_summaries, summaries
+from torchhound.store.verdicts import intact_summaries
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Score(Mean):
 
 
 def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
-    """The score of a finished comparison. None if no case counts."""
+    """The score of a finished comparison. None if it has no case to score."""
     job, judged = shards[0], if_intact(lambda: judge_experiments(store, shards))
     if judged is None:
         return None
@@ -57,7 +57,7 @@ def comparison_score(store: Store, shards: Sequence[Job]) -> Score | None:
 
 
 def anchor_score(store: Store, target: str) -> Score | None:
-    """Of the target's latest comparison with its anchor. None if there is none, or no case counts."""
+    """The score of the target's latest comparison with its anchor. None if it has no case to score."""
     comparisons = _anchor_comparisons(store, target)
     latest = next(comparisons, None)
     if latest is None or (score := comparison_score(store, latest.shards)) is None:
@@ -71,9 +71,8 @@ def anchor_score(store: Store, target: str) -> Score | None:
 
 
 def _anchor_comparisons(store: Store, target: str) -> Iterator[PlannedComparison]:
-    """Newest first. A night that failed its self-check kept no anchor rows, and so is passed over."""
-    report_missing_verdicts(store, target)
-    for runs in reversed(runs_by_night(store, summaries(store, target))):
+    """Newest first. A run that failed its self-check has no verdicts against the anchor, and is skipped."""
+    for runs in reversed(runs_by_night(store, checked_summaries(store, target))):
         for summary, table in intact_summaries(store, runs, ("run", "role")):
             for (run,) in distinct(table, "run", where=field("role") == "anchor"):
                 plan = plan_or_jobs(store, NightRun(target, summary.night, run))

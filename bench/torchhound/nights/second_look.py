@@ -1,4 +1,4 @@
-"""A second look at each new signal, on another node, for a target that has several."""
+"""The second look: if a target has several nodes, each new signal is measured again on another one."""
 
 import datetime as dt
 from collections import defaultdict
@@ -25,7 +25,7 @@ class _SecondLook(Model):
 def plan_second_look(
     store: Store, run: NightRun, plan: Plan, rows: Sequence[Row], incidents: Sequence[Incident], nodes: int
 ) -> list[Job]:
-    """Store a job for the new signals of each node, which must run on another."""
+    """For each node that measured new signals, store a job that measures them again on another node."""
     steps = Slowdowns(incidents)
     news = [row for row in rows if row.verdict.is_signal and not steps.explaining(row)]
     look = agree_on(store, _key(run), _SecondLook(comparisons=tuple(_comparisons(plan, news, nodes))))
@@ -72,7 +72,7 @@ def _comparisons(plan: Plan, news: Sequence[Row], nodes: int) -> Iterator[Planne
                 "selection": first.selection.model_copy(update={"names": tuple(sorted(names))}),
                 "shards": 1,
                 "comparisons": 1,
-                # Where every other node is unfit, a fresh pod on the same one is the better witness.
+                # If all other nodes have failed their self-checks, use a new pod on the same node.
                 "avoid": tuple(dict.fromkeys((*first.avoid, host)))[: nodes - 1],
             }
             yield PlannedComparison(control=each.control, shards=(first.model_copy(update=changes),))

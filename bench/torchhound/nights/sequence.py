@@ -1,5 +1,6 @@
-"""A night from its plan to its announcements. The DAG runs these steps as tasks, and `run_night` in a row."""
+"""The steps of a night, from planning to announcing. The DAG runs them as tasks, `run_night` in one go."""
 
+import datetime as dt
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -32,9 +33,9 @@ RunJob = Callable[[Job, Workspace], None]
 class Conclusion:
     night: Night
     incidents: list[Incident] = field(default_factory=list)
-    """Those that this night opened, added to, announced or ended."""
+    """The incidents that this night opened, added to, announced or ended."""
     announced: list[Incident] = field(default_factory=list)
-    """Those that this night's report must announce. Call `mark_reported` once it is out."""
+    """The incidents that this night's report must announce. Call `mark_reported` after sending it."""
     retake: NightRun | None = None
 
     @property
@@ -49,7 +50,7 @@ class Conclusion:
 
 
 def run_night(workspace: Workspace, run: NightRun, measure: RunJob = run_experiment) -> Conclusion:
-    """Every step in this process, with any retakes."""
+    """Run every step in this process, and measure the night again if that is needed."""
     try:
         _measure_all(workspace, run, plan_night(workspace, run).jobs, measure)
         _measure_all(workspace, run, second_look(workspace, run), measure)
@@ -66,7 +67,7 @@ def run_night(workspace: Workspace, run: NightRun, measure: RunJob = run_experim
 
 
 def second_look(workspace: Workspace, run: NightRun) -> list[Job]:
-    """The jobs that must show the night's new signals again, on other nodes, before it is judged."""
+    """The jobs that measure the night's new signals again on other nodes, before the night is judged."""
     store, nodes = workspace.store, workspace.settings.target(run.target).nodes
     if nodes == 1 or not (night := as_measured(store, run)).passed_self_check:
         return []
@@ -83,13 +84,13 @@ def conclude_night(workspace: Workspace, run: NightRun) -> Conclusion:
     refresh_summaries(store, run.target, run.night)
     if not night.passed_self_check:
         return Conclusion(night, retake=run.retake())
-    # An older night knows nothing of what has come back since.
+    # Only the newest night may close incidents, because a regression may have returned since an older one.
     if not run.is_backfill and not _has_later_night(store, run):
         suite = {row.verdict.case for row in night.findings} if night.is_complete else None
         lifecycle.close_incidents(store, run.target, run.night, night.findings, suite)
     lifecycle.open_incidents(store, run.target, run.night, night.findings)
     if run.may_alert and _is_on_probation(workspace, run):
-        log.info("%s is on probation: its incidents are recorded, and nobody is told", run.target)
+        log.info("%s is on probation: its incidents are recorded, but not announced", run.target)
     elif run.may_alert:
         jobs = [each.shards[0] for each in night.plan.comparisons if each.role != "self_check"]
         lifecycle.announce(workspace, jobs, night.findings)
@@ -97,12 +98,12 @@ def conclude_night(workspace: Workspace, run: NightRun) -> Conclusion:
         prune_mirror(workspace, workspace.settings.target(run.target).variant, run.night)
     incidents = read_incidents(store, run.target)
     announced = unreported(store, incidents) if run.may_alert else []
-    moved = [each for each in incidents if each in announced or _moved(each, run)]
-    return Conclusion(night, moved, announced, _retake_with_older_control(store, night))
+    changed = [each for each in incidents if each in announced or _was_changed(each, run)]
+    return Conclusion(night, changed, announced, _retake_with_older_control(store, night))
 
 
 def _retake_with_older_control(store: Store, night: Night) -> NightRun | None:
-    """The next plan passes over a control that did not install."""
+    """If the control did not install, the next run will choose an older one."""
     run = night.run
     failed = {} if night.is_complete else read_uninstallable(store, run.target, run.night, run.night)
     return run.retake() if f"nightly:{night.plan.control}" in failed else None
@@ -115,7 +116,7 @@ def mark_reported(store: Store, conclusion: Conclusion) -> None:
 
 
 def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measure: RunJob) -> None:
-    """A job that fails costs only its own verdicts."""
+    """If a job fails, record the problem and go on with the other jobs."""
     for job in jobs:
         log.info("%s: %s against %s", job.role, job.treatment.name, job.control.name, extra={"keep": True})
         try:
@@ -126,18 +127,18 @@ def _measure_all(workspace: Workspace, run: NightRun, jobs: Iterable[Job], measu
 
 
 def _has_later_night(store: Store, run: NightRun) -> bool:
-    later = (each for each in summaries(store, run.target, run.night) if each.night > run.night)
+    later = summaries(store, run.target, run.night + dt.timedelta(days=1))
     return any(table.filter(IS_NIGHT) for _, table in intact_summaries(store, later, ["role"]))
 
 
 def _is_on_probation(workspace: Workspace, run: NightRun) -> bool:
-    """Only a night that passed its self-check has rows of its own."""
+    """Counts the nights with verdicts against their control, which are those that passed the self-check."""
     if not (needed := workspace.settings.target(run.target).probation_nights):
         return False
     return len(distinct(recent(workspace.store, run.target, run.night, IS_NIGHT), "night")) < needed
 
 
-def _moved(incident: Incident, run: NightRun) -> bool:
+def _was_changed(incident: Incident, run: NightRun) -> bool:
     nights = (
         *(signal.night for signal in incident.signals),
         incident.recovery and incident.recovery.measured,

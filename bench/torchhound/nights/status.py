@@ -1,4 +1,4 @@
-"""How a run of a night went. It is worked out when the run is judged, and every page and message shows it."""
+"""The status of a run of a night. It is computed when the run is judged, and pages and messages show it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ class NightStatus:
         return self.state in ("signals", "worse", "quiet", "partial", "blind")
 
     def after(self, problem: RunProblem | None) -> "NightStatus":
-        """With what a failed step has recorded since."""
+        """This status, updated with the problem that the run has recorded."""
         if problem is None or problem.kind is None or problem.reason in self.faults:
             return self
         state = (
@@ -130,19 +130,19 @@ def status_footer(status: NightStatus) -> dict[bytes, bytes]:
 
 
 def stored_status(summary: pa.Table) -> NightStatus:
-    """A summary that holds no status gets the one that its verdicts alone give."""
+    """The status in the footer, or if there is none, one that is computed from the verdicts."""
     text = (summary.schema.metadata or {}).get(_FOOTER_KEY)
     return _STATUS.validate_json(text) if text else status_of(summary)
 
 
 def cases_that_ran(verdicts: pa.Table) -> set[str]:
-    """With the night's own wheel."""
+    """The cases that ran with the night's own wheel."""
     ran = distinct(verdicts, "case", where=IS_NIGHT & (_HAS_RUN | field("verdict").isin(("added", "fixed"))))
     return {case for (case,) in ran}
 
 
 def stopped_cases(verdicts: pa.Table, ran_before: Collection[str], is_complete: bool) -> list[str]:
-    """Sentences on the cases that no longer run, although nothing failed."""
+    """Notes on the cases that have stopped running although nothing failed."""
     tonight = {case for (case,) in distinct(verdicts, "case", where=IS_NIGHT)}
     skipped = {
         row.verdict.case

@@ -8,7 +8,7 @@ from torchhound.bisection.state import result_key, scheduled
 from torchhound.judge.table import SCHEMA, distinct
 from torchhound.nights.judging import judge_night
 from torchhound.nights.lost import has_finished, plan_from_jobs
-from torchhound.nights.plan import Plan, intact_plans, planned_targets
+from torchhound.nights.plan import Plan, intact_plans, stored_targets
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
@@ -16,22 +16,16 @@ from torchhound.store.copies import add_copies
 from torchhound.store.experiments import repair_experiment
 from torchhound.store.jobs import job_key
 from torchhound.store.months import write_month
-from torchhound.store.objects import (
-    collect_damage,
-    if_intact,
-    note_repaired,
-    repair,
-    report_missing,
-)
+from torchhound.store.objects import collect_damage, if_intact, note_repaired, repair, report_missing
 from torchhound.store.pack import PACK_KEY, PACKED_FOLDERS, is_whole, write_pack
 from torchhound.store.records import encode_record, intact_record
 from torchhound.store.snapshot import prefetched
-from torchhound.store.verdicts import intact_summaries, judged_targets, summaries, summary_key
+from torchhound.store.verdicts import intact_summaries, summaries, summary_key
 
 log = logging.getLogger(__name__)
 
-# So many records are as quickly read one by one.
-_LOOSE_RECORDS = 30
+# The pack is rewritten once it lacks more records than this. Fewer are quick to read one by one.
+_MOST_UNPACKED = 30
 
 
 def refresh_summaries(store: Store, target: str, night: dt.date) -> None:
@@ -42,9 +36,9 @@ def refresh_summaries(store: Store, target: str, night: dt.date) -> None:
 def rebuild_summaries(
     store: Store, first: dt.date, last: dt.date, everything: bool = False
 ) -> list[NightRun]:
-    """Repair the plans and experiments, judge the runs again whose verdicts are lost, and return those."""
+    """Repair plans and experiments, and judge again the runs whose verdicts are lost. Returns those runs."""
     rebuilt = []
-    for target in sorted({*planned_targets(store), *judged_targets(store)}):
+    for target in stored_targets(store):
         intact = set()
         stored = summaries(store, target, first, last)
         for summary, table in intact_summaries(store, stored, ["run", *SCHEMA.names]):
@@ -64,7 +58,7 @@ def rebuild_summaries(
                     rebuilt.append(run)
     months = {(each.target, each.night.replace(day=1)) for each in summaries(store, None, first, last)}
     for target, month in sorted(months):
-        log.info("Summing up %s of %s", f"{month:%Y-%m}", target)
+        log.info("Writing the monthly summary %s of %s", f"{month:%Y-%m}", target)
         write_month(store, target, month)
     _refresh_pack(store)
     return rebuilt
@@ -76,7 +70,7 @@ def _repair_plan(store: Store, run: NightRun) -> None:
 
 
 def _repair_experiments(store: Store, plan: Plan) -> bool:
-    """False if some of their results are lost for good."""
+    """False if some of their results cannot be restored."""
     for job in plan.jobs:
         if not intact_record(store, job_key(job.id), Job):
             repair(store, job_key(job.id), encode_record(job))
@@ -94,6 +88,6 @@ def _refresh_pack(store: Store) -> None:
     records = {key: content for key, content in contents if is_whole(content)}
     for prefix in ("incidents/", "mutes/", "bisections/"):
         add_copies(store, prefix, records)
-    if damage.errors or len(records.keys() - packed.keys()) > _LOOSE_RECORDS:
+    if damage.errors or len(records.keys() - packed.keys()) > _MOST_UNPACKED:
         write_pack(store, packed | records)
         note_repaired(PACK_KEY)

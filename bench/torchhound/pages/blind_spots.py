@@ -1,4 +1,4 @@
-"""What the nights do not see, and where their device time goes."""
+"""Finds the series that keep getting no conclusive verdict, and the cases that take the most device time."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _IS_UNDECIDED = field("verdict").isin(UNDECIDED)
 @dataclass(frozen=True)
 class Undecided:
     verdict: Verdict
-    """The newest."""
+    """The newest verdict of the series."""
     nights: int
     since: dt.date
 
@@ -30,19 +30,19 @@ class Undecided:
 class CaseCost:
     case: str
     seconds: float
-    """On an average night."""
+    """The mean over the recent nights."""
     share: float
 
 
 def undecided(judged: Sequence[RunView]) -> list[Undecided]:
     """The series of the newest run that have had no conclusive verdict for some nights, the longest first."""
     streaks: dict[tuple[str, ...], tuple[int, dt.date]] = {}
-    going = None
+    continuing = None
     for nights, run in enumerate(reversed(judged), 1):
-        going = _in_doubt(run) if going is None else going & _in_doubt(run)
-        if not going:
+        continuing = _undecided_series(run) if continuing is None else continuing & _undecided_series(run)
+        if not continuing:
             break
-        streaks |= dict.fromkeys(going, (nights, run.night))
+        streaks |= dict.fromkeys(continuing, (nights, run.night))
     newest = {
         (row.verdict.case, row.verdict.metric): row.verdict
         for run in judged[-1:]
@@ -56,10 +56,10 @@ def undecided(judged: Sequence[RunView]) -> list[Undecided]:
     return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case, streak.verdict.metric))
 
 
-def _in_doubt(run: RunView) -> set[tuple[str, ...]]:
-    doubted = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
-    of_doubted = is_among("case", (case for case, _ in doubted))
-    return doubted - distinct(run.verdicts, "case", "metric", where=of_doubted & ~IS_CHECK & ~_IS_UNDECIDED)
+def _undecided_series(run: RunView) -> set[tuple[str, ...]]:
+    series = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
+    of_cases = is_among("case", (case for case, _ in series))
+    return series - distinct(run.verdicts, "case", "metric", where=of_cases & ~IS_CHECK & ~_IS_UNDECIDED)
 
 
 def costliest(judged: Sequence[RunView]) -> list[CaseCost]:

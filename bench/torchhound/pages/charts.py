@@ -34,12 +34,12 @@ _ROW = 19
 
 
 def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
-    """Each ratio with its interval, worse to the right. Of many, those that say most."""
+    """Each ratio with its interval, worse to the right. Signals and large changes are shown first."""
     measured = [verdict for verdict in verdicts if verdict.ratio]
-    telling = sorted(
+    ranked = sorted(
         measured, key=lambda each: (each.verdict == "unchanged", not each.is_signal, -abs(each.harm))
     )
-    if not (shown := sorted(telling[:MOST_RATIOS], key=lambda each: -each.harm)):
+    if not (shown := sorted(ranked[:MOST_RATIOS], key=lambda each: -each.harm)):
         return Markup()
     scale = _ratio_scale([verdict.harm for verdict in shown])
     rows = [
@@ -150,7 +150,7 @@ def history_plot(history: History) -> Markup:
 
 
 def search_plot(searched: Searched) -> Markup:
-    """Each probe against the good end, over a tick for every commit. The band is what is still in play."""
+    """Each tested build against the good one, with a tick for each commit. A band marks the suspects."""
     names, last, height = searched.names, len(searched.names) - 1, 150
     value = float if searched.failures else math.exp
     levels = {0: 0.0} | {position: searched.level(position) for position in searched.probes}
@@ -237,7 +237,7 @@ def _crosses(rows: Sequence[dict[str, Any]], color: str, y: int) -> alt.Chart:
 
 
 def _ratio_scale(harms: Iterable[float]) -> Any:
-    """Room for the estimates. One very wide interval is cut at the edge, and flattens nothing."""
+    """A scale that fits the estimates. A very wide interval is cut off, so that the others stay visible."""
     known = [0.0, *harms]
     margin = max(_LEAST_MARGIN, 0.2 * (max(known) - min(known)))
     domain = [math.exp(min(known) - margin), math.exp(max(known) + margin)]
@@ -245,7 +245,7 @@ def _ratio_scale(harms: Iterable[float]) -> Any:
 
 
 def _interval(verdict: Verdict) -> dict[str, float]:
-    """Turned so that over 1 is worse. A ratio with no interval is only a dot."""
+    """The ratio and its bounds, inverted where needed so that over 1 is worse. Without bounds it is a dot."""
     bounds = (verdict.low or verdict.ratio, verdict.high or verdict.ratio)
     low, high = sorted(math.exp(replace(verdict, ratio=bound).harm) for bound in bounds)
     return {"ratio": math.exp(verdict.harm), "low": low, "high": high}

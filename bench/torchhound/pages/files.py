@@ -10,10 +10,11 @@ from pyarrow.compute import field
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.builds.workspace import Workspace
+from torchhound.nights.plan import stored_targets
 from torchhound.pages import paths
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.rendering import ASSETS, asset
-from torchhound.pages.runs import read_runs, stored_nights, stored_targets
+from torchhound.pages.runs import read_runs, stored_nights
 from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
 from torchhound.store.objects import collect_damage
@@ -29,7 +30,7 @@ def write_pages(workspace: Workspace, folder: Path, today: dt.date, nights: int,
     for name in ASSETS:  # first, so that a folder that cannot be written is found before any work
         _write(folder / "assets" / name, asset(name))
     site = Site(workspace, today)
-    with collect_damage():  # so that the log names an object once, and not once for each page
+    with collect_damage():  # so that a damaged object is logged once, and not for each page
         site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
         for number, path in enumerate(wanted):
             if number % 25 == 0:

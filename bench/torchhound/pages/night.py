@@ -1,4 +1,4 @@
-"""One run of a night: its comparisons, and for one case their raw pairs."""
+"""The page of one run of a night, with its comparisons."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -16,9 +16,11 @@ from torchhound.incidents.lifecycle import still_shown
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SIGNAL, distinct, to_rows
 from torchhound.judge.verdicts import Verdict
+from torchhound.nights.judging import AGAINST
+from torchhound.nights.plan import stored_targets
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError
-from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days, stored_targets
+from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days
 from torchhound.pages.search import MOST_ROWS
 from torchhound.records.jobs import Completion, Job
 from torchhound.records.results import CaseResult
@@ -29,13 +31,8 @@ from torchhound.store.records import find_record
 from torchhound.store.samples import Conditions, has_result, read_result
 from torchhound.store.snapshot import Snapshot
 
-_TITLES = {
-    "night": "Against its control",
-    "follow_up": "Against the last good build",
-    "drift": "Against the build before a suspected step",
-    "anchor": "Against the anchor",
-    "self_check": "Self-check: the control against itself",
-}
+_TITLES = {role: f"Against {build}" for role, build in AGAINST.items()}
+_TITLES["self_check"] = "Self-check: the control against itself"
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class ComparisonView:
     """Empty where the plan is absent or damaged."""
     rows: Sequence[Row]
     left_out: int
-    """How many unchanged rows are not among them. They moved least."""
+    """How many unchanged rows are not shown. They are those with the smallest changes."""
 
     @property
     def title(self) -> str:
@@ -124,19 +121,19 @@ def read_comparisons(snapshot: Snapshot, run: RunView, case: str | None = None) 
     shards = {(each.shards[0].role, each.control): each.shards for each in (plan.comparisons if plan else ())}
     table = run.verdicts if case is None else run.verdicts.filter(field("case") == case)
     found = (
-        ComparisonView(role, control, shards.get((role, control), ()), *_telling(table, role, control))
+        ComparisonView(role, control, shards.get((role, control), ()), *_shown_rows(table, role, control))
         for role, control in {*shards, *distinct(table, "role", "control_date")}
     )
     order = {role: rank for rank, role in enumerate(_TITLES)}
     return sorted(found, key=lambda each: (order.get(each.role, 1), each.control, each.role))
 
 
-def _telling(table: pa.Table, role: str, control: dt.date) -> tuple[list[Row], int]:
+def _shown_rows(table: pa.Table, role: str, control: dt.date) -> tuple[list[Row], int]:
     own = table.filter((field("role") == role) & (field("control_date") == control))
     quiet = own.filter(field("verdict") == "unchanged")
-    moved_most = np.argsort(-np.abs(np.log(quiet["ratio"].to_numpy())), kind="stable")[:MOST_ROWS]
-    rows = to_rows(own, field("verdict") != "unchanged") + to_rows(quiet.take(moved_most))
-    return rows, len(quiet) - len(moved_most)
+    largest = np.argsort(-np.abs(np.log(quiet["ratio"].to_numpy())), kind="stable")[:MOST_ROWS]
+    rows = to_rows(own, field("verdict") != "unchanged") + to_rows(quiet.take(largest))
+    return rows, len(quiet) - len(largest)
 
 
 def read_samples(

@@ -1,4 +1,4 @@
-"""The overview, and the same in a few lines of text."""
+"""The overview page, and the daily digest, which says the same in a few lines of text."""
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
@@ -11,10 +11,11 @@ from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
 from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK
+from torchhound.nights.plan import stored_targets
 from torchhound.nights.status import NightStatus
 from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
 from torchhound.pages.incidents import check_incidents, stored_incidents
-from torchhound.pages.runs import DAY, Day, night_before, read_days, stored_nights, stored_targets
+from torchhound.pages.runs import DAY, Day, night_before, read_days, stored_nights
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.report.text import plain
 from torchhound.store.objects import collect_damage
@@ -33,7 +34,7 @@ class TargetView:
     """False for one that is in the store but not in the settings."""
     days: Sequence[Day]
     latest: Sequence[Day]
-    """Today if it has been judged, and otherwise yesterday too. Empty before the first night."""
+    """Today's night if it has started, and yesterday's until today's is judged. Empty if none has run."""
     status: str
     score: Anchored | None
     check: SelfCheck
@@ -42,9 +43,9 @@ class TargetView:
     costs: Sequence[CaseCost]
 
     @property
-    def troubles(self) -> list[str]:
-        """A sentence on each of the latest nights that was not judged, or did not check everything."""
-        return [text for day in self.latest if self.is_scheduled and (text := _trouble(self.name, day))]
+    def warnings(self) -> list[str]:
+        """One sentence for each of the latest nights that was not judged, or did not check everything."""
+        return [text for day in self.latest if self.is_scheduled and (text := _warning(self.name, day))]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Overview:
     targets: Sequence[TargetView]
     open: Sequence[IncidentStatus]
     closed: Sequence[IncidentStatus]
-    """The newest few."""
+    """The most recent closed incidents."""
     mutes: Sequence[Mute]
     is_damaged: bool
     """Some stored objects cannot be read, so an incident may be missing."""
@@ -62,8 +63,8 @@ class Overview:
         started = [target for target in self.targets if target.latest]
         if not (started or self.open or self.is_damaged):
             return "No night has run yet."
-        troubles = [
-            *(trouble for target in started for trouble in target.troubles),
+        warnings = [
+            *(warning for target in started for warning in target.warnings),
             *(
                 f"No night has run on {each.name}."
                 for each in self.targets
@@ -72,7 +73,7 @@ class Overview:
             *(["Part of the store cannot be read."] if self.is_damaged else []),
         ]
         return " ".join(
-            [f"{counted(len(self.open), 'open incident').capitalize()}.", *(troubles or ["Last night ran."])]
+            [f"{counted(len(self.open), 'open incident').capitalize()}.", *(warnings or ["Last night ran."])]
         )
 
 
@@ -144,7 +145,7 @@ def _latest(days: Sequence[Day], today: dt.date) -> list[Day]:
     return [known.get(today - DAY, Day(today - DAY, NightStatus("not_run"), ())), *tonight]
 
 
-def _trouble(target: str, day: Day) -> str:
+def _warning(target: str, day: Day) -> str:
     status, notes = day.status, day.status.notes[:1]
     if status.state == "unfinished" and not notes:
         return f"The night of {day.night} has not finished on {target}."
@@ -185,7 +186,7 @@ def _target_lines(target: TargetView) -> Iterator[str]:
     if missing := target.missing_wheels:
         yield f"  No wheel on {counted(len(missing), 'night')}, last on {missing[-1]}."
     if cases := list(dict.fromkeys(each.verdict.case for each in target.undecided)):
-        yield f"  Long without a conclusive verdict: {', '.join(_some(cases))}."
+        yield f"  No conclusive verdict for several nights: {', '.join(_some(cases))}."
 
 
 def _some(lines: list[str]) -> list[str]:

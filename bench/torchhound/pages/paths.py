@@ -1,4 +1,4 @@
-"""Where each page is, from the root of Airflow's address. Every task imports this: keep it light."""
+"""The path of each page under Airflow's base URL. Every task imports this, so keep its imports light."""
 
 import datetime as dt
 import re
@@ -36,16 +36,12 @@ def incident_path(incident_id: str) -> str:
 
 
 def slug(case: str) -> str:
-    """Stands for a case's name, whatever it holds, in an address and in a file's name."""
+    """A short form of any case's name that is safe in a URL and in a file name."""
     return "-".join([*re.findall(r"\w+", case.lower()[:40], re.ASCII), digest(case)[:8]])
 
 
 def unslug(case_slug: str, cases: Iterable[str]) -> str | None:
     return next((case for case in cases if slug(case) == case_slug), None)
-
-
-def digest_in(case_slug: str) -> str:
-    return case_slug.rpartition("-")[2]
 
 
 def framed_url(base_url: str, path: str) -> str:

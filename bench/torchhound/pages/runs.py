@@ -14,13 +14,13 @@ from pyarrow.compute import Expression
 from torchhound.judge.rows import Row
 from torchhound.judge.table import to_rows, to_table
 from torchhound.nights.history import run_rank
-from torchhound.nights.lost import report_missing_verdicts
-from torchhound.nights.plan import Plan, plan_keys, planned_targets
+from torchhound.nights.lost import checked_summaries
+from torchhound.nights.plan import Plan, plan_keys
 from torchhound.nights.problems import RunProblem, current_problem, problem_keys
 from torchhound.nights.status import NightStatus, stored_status
 from torchhound.store.records import intact_record
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary, intact_summary, judged_targets, summaries
+from torchhound.store.verdicts import Summary, intact_summary, summaries
 
 _NEAR = dt.timedelta(days=60)
 DAY = dt.timedelta(days=1)
@@ -39,9 +39,8 @@ class RunView:
 
     @cached_property
     def status(self) -> NightStatus:
-        if self.table is None:
-            return NightStatus("damaged" if self.summary_key else "unfinished").after(self.problem)
-        return stored_status(self.table).after(self.problem)
+        unread = NightStatus("damaged" if self.summary_key else "unfinished")
+        return (unread if self.table is None else stored_status(self.table)).after(self.problem)
 
     @property
     def verdicts(self) -> pa.Table:
@@ -61,19 +60,15 @@ class Day:
     runs: Sequence[RunView]
 
 
-def stored_targets(snapshot: Snapshot) -> list[str]:
-    return sorted({*planned_targets(snapshot), *judged_targets(snapshot)})
-
-
 def stored_nights(
     snapshot: Snapshot, target: str, first: dt.date = dt.date.min, last: dt.date = dt.date.max
 ) -> list[dt.date]:
     """The nights that have a plan, a summary or a problem, oldest first."""
-    return sorted(_catalogue(snapshot, target, first, last))
+    return sorted(_stored_keys(snapshot, target, first, last))
 
 
 def night_before(snapshot: Snapshot, target: str, day: dt.date = dt.date.max) -> dt.date | None:
-    """By default the newest of all. It is seldom far, so the years before are seldom listed."""
+    """The last stored night before `day`. Recent dates are listed first, because that is quicker."""
     near = min(day, dt.datetime.now(dt.UTC).date()) - _NEAR
     nights = stored_nights(snapshot, target, near, day - DAY)
     return max(nights or stored_nights(snapshot, target, last=near), default=None)
@@ -85,18 +80,17 @@ def night_after(snapshot: Snapshot, target: str, day: dt.date) -> dt.date | None
 
 
 def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
-    """Counted back from the target's newest night."""
+    """The summaries of the `days` days that end with the target's newest night."""
     if (newest := night_before(snapshot, target)) is None:
         return []
     first = dt.date.fromordinal(max(newest.toordinal() - days + 1, 1))
-    report_missing_verdicts(snapshot, target, first)
-    return list(summaries(snapshot, target, first))
+    return checked_summaries(snapshot, target, first)
 
 
 def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[RunView]]:
-    """Oldest night first. A night's first run is the one that speaks for it: sound, and the fullest."""
-    nights = sorted(_catalogue(snapshot, target, first, last).items())
-    report_missing_verdicts(snapshot, target, first, last)
+    """The runs of each night, oldest night first. Each night's main run comes first."""
+    nights = sorted(_stored_keys(snapshot, target, first, last).items())
+    checked_summaries(snapshot, target, first, last)  # to report the missing ones
     snapshot.prefetch(
         key for _, runs in nights for keys in runs.values() for kind, key in keys.items() if kind != "nights"
     )
@@ -130,10 +124,10 @@ def run_id(key: str) -> str:
     return PurePosixPath(key).name.partition(".")[0]
 
 
-def _catalogue(
+def _stored_keys(
     snapshot: Snapshot, target: str, first: dt.date, last: dt.date
 ) -> dict[dt.date, dict[str, dict[str, str]]]:
-    """Keys by night, run and prefix. Of a run's problems, the last one is kept."""
+    """The keys by night, run and top folder. Only the last of a run's problems is kept."""
     found: dict[dt.date, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     span = snapshot, target, first, last
     judged = ((each.key, each.night) for each in summaries(*span))

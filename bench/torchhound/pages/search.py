@@ -8,13 +8,14 @@ from torchhound.incidents.model import Incident, by_case
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.nights.history import night_results
+from torchhound.nights.plan import stored_targets
 from torchhound.pages.incidents import stored_incidents
-from torchhound.pages.runs import last_summaries, stored_targets
+from torchhound.pages.runs import last_summaries
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, intact_summary
 
 MOST_ROWS = 200
-"""Of one table on a page."""
+"""The most rows that one table on a page shows."""
 
 _SEARCHED_DAYS = 28
 
@@ -24,18 +25,18 @@ class Match:
     target: str
     case: str
     rows: Sequence[Row]
-    """Those of its newest night."""
+    """The case's verdicts on its newest night."""
     open_incidents: Sequence[Incident]
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResults:
     shown: Sequence[Match]
     count: int
 
 
-def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> Found:
-    """The cases of recent nights whose target and name hold every word, those with an open incident first."""
+def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> SearchResults:
+    """The recent cases whose target and name contain every word. Those with an open incident come first."""
     words = text.lower().split()
     still_open = by_case(incident for incident in stored_incidents(snapshot) if incident.state == "open")
     found = sorted(
@@ -55,7 +56,7 @@ def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) ->
         for _, case, target, summary in shown
         if rows[summary, case]
     ]
-    return Found(matches, len(found))
+    return SearchResults(matches, len(found))
 
 
 def _newest_summaries(snapshot: Snapshot, target: str) -> dict[str, Summary]:

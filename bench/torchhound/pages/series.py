@@ -14,10 +14,10 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.nights.history import runs_by_night
 from torchhound.pages.incidents import stored_incidents
-from torchhound.pages.paths import NoPageError, digest_in, unslug
+from torchhound.pages.paths import NoPageError, unslug
 from torchhound.pages.runs import last_summaries, run_id
 from torchhound.report.incidents import IncidentStatus, read_statuses
-from torchhound.store.months import own_rows, read_months
+from torchhound.store.months import read_months, series_rows
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, intact_summaries
 
@@ -27,7 +27,7 @@ class Point:
     run_id: str
     row: Row
     step: float | None = None
-    """At a change point: the level from here on over the level before."""
+    """At a change point, the ratio of the level after it to the level before it."""
 
     @property
     def series(self) -> str:
@@ -78,13 +78,13 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
 
 
 def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:
-    """Rows among which are all the case's points."""
+    """Tables that hold all the case's verdicts, and those of some other cases."""
     missing, tables = {each.key: each for each in wanted}, []
-    for keys, part in read_months(snapshot, wanted, digest_in(case_slug)):
+    for keys, part in read_months(snapshot, wanted, case_slug.rpartition("-")[2]):  # the case's digest
         covered = [key for key in keys if missing.pop(key, None)]
         tables.append(part.filter(is_among("summary", covered)))
     rest = intact_summaries(snapshot, missing.values())
-    return tables + [own_rows(each.key, table) for each, table in rest]
+    return tables + [series_rows(each.key, table) for each, table in rest]
 
 
 def _with_steps(points: Sequence[Point]) -> list[Point]:

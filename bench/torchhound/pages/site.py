@@ -1,8 +1,9 @@
-"""From a page's path to its HTML. Links are relative, so the pages work under any prefix, and as files."""
+"""Renders the page at a path. Links are relative, so the pages work under any prefix, and as files."""
 
 import datetime as dt
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
@@ -25,7 +26,7 @@ from torchhound.store.verdicts import WINDOW
 
 @dataclass(frozen=True)
 class Links:
-    """Addresses as they are seen from the page at `path`, which is relative to the overview."""
+    """Makes links that are relative to the page at `path`. That path is relative to the overview."""
 
     path: str
     files: Container[str] | None = None
@@ -45,10 +46,10 @@ class Site:
     today: dt.date
     may_edit: bool = False
     files: Container[str] | None = None
-    snapshot: Snapshot = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.snapshot = Snapshot(self.workspace.store)
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.workspace.store)
 
     def page(self, path: str, search: str = "", days: int = WINDOW.days) -> str:
         """`path` is relative to the overview, and not quoted."""
@@ -61,7 +62,7 @@ class Site:
             template,
             view=view,
             href=Links(path, self.files),
-            problems=damage.messages,
+            damage=damage.messages,
             search=search,
             today=self.today,
             may_edit=self.may_edit,
@@ -93,7 +94,7 @@ class Site:
 
 def error_page(path: str, message: str, status: int) -> str:
     status = HTTPStatus(status)
-    return render("error", message=message, status=status, href=Links(path), problems=[], search="")
+    return render("error", message=message, status=status, href=Links(path), damage=[], search="")
 
 
 def file_name(path: str) -> str:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 _WIDTH = 1100
 _CONFIG = {
     "background": None,
-    "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # equal widths, and vl-convert has the first
+    "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # all equally wide; vl-convert has the first
     "view": {"stroke": None},
     "axis": {
         "domain": False,
@@ -40,7 +40,7 @@ _DESCRIBED = re.compile(r'<path aria-label="([^"]*)"([^>]*)/>')
 
 
 def draw(*layers: alt.Chart, height: int, rows: Sequence[str] = ()) -> Markup:
-    """`rows` label equal bands from the top. Vega would measure each, which takes longer than all else."""
+    """`rows` label equal bands from the top. We draw them, because Vega is very slow to measure labels."""
     spec = alt.layer(*layers).to_dict(validate=False)
     names = [name if len(name) <= _LONGEST else f"{name[: _LONGEST - 21]}…{name[-20:]}" for name in rows]
     left = _PADDING + _LETTER * max((len(name) + 2 for name in names), default=0)

@@ -1,4 +1,4 @@
-"""Results and records, on a folder or on S3."""
+"""The store, which keeps all results and records in a folder or on S3."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Records that are stored twice, because nothing else could tell that one is gone, or what it held."""
+"""Records that are stored twice, because their loss could not otherwise be noticed or repaired."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -30,14 +30,14 @@ def has_copied(store: Store, key: str) -> bool:
 
 
 def copied_keys(store: Store, prefix: str) -> list[str]:
-    """The keys under `prefix`, also those of which only the copy is left."""
+    """The keys under `prefix`, including those of records that have only their copy left."""
     copies = copy_key(prefix)
     own = (key for key in store.keys(prefix) if not key.startswith(copies))
     return sorted({*own, *(prefix + key.removeprefix(copies) for key in store.keys(copies))})
 
 
 def read_copied(store: Store, key: str, kind: type[T]) -> T | None:
-    """Read a record that must exist. If it is damaged or missing, it is named, and its copy is used."""
+    """Read a record that must exist. If it is damaged or missing, report that and use its copy."""
     record = intact_record(store, key, kind)
     if record is None and store.exists(copy_key(key)):
         return intact_record(store, copy_key(key), kind)
@@ -45,7 +45,7 @@ def read_copied(store: Store, key: str, kind: type[T]) -> T | None:
 
 
 def add_copies(store: Store, prefix: str, records: Mapping[str, bytes]) -> None:
-    """Copy those of the records under `prefix` that have no copy: older ones, or after a kill."""
+    """Add the copies under `prefix` that an older release or a killed process did not write."""
     copies = set(store.keys(copy_key(prefix)))
     for key, content in records.items():
         if key.startswith(prefix) and copy_key(key) not in copies:

@@ -1,4 +1,4 @@
-"""Finished experiments: marked as such, and read back."""
+"""Marks an experiment as finished, reads its results, and repairs them from their copy."""
 
 import json
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _COPY = pa.schema({"result": pa.string(), "conditions": pa.string()})
 
 
 def complete_experiment(store: Store, job: Job, completion: Completion) -> None:
-    """Copy its cases into one object, which spares the judge a request for each, and mark it as finished."""
+    """Mark the experiment as finished, after copying its results into one object that is quick to read."""
     stored = _read_cases(store, job, completion.cases)
     if len(stored) == len(completion.cases):
         store.create(_copy_key(job), _encode_copy(stored))
@@ -45,7 +45,7 @@ def read_experiment(store: Store, job: Job) -> tuple[Completion, _Stored]:
 
 
 def is_complete(store: Store, job: Job) -> bool:
-    """Whether the experiment is marked as finished. A mark that is missing beside its results is named."""
+    """Whether the experiment is marked as finished. If only the mark is missing, report that."""
     if store.exists(completion_key(job)):
         return True
     if store.exists(_copy_key(job)):
@@ -54,7 +54,7 @@ def is_complete(store: Store, job: Job) -> bool:
 
 
 def repair_experiment(store: Store, job: Job) -> bool:
-    """Restore its samples from their copy, or the copy from them. False if something is lost for good."""
+    """Restore its samples from their copy, or the copy from them. False if something cannot be restored."""
     if not is_complete(store, job):
         return not store.exists(_copy_key(job))
     if not (completion := intact_record(store, completion_key(job), Completion)):

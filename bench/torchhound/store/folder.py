@@ -68,7 +68,7 @@ class FolderStore:
 
     @contextmanager
     def _draft(self, key: str, content: bytes | Path) -> Iterator[Path]:
-        """The content, whole and on disk, under a dotted name that Parquet readers pass over."""
+        """Write the content to a temporary file. Its name starts with a dot, so Parquet readers skip it."""
         draft = (self.root / key).with_name(f".{uuid.uuid4().hex}")
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:

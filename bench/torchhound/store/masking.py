@@ -1,4 +1,4 @@
-"""Masks secrets in what is about to be stored. Nothing can be taken out of the store afterwards."""
+"""Masks secrets in data before it is stored, because stored objects are never changed."""
 
 import json
 from contextlib import suppress
@@ -23,7 +23,7 @@ def masked(data: Any) -> Any:
 
 
 def masked_text(text: str) -> str:
-    """A table's cell or footer. One that holds JSON stays valid JSON."""
+    """Mask a table's cell or footer. Text that is JSON stays valid JSON."""
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             data = json.loads(text)

@@ -1,6 +1,6 @@
 """A month of a target's verdicts, split by case, so that one case's history is a few small reads.
 
-Each part lists the summaries that it was made from. Whatever it lacks is read from the summaries.
+Each part lists the summaries that it was made from, so a reader knows which it must still read itself.
 """
 
 import datetime as dt
@@ -23,12 +23,12 @@ _DIGITS = "0123456789abcdef"
 
 
 def write_month(store: Store, target: str, day: dt.date) -> None:
-    """Write the month that holds `day` again."""
+    """Rewrite the parts of the month that contains `day`."""
     first = day.replace(day=1)
     last = (first + dt.timedelta(days=31)).replace(day=1) - dt.timedelta(days=1)
     found = dict(intact_summaries(store, summaries(store, target, first, last)))
-    tables = [own_rows(summary.key, table) for summary, table in found.items()]
-    month = pa.concat_tables([own_rows("", SCHEMA.empty_table()), *tables]).combine_chunks()
+    tables = [series_rows(summary.key, table) for summary, table in found.items()]
+    month = pa.concat_tables([series_rows("", SCHEMA.empty_table()), *tables]).combine_chunks()
     month = month.replace_schema_metadata({_SOURCES_KEY: json.dumps([each.key for each in found])})
     cases = month["case"].combine_chunks().dictionary_encode()
     digits = np.array([digest(case)[0] for case in cases.dictionary.to_pylist()], str)[cases.indices]
@@ -36,8 +36,8 @@ def write_month(store: Store, target: str, day: dt.date) -> None:
         store.replace(_key(target, first, digit), encode_table(month.filter(digits == digit)))
 
 
-def own_rows(key: str, summary: pa.Table) -> pa.Table:
-    """The rows that are points of series, with a column `summary` that names their source."""
+def series_rows(key: str, summary: pa.Table) -> pa.Table:
+    """The verdicts against the night's control, with the key of their summary in a column `summary`."""
     rows = summary.filter(IS_NIGHT)
     return rows.append_column("summary", pa.repeat(key, len(rows)))
 
@@ -45,7 +45,7 @@ def own_rows(key: str, summary: pa.Table) -> pa.Table:
 def read_months(
     store: Store, wanted: Iterable[Summary], case_digest: str
 ) -> Iterator[tuple[list[str], pa.Table]]:
-    """The parts that may hold a case, each with the keys of the summaries that it stands for."""
+    """The parts that may hold a case, each with the keys of the summaries that it was made from."""
     keys = sorted({_key(each.target, each.night, case_digest[:1]) for each in wanted})
     snapshot = prefetched(store, keys)
     for key in keys:
@@ -53,7 +53,7 @@ def read_months(
             yield json.loads(part.schema.metadata[_SOURCES_KEY]), with_failures(part)
 
 
-def is_summed_up(store: Store, summary: Summary) -> bool:
+def is_in_month(store: Store, summary: Summary) -> bool:
     """Whether the summary existed when its month was last written."""
     return any(summary.key in keys for keys, _ in read_months(store, [summary], _DIGITS[0]))
 

@@ -1,4 +1,4 @@
-"""What every store offers, and the version of what goes into one."""
+"""The interface of a store, its format version, and how damaged objects are reported and repaired."""
 
 import datetime as dt
 import hashlib
@@ -22,7 +22,7 @@ LAST_KEY = "\U0010ffff"
 
 
 class UnreadableObjectError(TorchhoundError):
-    """One object is at fault, and the rest of the store can still be used."""
+    """One object cannot be read, but the rest of the store can still be used."""
 
     key: str
 
@@ -56,7 +56,7 @@ _collectors: ContextVar[tuple[Damage, ...]] = ContextVar("damage", default=())
 
 
 class Store(Protocol):
-    """Whole objects under keys. A reader never sees part of one."""
+    """Keeps objects by key. Writes are atomic, so a reader never sees part of an object."""
 
     location: str
 
@@ -64,7 +64,7 @@ class Store(Protocol):
         """Write the object unless the key is taken. Of several writers, exactly one gets True."""
 
     def replace(self, key: str, content: bytes) -> None:
-        """Write the object whatever is there. Only for what can be derived again, and to repair damage."""
+        """Overwrite the object. Use this only for data that can be computed again, and for repairs."""
 
     def delete(self, key: str) -> None:
         """Remove the object if it is there. Results are never removed."""
@@ -86,13 +86,13 @@ def dated_keys(store: Store, prefix: str, first: dt.date, last: dt.date) -> list
     """The objects in the folders that are named `prefix` and a date from `first` to `last`."""
     found = []
     for key in store.keys(prefix, f"{prefix}{first}/", f"{prefix}{last}/{LAST_KEY}"):
-        with suppress(ValueError):  # no date, and so nothing of ours
+        with suppress(ValueError):  # torchhound did not write this key
             found.append((key, dt.date.fromisoformat(key.removeprefix(prefix).partition("/")[0])))
     return found
 
 
 def if_intact(read: Callable[[], T]) -> T | None:
-    """What `read` returns, or None if it meets a damaged or missing object, which is then named.
+    """What `read` returns, or None if it meets a damaged or missing object, which is then reported.
 
     A store that cannot be reached, or that holds a newer format, still raises.
     """
@@ -108,7 +108,7 @@ def report_missing(store: Store, key: str) -> None:
 
 
 def _report_damage(error: UnreadableObjectError) -> None:
-    """Log the object with its remedy, and hand it to every `collect_damage` around the caller."""
+    """Log the error and how to repair it, and add it to every enclosing `collect_damage` block."""
     collectors = _collectors.get()
     if not any(error.key in each.errors for each in collectors):
         log.warning("%s", _with_remedy(error))
@@ -118,7 +118,7 @@ def _report_damage(error: UnreadableObjectError) -> None:
 
 @contextmanager
 def collect_damage() -> Iterator[Damage]:
-    """Collect what is named inside the block. Within it, the log names each object only once."""
+    """Collect the damage that is reported inside the block, and log each object only once."""
     damage = Damage()
     token = _collectors.set((*_collectors.get(), damage))
     try:
@@ -137,7 +137,7 @@ def repair(store: Store, key: str, content: bytes) -> None:
 
 
 def key_under(folder: str, key: str) -> str:
-    """The key's counterpart in `folder`. A bisection's stays under the prefix that its pod may write."""
+    """The key's copy in `folder`. For a bisection it stays under `bisections/`, where its pod may write."""
     top, _, rest = key.partition("/")
     return f"{top}/_{folder}/{rest}" if top == "bisections" else f"{folder}/{key}"
 
@@ -151,10 +151,10 @@ def _with_remedy(error: UnreadableObjectError) -> str:
     remedies = {
         "imported": "Import its file again to repair it.",
         "wheels": "It is fetched again if the index still has it.",
-        "dependencies": "It is worked out again from the index.",
+        "dependencies": "It is resolved again from the index.",
         "anchors": "The next night records the anchor again.",
-        "setbacks": "It only said why a night was held up, and you may delete it.",
-        "github": "The next update of the issues does without it.",
+        "setbacks": "It only records why a night was skipped, late or failed, and you may delete it.",
+        "github": "The next update of the GitHub issues works without it.",
     }
     remedy = remedies.get(error.key.partition("/")[0], "Run `torchhound rebuild` to repair it.")
     return f"{str(error).rstrip('.')}. {remedy}"

@@ -1,6 +1,6 @@
-"""One summary with copies of the small records that pile up over the years, to be read in one request.
+"""The pack: one object with copies of many small records, so that they can be read in one request.
 
-A record never changes, so a pack can be behind but never wrong.
+A record never changes, so the pack can lack new records, but those that it has are correct.
 """
 
 import json
@@ -35,7 +35,7 @@ def read_pack(store: Store) -> dict[str, bytes]:
 
 
 def is_whole(content: bytes) -> bool:
-    """A torn record is never packed or copied, so that it is read again once it has been repaired."""
+    """Whether it is valid JSON. A damaged record is not packed or copied, which would hide its repair."""
     try:
         json.loads(content)
     except ValueError:

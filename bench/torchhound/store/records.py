@@ -45,7 +45,7 @@ def find_record(store: Store, key: str, kind: type[T]) -> T | None:
 
 
 def agree_on(store: Store, key: str, record: T) -> T:
-    """The record under the key: the one that came first, or this one if that is damaged."""
+    """Store the record unless the key already has a readable one. Returns the record that is stored."""
     if create_record(store, key, record):
         return record
     if (first := intact_record(store, key, type(record))) is not None:

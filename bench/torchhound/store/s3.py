@@ -28,7 +28,7 @@ from tenacity import (
 from torchhound.base.errors import TorchhoundError
 from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
 
-# The classic client sends through ours, and so through the hook that makes the upload conditional.
+# The classic transfer client uses our boto3 client, whose hook makes the upload conditional.
 _IN_PARTS = TransferConfig(
     multipart_threshold=16 << 20, multipart_chunksize=16 << 20, preferred_transfer_client="classic"
 )
@@ -60,7 +60,7 @@ class S3Store:
             except ClientError as error:
                 if _code(error) != "PreconditionFailed":
                     raise
-                # When the answer to a write is lost, its retry finds the key taken, by ourselves.
+                # If the response to our write was lost, the retry finds our own object under the key.
                 return bool(error.response["ResponseMetadata"].get("RetryAttempts")) and (
                     self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["Metadata"]
                     == writer

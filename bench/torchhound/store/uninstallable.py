@@ -20,7 +20,7 @@ def note_uninstallable(store: Store, job: Job, build: Build, reason: str) -> Non
 
 
 def read_uninstallable(store: Store, target: str, first: dt.date, last: dt.date) -> dict[str, str]:
-    """The reason for each build's name, from the jobs of the nights `first` to `last`."""
+    """Why each build did not install, by its name, in the jobs of the nights `first` to `last`."""
     keys = dated_keys(store, _prefix(target), first, last)
     notes = (intact_record(store, key, _Note) for key, _ in keys)
     return {note.build: note.reason for note in notes if note}

@@ -1,4 +1,4 @@
-"""The table `verdicts`: a summary of each run of a night, which its samples can rebuild."""
+"""The table `verdicts`: a summary of each run of a night. It can be rebuilt from the samples."""
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_i
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.snapshot import prefetched
 
-# How far a night looks back. What is older than this is left to the anchor.
+# How much history a night reads. Slower changes are found by the comparison with the anchor.
 WINDOW = dt.timedelta(days=90)
 
 _PREFIX = "verdicts/target="
@@ -49,7 +49,7 @@ def judged_targets(store: Store) -> list[str]:
 def summaries(
     store: Store, target: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
 ) -> Iterator[Summary]:
-    """Those of the nights from `first` to `last`, both included. Each target's oldest comes first."""
+    """List the summaries of the nights `first` to `last`, both included, by target and then by night."""
     for name in [target] if target else judged_targets(store):
         for key, night in dated_keys(store, f"{_PREFIX}{name}/date=", first, last):
             yield Summary(key, name, night)
@@ -69,7 +69,7 @@ def intact_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHE
 
 
 def score_in(table: pa.Table) -> Anchored | None:
-    """What a summary's footer says of the run's comparison with the anchor."""
+    """The run's score against the anchor, from the footer of its summary."""
     text = (table.schema.metadata or {}).get(_SCORE_KEY)
     return _SCORE.validate_json(text) if text else None
 
@@ -77,7 +77,7 @@ def score_in(table: pa.Table) -> Anchored | None:
 def intact_summaries(
     store: Store, wanted: Iterable[Summary], columns: Sequence[str] = SCHEMA.names
 ) -> Iterator[tuple[Summary, pa.Table]]:
-    """To a later night, a damaged summary is a night that did not run."""
+    """Read the summaries. A damaged one is reported and skipped, as if its run had not happened."""
     wanted = list(wanted)
     for batch in (wanted[start : start + 50] for start in range(0, len(wanted), 50)):
         snapshot = prefetched(store, (each.key for each in batch))
