@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -63,6 +64,15 @@ class Timer:
         for _ in range(loops):
             total = total.plus(self._time_prepared(call))
         return total
+
+    def observe(self, observer: AbstractContextManager[Any]) -> None:
+        """One untimed call inside `observer`. Its input is prepared outside."""
+        call = self._call_to_its_end if self._is_lazy else self._call
+        arguments = (self._runner.awaited(self._prepare()),) if self._prepare else ()
+        self._synchronize()
+        with observer:
+            call(*arguments)
+        self._synchronize()
 
     def _call_to_its_end(self, *arguments: Any) -> None:
         self._runner.exhaust(self._call(*arguments))
