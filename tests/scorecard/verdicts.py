@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from torchhound.judge.effects import Effect, findings
+from torchhound.judge.effects import Effect, effect_verdicts
 from torchhound.judge.observations import observation
+from torchhound.judge.spread import Change, spread_of, with_spread_of_run
 from torchhound.records.metrics import METRICS, Policy, case_weight
 from torchhound.records.results import ArmResult, Pair
 
@@ -28,6 +29,10 @@ class Scenario:
     """The standard deviation of a difference between the builds that each case keeps over all its pairs."""
     noise_scale: float = 1.0
     swap_arms: bool = True
+    nights: int = 0
+    """The earlier nights from which each series has learned its spread between builds."""
+    is_uneven: bool = False
+    """Only every fourth case differs between builds, so the run's other cases say little about it."""
 
 
 QUIET = Scenario("Same build")
@@ -37,11 +42,22 @@ SCENARIOS = (
     Scenario("Noise doubled", noise_scale=2),
     Scenario("Both of those", build_spread=0.005, noise_scale=2),
     Scenario("Builds differ by 1% for no reason", build_spread=0.01),
+    Scenario("The same, with 20 nights of history", build_spread=0.01, nights=20),
+    Scenario("A quarter of the cases differ by 1%", build_spread=0.01, is_uneven=True),
+    Scenario("The same quarter, with 20 nights", build_spread=0.01, is_uneven=True, nights=20),
     Scenario("Same build, arms never swapped", swap_arms=False),
     Scenario("One case 5% slower", slowdown=0.05),
     Scenario("One case 3% slower", slowdown=0.03),
     Scenario("One case 5% slower, noise doubled", slowdown=0.05, noise_scale=2),
     Scenario("One case 3% slower, noise doubled", slowdown=0.03, noise_scale=2),
+    Scenario("One case 5% slower, with 20 nights", slowdown=0.05, nights=20),
+    Scenario("One case 3% slower, with 20 nights", slowdown=0.03, nights=20),
+    Scenario("One case 10% slower, builds differ by 1%", slowdown=0.10, build_spread=0.01),
+    Scenario("One case 5% slower, builds differ by 1%", slowdown=0.05, build_spread=0.01),
+    Scenario(
+        "One case 5% slower, builds differ by 1%, 20 nights", slowdown=0.05, build_spread=0.01, nights=20
+    ),
+    Scenario("One case 3% slower, builds differ by 1%", slowdown=0.03, build_spread=0.01),
 )
 
 
@@ -80,17 +96,21 @@ def _observe(control: np.ndarray, treatment: np.ndarray) -> float | None:
     return observation(Pair(*arms), "latency")
 
 
+def _spreads(scenario: Scenario, cases: int) -> np.ndarray:
+    return scenario.build_spread * (np.arange(cases) % 4 == 0 if scenario.is_uneven else np.ones(cases))
+
+
 def _draw_cases(noise: Noise, scenario: Scenario, cases: int, rng: np.random.Generator):
     """Each case's workload and true log ratio. The slowed case comes first."""
-    shifts = rng.normal(0, scenario.build_spread, cases)
+    shifts = rng.normal(0, _spreads(scenario, cases))
     shifts[0] += math.log1p(scenario.slowdown)
     return rng.integers(len(noise.observations), size=(cases, 1)), shifts[:, None]
 
 
-def _measure(observations: list[float], means: list[float], policy: Policy) -> list[Effect]:
+def _measure(observations: list[float], means: list[float], spread: float, policy: Policy) -> list[Effect]:
     """The effect on latency, and the one on mean latency if that is suspect."""
     for pairs in range(policy.min_pairs, policy.max_pairs + 1):
-        main = Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance)
+        main = replace(Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance), spread=spread)
         mean = Effect.of(means[:pairs], MEAN.floor, MEAN.tolerance, MEAN.weight)
         effects = [main, mean] if mean.beyond(main).is_suspect else [main]
         if all(effect.is_settled(policy) for effect in effects):
@@ -98,27 +118,57 @@ def _measure(observations: list[float], means: list[float], policy: Policy) -> l
     return effects
 
 
+class _Replayer:
+    def __init__(self, noise: Noise, scenario: Scenario, policy: Policy, rng: np.random.Generator) -> None:
+        self._noise, self._scenario, self._policy, self._rng = noise, scenario, policy, rng
+        if scenario.nights:  # a stock of quiet nights for each workload
+            workloads = np.repeat(np.arange(len(noise.observations)), 500)[:, None]
+            quiet = self._measured(workloads, 0, np.zeros(len(workloads)))
+            self._nights = np.array([(each[0].harm, each[0].error) for each in quiet]).reshape(-1, 500, 2)
+
+    def cases(self, count: int, slowdown: float) -> list[list[Effect]]:
+        scenario = replace(self._scenario, slowdown=slowdown)
+        workloads, shifts = _draw_cases(self._noise, scenario, count, self._rng)
+        learned = map(self._learned, workloads[:, 0], _spreads(scenario, count))
+        return self._measured(workloads, shifts, list(learned))
+
+    def _learned(self, workload: int, spread: float) -> float:
+        """Two nights in a row share a build, and so its offset."""
+        if not (nights := self._scenario.nights):
+            return 0.0
+        harms, errors = self._rng.choice(self._nights[workload], nights).T
+        offsets = self._rng.normal(0, spread / math.sqrt(2), nights + 1)
+        return spread_of(list(map(Change, harms + np.diff(offsets), errors)))
+
+    def _measured(self, workloads, shifts, spreads) -> list[list[Effect]]:
+        shape = len(workloads), self._policy.max_pairs
+        drawn = workloads, self._rng.integers(self._noise.observations.shape[1], size=shape)
+        signs = self._rng.choice([-1, 1], size=shape) if self._scenario.swap_arms else 1
+        observations, means = (
+            (self._scenario.noise_scale * signs * each[drawn] + shifts).tolist()
+            for each in (self._noise.observations, self._noise.means)
+        )
+        return [_measure(*case, self._policy) for case in zip(observations, means, spreads, strict=True)]
+
+
 def replay(noise: Noise, scenario: Scenario, cases: int, runs: int) -> Score:
     rng = np.random.default_rng(cases)
     # The recording has no memory, first calls or page faults. Their tests count, and are taken to be quiet.
     policy = Policy(tests=case_weight("cpu") * cases)
-    # Quiet cases can only lower the bar for a slowed one, so leaving them out understates what is found.
-    shape = (1 if scenario.slowdown else cases, policy.max_pairs)
+    replayer = _Replayer(noise, scenario, policy, rng)
+    # A slowed case is scored alone, so the unchanged cases beside it can come from a stock.
+    scored = 1 if scenario.slowdown else cases
+    stock = replayer.cases(5000, slowdown=0) if scenario.slowdown else []
     hits = pairs = inconclusive = 0
     for _ in range(runs):
-        workloads, shifts = _draw_cases(noise, scenario, shape[0], rng)
-        drawn = workloads, rng.integers(noise.observations.shape[1], size=shape)
-        signs = rng.choice([-1, 1], size=shape) if scenario.swap_arms else 1
-        observations, means = (
-            (scenario.noise_scale * signs * each[drawn] + shifts).tolist()
-            for each in (noise.observations, noise.means)
-        )
-        measured = [_measure(*case, policy) for case in zip(observations, means, strict=True)]
-        found = findings([effect for effects in measured for effect in effects], policy)
+        measured = replayer.cases(scored, scenario.slowdown)
+        others = [stock[each][0] for each in rng.integers(max(len(stock), 1), size=cases - scored)]
+        mains = with_spread_of_run([*(effects[0] for effects in measured), *others])[:scored]
+        found = effect_verdicts([*mains, *(each for effects in measured for each in effects[1:])], policy)
         hits += "regressed" in found
         inconclusive += found.count("inconclusive")
-        pairs += sum(effects[0].pairs for effects in measured)
-    return Score(100 * hits / runs, pairs / (runs * shape[0]), 100 * inconclusive / (runs * shape[0]))
+        pairs += sum(main.pairs for main in mains)
+    return Score(100 * hits / runs, pairs / (runs * scored), 100 * inconclusive / (runs * scored))
 
 
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]

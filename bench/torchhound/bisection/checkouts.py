@@ -19,7 +19,7 @@ from torchhound.base.programs import last_lines, run_shell, tail_of
 from torchhound.base.secrets import scrub
 from torchhound.bisection.candidates import CommitCandidates
 from torchhound.bisection.journal import Journal, attempt_build
-from torchhound.bisection.samplers import TakePair, Trial
+from torchhound.bisection.samplers import Sampler, TakePair, Trial
 from torchhound.bisection.state import Command, Signal
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
@@ -58,7 +58,7 @@ class CommandResult:
         return f"the command prints no number: {said}"
 
 
-class Checkouts(CommitCandidates):
+class Checkouts(CommitCandidates, Sampler):
     """Both the candidates and the sampler of a command's bisection."""
 
     def __init__(

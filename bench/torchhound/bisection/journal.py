@@ -53,6 +53,8 @@ class Batch(Model):
     confirming: bool = False
     harms: Harms = ()
     values: tuple[tuple[float, float], ...] = ()
+    counts: dict[str, float] | None = None
+    """Only in a batch with no pairs: how the treatment's exact counts differ, as shares of the control's."""
     error: str = ""
     """The treatment's last error."""
     untestable: dict[int, str] = Field(default_factory=dict)

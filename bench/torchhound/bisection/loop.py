@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from torchhound.base.ids import digest
@@ -12,15 +13,17 @@ from torchhound.base.wording import counted
 from torchhound.bisection.candidates import Candidates
 from torchhound.bisection.checks import PairedCheck
 from torchhound.bisection.findings import Finding
-from torchhound.bisection.journal import observations
+from torchhound.bisection.journal import Batch, observations
 from torchhound.bisection.ranges import record_range
 from torchhound.bisection.samplers import BATCH_SECONDS, Sampler, TakePair, Trial, batch_of
 from torchhound.bisection.state import Signal
+from torchhound.judge.readings import CLOCKED
 from torchhound.planner.contrast import Contrast
 from torchhound.planner.evidence import (
     REFERENCE,
     Budget,
     BuildStep,
+    CountStep,
     Evidence,
     MeasureStep,
     NextStep,
@@ -30,6 +33,7 @@ from torchhound.planner.evidence import (
 from torchhound.planner.planner import plan, suspects
 from torchhound.planner.search import contrast
 from torchhound.records.build import InstallError
+from torchhound.records.counts import Count
 from torchhound.records.metrics import METRICS
 
 log = logging.getLogger(__name__)
@@ -64,7 +68,8 @@ class SearchLoop:
 
     def _finding(self, suspect: SuspectRange, overall: Finding) -> Finding:
         good, bad, names = suspect.good, suspect.bad, self._candidates.names
-        direct = [b for b in self._journal.batches_of(self._id) if (b.control, b.treatment) == (good, bad)]
+        timed = (batch for batch in self._journal.batches_of(self._id) if batch.counts is None)
+        direct = [batch for batch in timed if (batch.control, batch.treatment) == (good, bad)]
         checked = PairedCheck(
             (self._candidates.build(good), self._candidates.build(bad)),
             tuple([batch for batch in direct if batch.confirming] or direct),
@@ -85,6 +90,8 @@ class SearchLoop:
                     return self._conclude(stop)
                 case BuildStep(positions):
                     self._candidates.make_builds(positions)
+                case CountStep(position):
+                    self._count(position)
                 case MeasureStep() as step:
                     self._measure(step, evidence)
 
@@ -126,6 +133,26 @@ class SearchLoop:
             ranks=self._candidates.ranks,
             is_compiled=self._candidates.is_compiled,
             reverts=self._candidates.reverts,
+            counts=self._counts(),
+        )
+
+    def _counts(self) -> dict[int, dict[str, float]] | None:
+        """A count may mislead, so no commit is compiled just to be counted."""
+        if self._candidates.is_compiled or self._signal.failures or self._signal.metric not in CLOCKED:
+            return None
+        batches = self._journal.batches_of(self._id)
+        return {batch.treatment: batch.counts for batch in batches if batch.counts is not None}
+
+    def _count(self, position: int) -> None:
+        start = time.monotonic()
+        counts: Sequence[Count] = ()
+        builds = self._candidates.build(REFERENCE), self._candidates.build(position)
+        with suppress(InstallError):  # it is dealt with if the position is ever timed
+            counts = self._sampler.counts(*builds, self._signal.case)
+        shares = {each.count: (each.treatment - each.control) / max(each.control, 1) for each in counts}
+        cost = {"measurements": int(bool(counts)), "seconds": time.monotonic() - start}
+        self._journal.add_batch(
+            Batch(search=self._id, treatment=position, counts=shares).model_copy(update=cost)
         )
 
     def _conclude(self, stop: StopStep) -> _SearchEnd:

@@ -18,6 +18,7 @@ from torchhound.measure.experiment import open_runner
 from torchhound.measure.locking import requirements_of, stored_lock
 from torchhound.measure.pairs import PairRunner
 from torchhound.records.build import Build, Pin
+from torchhound.records.counts import Count
 from torchhound.records.jobs import Job
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
 from torchhound.store.samples import write_result
@@ -58,6 +59,10 @@ class Sampler(Protocol):
     journal: Journal
 
     def open(self, control: Build, treatment: Build) -> AbstractContextManager[TakePair]: ...
+
+    def counts(self, control: Build, treatment: Build, case: str) -> Sequence[Count]:
+        """The exact counts of one call, where there are any."""
+        return ()
 
 
 class _Cases(Model):
@@ -127,6 +132,10 @@ class SuiteSampler:
                 return _Files(names=tuple(sorted(runner.executed_files(self.case(runner, case)))))
 
         return set(self.journal.once(f"executed/{digest(case)}", _Files, trace).names)
+
+    def counts(self, control: Build, treatment: Build, case: str) -> Sequence[Count]:
+        with open_runner(self.job(control, treatment, "counts"), self.workspace) as (runner, _):
+            return runner.counts(self.case(runner, case))
 
     def case(self, runner: PairRunner, name: str) -> Case:
         known = self.journal.once("cases", _Cases, lambda: _Cases(cases=tuple(runner.cases())))

@@ -92,7 +92,8 @@ def _csv(source: "Source") -> str:
     from torchhound.judge.verdicts import Verdict
 
     if source.verdicts:
-        return to_csv([field.name for field in fields(Verdict)], map(asdict, source.verdicts))
+        columns = [each.name for each in fields(Verdict) if each.name != "counts"]
+        return to_csv(columns, map(asdict, source.verdicts))
     rows = (asdict(each) | asdict(each.quantity) for each in source.treatment.measurements)
     return to_csv(("case", "metric", "value", "unit", "deviation", "failure"), rows)
 

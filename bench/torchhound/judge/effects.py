@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Literal, Self
 
 from torchhound.judge.sequential import critical_t, discovery_threshold, t_evidence
@@ -29,6 +30,8 @@ class Effect:
     tolerance: float
     weight: float = 1.0
     """Its share of a test in the false discovery rate. A smaller weight needs more evidence."""
+    spread: float = 0.0
+    """The standard deviation of the difference that two builds show for no reason. More pairs do not help."""
 
     @classmethod
     def of(cls, observations: Sequence[float], floor: float, tolerance: float, weight: float = 1.0) -> Self:
@@ -38,6 +41,10 @@ class Effect:
         noise = math.dist(observations, [harm] * pairs) / math.sqrt(max(pairs - 1, 1))
         floor, tolerance = math.log1p(floor), math.log1p(tolerance)
         return cls(pairs, harm, max(noise, floor * _RESOLUTION, _ROUNDING), floor, tolerance, weight)
+
+    @property
+    def error(self) -> float:
+        return self.noise / math.sqrt(max(self.pairs, 1))
 
     @property
     def over_floor(self) -> bool:
@@ -61,23 +68,30 @@ class Effect:
         return replace(self, harm=math.copysign(max(abs(self.harm) - abs(main.harm), 0), self.harm))
 
     def weighted_evidence(self, policy: Policy) -> float:
-        return self.weight * self.evidence if self.pairs >= policy.min_pairs and self.over_floor else 0.0
+        is_candidate = self.pairs >= policy.min_pairs and self.over_floor and not self.within_spread(policy)
+        return self.weight * self.evidence if is_candidate else 0.0
+
+    def within_spread(self, policy: Policy) -> bool:
+        """Whether a harmless difference between the builds could explain the estimate."""
+        return abs(self.harm) < self._harmless(policy, self.error)
 
     def margin(self, policy: Policy) -> float:
         """Half the interval's width. A discovery's interval always lies beyond half the floor."""
-        return self._margin_at(min(_INTERVAL_EVIDENCE, 1 / policy.false_discovery_rate))
+        return self._margin_at(_interval_evidence(policy))
 
     def detectable(self, policy: Policy) -> float:
         """The smallest estimate that would be a discovery at this noise, with no help from other tests."""
-        return max(self.floor, self._convincing(policy))
+        return max(self.floor, self._convincing(policy), self._harmless(policy, self.error))
 
     def is_settled(self, policy: Policy) -> bool:
         if self.pairs < policy.min_pairs:
             return False
         size = abs(self.harm)
-        if self.over_floor:
-            return size >= self._convincing(policy)
         reach = size + self.margin(policy)
+        if self.over_floor:
+            hopeless = self._harmless(policy, error=0)  # no number of pairs makes a signal of less
+            is_convincing = size >= self._convincing(policy)
+            return reach < hopeless or (is_convincing and (size < hopeless or not self.within_spread(policy)))
         return reach < self.floor or (size <= self.floor / 2 and reach < self.tolerance)
 
     def pairs_needed(self, policy: Policy) -> float:
@@ -93,8 +107,19 @@ class Effect:
     def _convincing(self, policy: Policy) -> float:
         return self.floor / 2 + self._margin_at(_lone_evidence(policy) / self.weight)
 
+    def _harmless(self, policy: Policy, error: float) -> float:
+        """The largest estimate that the spread explains, allowing for the number of tests in the run."""
+        if not self.spread:
+            return 0.0
+        return -NormalDist().inv_cdf(1 / _lone_evidence(policy)) * math.hypot(self.spread, error)
+
     def _margin_at(self, evidence: float) -> float:
-        return critical_t(self.pairs, evidence) * self.noise / math.sqrt(max(self.pairs, 1))
+        return critical_t(self.pairs, evidence) * self.error
+
+
+def error_from_interval(low: float, high: float, pairs: int, policy: Policy) -> float:
+    """The standard error of a stored verdict, from the bounds of its ratio."""
+    return math.log(high / low) / 2 / critical_t(pairs, _interval_evidence(policy))
 
 
 def effect_verdicts(effects: Sequence[Effect], policy: Policy) -> list[EffectVerdict]:
@@ -126,6 +151,10 @@ def _verdict(effect: Effect, discovered: bool, policy: Policy) -> EffectVerdict:
         return "regressed" if effect.harm > 0 else "improved"
     within = not effect.over_floor and abs(effect.harm) + effect.margin(policy) < effect.tolerance
     return "unchanged" if within and effect.pairs >= policy.min_pairs else "inconclusive"
+
+
+def _interval_evidence(policy: Policy) -> float:
+    return min(_INTERVAL_EVIDENCE, 1 / policy.false_discovery_rate)
 
 
 def _lone_evidence(policy: Policy) -> float:

@@ -15,11 +15,17 @@ from torchhound.judge.observations import (
     observation,
     samples,
 )
+from torchhound.records.counts import has_changed_count
 from torchhound.records.metrics import METRICS, Metric, Policy, main_metric, time_metric
-from torchhound.records.results import Case, CaseResult, Pair
+from torchhound.records.results import CaseResult, Pair
 
 SECONDARY = frozenset(metric.name for metric in METRICS.values() if metric.secondary_to)
+CLOCKED = frozenset({"latency", "throughput"})
+"""The main metrics that a clock measures. Only these have a spread between builds."""
 NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})
+
+# A changed count shows that the call runs other code, so a smaller change in its time can be believed.
+_FLOOR_IF_COUNT_CHANGED = 0.01
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def readings(result: CaseResult, policy: Policy) -> list[Reading]:
     ]
     has_secondary = any(metric.secondary_to for metric in others)
     read = {
-        metric.name: _read(case, metric, ran, policy, metric.weight if has_secondary else 1)
+        metric.name: _read(result, metric, ran, policy, metric.weight if has_secondary else 1)
         for metric in (time_metric(case), *others)
     }
     for name, each in read.items():
@@ -77,7 +83,7 @@ def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     """The secondary metrics on which the next pair should spend extra time. At first that is all of them."""
     ran = [pair for pair in result.pairs if both_ran(pair)]
     if not ran:
-        return measurable(SECONDARY, result.pairs)
+        return measurable({*SECONDARY, "counts"}, result.pairs)
     wanted = {
         each.metric.name
         for each in readings(result, policy)
@@ -102,12 +108,15 @@ def _grew_differently(pair: Pair, floor: float) -> bool:
     return abs(observation(pair, "memory_growth") or 0) > math.log1p(floor)
 
 
-def _read(case: Case, metric: Metric, ran: list[Pair], policy: Policy, weight: float) -> Reading:
+def _read(result: CaseResult, metric: Metric, ran: list[Pair], policy: Policy, weight: float) -> Reading:
     observed = [observation(pair, metric.name) for pair in ran]
     harms = [harm for harm in observed if harm is not None]
     usable = [pair for pair, harm in zip(ran, observed, strict=True) if harm is not None]
     levels = [level for pair in usable if (level := log_level(pair, metric.name)) is not None]
-    floor, tolerance = policy.floor_and_tolerance(case, metric)
+    spread = policy.spreads.get(result.case.name, 0) if metric.name in CLOCKED else 0
+    if metric.name in CLOCKED and has_changed_count(result):
+        metric = replace(metric, floor=_FLOOR_IF_COUNT_CHANGED)  # only the default: a user's own floor stays
+    floor, tolerance = policy.floor_and_tolerance(result.case, metric)
     if least := median_low([least_change(pair, metric.name) for pair in usable] or [0]):
         # As a share of the smaller arm, `least` bounds the absolute change in either direction.
         log_smaller = fmean(levels) - abs(fmean(harms)) / 2
@@ -116,7 +125,7 @@ def _read(case: Case, metric: Metric, ran: list[Pair], policy: Policy, weight: f
     enough = len(ran) >= policy.min_pairs
     return Reading(
         metric=metric,
-        effect=Effect.of(harms, floor, tolerance, weight),
+        effect=replace(Effect.of(harms, floor, tolerance, weight), spread=spread),
         log_level=fmean(levels) if levels else None,
         floor=floor,
         negligible=enough and all(is_negligible(pair, metric.name) for pair in ran),

@@ -7,17 +7,20 @@ Every quantity is a log ratio.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from torchhound.judge.effects import Effect
+
 Floats = NDArray[np.float64]
 
 # The cases of one run may also differ because the builds are far apart, so they can show only a small spread.
-LARGEST_IN_A_RUN, LARGEST_IN_HISTORY = 0.02, 0.10
+_LARGEST_IN_A_RUN, _LARGEST_IN_HISTORY = 0.02, 0.10
 
-_SPREADS = np.concatenate([[0], np.geomspace(0.002, LARGEST_IN_HISTORY, 42)])
+_SPREADS = np.concatenate([[0], np.geomspace(0.002, _LARGEST_IN_HISTORY, 42)])
 # Until the data say otherwise, builds do not differ. If they do, small spreads are the likelier.
 _NO_SPREAD = 0.85
 _SLAB = np.gradient(_SPREADS[1:]) / (1 + (_SPREADS[1:] / 0.01) ** 2)
@@ -47,13 +50,17 @@ class Change(NamedTuple):
 def spread_of(changes: Sequence[Change]) -> float:
     """The standard deviation of the harmless difference, from one series' changes on earlier nights."""
     total = _log_likelihoods(changes).sum(axis=2, keepdims=True)
-    return float(_estimate(total, LARGEST_IN_HISTORY)[0])
+    return float(_estimate(total, _LARGEST_IN_HISTORY)[0])
 
 
-def spreads_of_the_others(changes: Sequence[Change]) -> list[float]:
-    """For each case of a run, the spread that the other cases show."""
-    each = _log_likelihoods(changes)
-    return list(map(float, _estimate(each.sum(axis=2, keepdims=True) - each, LARGEST_IN_A_RUN)))
+def with_spread_of_run(effects: Sequence[Effect]) -> list[Effect]:
+    """Gives each case's effect the spread that the other cases show, unless its history shows more."""
+    each = _log_likelihoods([Change(effect.harm, effect.error) for effect in effects])
+    spreads = _estimate(each.sum(axis=2, keepdims=True) - each, _LARGEST_IN_A_RUN)
+    return [
+        replace(effect, spread=max(effect.spread, float(spread)))
+        for effect, spread in zip(effects, spreads, strict=True)
+    ]
 
 
 def _log_likelihoods(changes: Sequence[Change]) -> Floats:
@@ -63,11 +70,12 @@ def _log_likelihoods(changes: Sequence[Change]) -> Floats:
     harmless = np.exp(-(harm**2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
     size = np.hypot(harm, error)
     real = 2 * _MEDIAN**2 * size / (_MEDIAN**2 + size**2) ** 2  # log-logistic
-    return np.log((1 - _SLOWER - _FASTER) * harmless + np.where(harm > 0, _SLOWER, _FASTER) * real)
+    mixed: Floats = (1 - _SLOWER - _FASTER) * harmless + np.where(harm > 0, _SLOWER, _FASTER) * real
+    return np.log(mixed)
 
 
 def _estimate(log_likelihoods: Floats, largest: float) -> Floats:
     allowed = largest >= _SPREADS
     log_posterior = (log_likelihoods + np.log(_MIX_PRIOR) + _LOG_PRIOR[:, None])[:, allowed]
     posterior = np.exp(log_posterior - log_posterior.max(axis=(0, 1))).sum(axis=0).cumsum(axis=0)
-    return _SPREADS[(posterior < _QUANTILE * posterior[-1]).sum(axis=0)]
+    return np.asarray(_SPREADS[(posterior < _QUANTILE * posterior[-1]).sum(axis=0)])

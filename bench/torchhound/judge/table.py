@@ -11,6 +11,7 @@ from pyarrow.compute import Expression, field
 
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import SIGNALS, Verdict
+from torchhound.records.counts import Count
 
 SCHEMA = pa.schema(
     {
@@ -24,9 +25,10 @@ SCHEMA = pa.schema(
         "pairs": pa.int32(),
         "seconds": pa.float64(),
         "failures": pa.int32(),
+        "counts": pa.list_(pa.struct({"count": pa.string(), "control": pa.int64(), "treatment": pa.int64()})),
     }
 )
-_OF_VERDICT = [each.name for each in fields(Verdict)]
+_OF_VERDICT = [each.name for each in fields(Verdict) if each.name != "counts"]
 
 
 def _strings(*values: str) -> pa.StringArray:
@@ -41,11 +43,14 @@ IS_CHECK = field("role") == _strings("self_check")[0]
 IS_SIGNAL = field("verdict").isin(_strings(*SIGNALS))
 
 
-def with_failures(table: pa.Table) -> pa.Table:
-    """Adds the column `failures`, as zeros, to a table that an earlier release stored without it."""
-    if "failures" in table.column_names:
-        return table
-    return table.append_column("failures", pa.repeat(pa.scalar(0, pa.int32()), len(table)))
+def with_newer_columns(table: pa.Table) -> pa.Table:
+    """Adds the columns that an earlier release did not store: no failures, and no counts."""
+    for name, value in (("failures", 0), ("counts", None)):
+        if name not in table.column_names:
+            table = table.append_column(
+                name, pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(table))
+            )
+    return table
 
 
 def is_among(column: str, values: Iterable[str]) -> Expression:
@@ -54,7 +59,10 @@ def is_among(column: str, values: Iterable[str]) -> Expression:
 
 def to_table(rows: Sequence[Row]) -> pa.Table:
     records = [
-        vars(row) | vars(row.verdict) | {"control_date": row.control}  # the verdict's names win
+        vars(row)
+        | vars(row.verdict)
+        | {"control_date": row.control}  # the verdict's names win
+        | {"counts": list(map(vars, row.verdict.counts)) or None}
         for row in rows
     ]
     return pa.Table.from_pylist(records, SCHEMA)
@@ -62,10 +70,12 @@ def to_table(rows: Sequence[Row]) -> pa.Table:
 
 def to_rows(table: pa.Table, where: Expression | None = None) -> list[Row]:
     names = ("night", "control_date", "role", "machine_class", "host", "seconds", *_OF_VERDICT)
-    return [
-        Row(night, control, role, Verdict(*verdict), machine, host, seconds)
-        for night, control, role, machine, host, seconds, *verdict in tuples(table, *names, where=where)
-    ]
+    chosen, rows = table if where is None else table.filter(where), []
+    for values, counts in zip(tuples(chosen, *names), chosen["counts"].to_pylist(), strict=True):
+        night, control, role, machine, host, seconds, *verdict = values
+        verdict.append(tuple(Count(**each) for each in counts or ()))
+        rows.append(Row(night, control, role, Verdict(*verdict), machine, host, seconds))
+    return rows
 
 
 def tuples(table: pa.Table, *names: str, where: Expression | None = None) -> Iterator[tuple[Any, ...]]:

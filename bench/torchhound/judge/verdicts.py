@@ -16,8 +16,10 @@ from torchhound.judge.failures import (
     output_pairs,
 )
 from torchhound.judge.observations import LARGEST_LOG
-from torchhound.judge.readings import Reading, readings
+from torchhound.judge.readings import CLOCKED, Reading, readings
+from torchhound.judge.spread import with_spread_of_run
 from torchhound.judge.warnings import warnings
+from torchhound.records.counts import Count, counts_of, has_changed_count
 from torchhound.records.metrics import METRICS, Policy, main_metric, time_metric
 from torchhound.records.results import CaseResult
 
@@ -30,6 +32,9 @@ SIGNALS = ("regressed", "broken")
 
 # The integer part of a case's priority. The fractional part grows as its verdict comes closer.
 _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
+
+# A case whose count changed gets at least this many times the minimum of pairs, to look for a small change.
+_PAIRS_IF_COUNT_CHANGED = 3
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Verdict:
 
     On the metric `output`, the pairs whose outputs differed.
     """
+    counts: tuple[Count, ...] = ()
+    """Only the row of a case's main time metric has them."""
 
     @property
     def is_signal(self) -> bool:
@@ -95,13 +102,26 @@ def judge(results: Sequence[CaseResult], policy: Policy) -> list[Verdict]:
         for result, reading in reversed(measured)
         if reading.is_suspect
     }
-    measured = [(result, reading) for result, reading in measured if reading.is_reported]
+    measured = _with_spreads([(result, reading) for result, reading in measured if reading.is_reported])
     found = effect_verdicts([reading.effect for _, reading in measured], policy)
     for (result, reading), verdict in zip(measured, found, strict=True):
         row = _measured_row(result, reading, verdict, policy)
         secondary = suspects.get((row.case, row.metric))
         rows.append(_made_inconclusive(row, secondary) if secondary and row.verdict == "unchanged" else row)
     return sorted(rows, key=lambda row: (row.verdict != "broken", -row.harm, row.case, row.metric))
+
+
+def _with_spreads(measured: list[tuple[CaseResult, Reading]]) -> list[tuple[CaseResult, Reading]]:
+    timed = {
+        number: reading.effect
+        for number, (_, reading) in enumerate(measured)
+        if reading.metric.name in CLOCKED and reading.effect.pairs > 1
+    }
+    effects = dict(zip(timed, with_spread_of_run(list(timed.values())), strict=True))
+    return [
+        (result, replace(reading, effect=effects.get(number, reading.effect)))
+        for number, (result, reading) in enumerate(measured)
+    ]
 
 
 def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
@@ -144,7 +164,18 @@ def priority(result: CaseResult, policy: Policy) -> float:
         return _QUIET
     read = readings(result, policy)
     policy = with_enough_tests([reading.effect for reading in read], policy)
-    return max((_priority(reading, policy) for reading in read if reading.in_doubt(policy)), default=0.0)
+    least = _QUIET if _may_hide_a_small_change(read[0], result, policy) else 0.0
+    return max([least, *(_priority(reading, policy) for reading in read if reading.in_doubt(policy))])
+
+
+def _may_hide_a_small_change(time: Reading, result: CaseResult, policy: Policy) -> bool:
+    """Whether a count changed, and the few pairs so far neither show nor rule out a change at the floor."""
+    effect = time.effect
+    return (
+        len(result.pairs) < _PAIRS_IF_COUNT_CHANGED * policy.min_pairs
+        and has_changed_count(result)
+        and abs(effect.harm) <= effect.floor < abs(effect.harm) + effect.margin(policy)
+    )
 
 
 def _priority(reading: Reading, policy: Policy) -> float:
@@ -187,13 +218,14 @@ def _measured_row(result: CaseResult, reading: Reading, verdict: EffectVerdict, 
     failures = count_failures(result.pairs)
     verdict = "unchanged" if reading.negligible else verdict
     reason = _why_inconclusive(result, reading, policy) if verdict == "inconclusive" else ""
-    is_main_time = metric == time_metric(result.case)
+    is_main_time = metric.name == time_metric(result.case).name
     if is_main_time and failures.suspect and verdict in ("unchanged", "improved"):
         verdict = "inconclusive"
     notes = (reason, failures.detail, *warnings(result)) if is_main_time else (reason,)
     row = _bare_row(result, metric.name, metric.unit, verdict, "; ".join(filter(None, notes)))
     pairs = row.pairs if reading.negligible and not effect.pairs else effect.pairs
     row = replace(row, pairs=pairs, floor=reading.floor, failures=failures.excess)
+    row = replace(row, counts=counts_of(result)) if is_main_time else row
     if reading.log_level is None:
         return row
     change, level = effect.harm, reading.log_level
@@ -219,6 +251,8 @@ def _why_inconclusive(result: CaseResult, reading: Reading, policy: Policy) -> s
         return "no pair gave a usable value in both arms"
     if effect.pairs < policy.min_pairs:
         return f"only {effect.pairs} of the {policy.min_pairs} pairs that a verdict needs"
+    if effect.over_floor and effect.within_spread(policy):
+        return f"builds differ by about {effect.spread:.1%} for no known reason, which could explain it"
     if effect.over_floor:
         return "the estimate is over the floor, but noise could explain it in a run of this size"
     return "too noisy to rule out a change as large as the tolerance"

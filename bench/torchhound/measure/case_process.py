@@ -92,6 +92,14 @@ class CaseProcess:
         counts = [self.ask("count_faults", loops=loops).get("faults", 0) for _ in range(batches)]
         return {"default_page_faults": min(counts), **self.ask("time_fault")}  # the minimum skips warm-up
 
+    def counts(self) -> Message:
+        """Start the process, take the exact counts of one call, and end it. Empty if the case fails."""
+        self.begin()
+        self.ask("open", cores=[])
+        counts = self.ask("counts")
+        self.arm.end()
+        return counts
+
     def call_last(self) -> None:
         if not (self.failure or self._case.cold) and (spike := self._peak.freed_since_peak()) > _SPIKE_BYTES:
             self._spike = spike

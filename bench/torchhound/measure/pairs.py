@@ -23,6 +23,7 @@ from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.gpu import find_gpu, was_throttled
 from torchhound.measure.output_checker import OutputChecker
 from torchhound.measure.turns import Turns
+from torchhound.records.counts import Count, counts_in
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
 
@@ -81,7 +82,7 @@ class PairRunner:
         """Measure one pair for each case, and return the pairs by case name.
 
         `closer` names, for each case, the metrics to measure with extra effort. Those in `NEED_LONG_PAIRS`
-        make the pair longer, and `page_faults` takes another process in each arm.
+        make the pair longer, and `page_faults` and `counts` each take another process in each arm.
         """
         self._closer = closer or {}
         sharing = [case.name for case in cases if not case.cold and case.name not in self._sequential]
@@ -92,6 +93,7 @@ class PairRunner:
             for case in self._random.sample(cases, len(cases)):
                 start = time.monotonic()
                 pair = self._with_page_faults(self._warmed_pair(case, arms), case, arms)
+                pair = self._with_counts(pair, case, arms)
                 pairs[case.name] = replace(pair, seconds=time.monotonic() - start)
                 self._warn_of_neighbours(pairs[case.name])
             return pairs
@@ -115,6 +117,15 @@ class PairRunner:
                 ]
         return [reply["operators"] for reply in replies] if all(replies) else None
 
+    def counts(self, case: Case) -> tuple[Count, ...]:
+        """The exact counts of one call, with no timing."""
+        if case.cold:
+            return ()
+        with self._arms([case.name]) as arms:
+            self._load(arms)
+            counted = (process.counts() for process in self._processes(case, arms))
+            return counts_in(*({name: [value] for name, value in each.items()} for each in counted))
+
     def executed_files(self, case: Case) -> set[str]:
         """The installed Python files that the set-up or a call runs in either arm, as paths in a wheel."""
         with self._arms([case.name]) as arms:
@@ -122,6 +133,19 @@ class PairRunner:
             with self._started(case, processes, set_up=False):
                 paths = [path for each in processes for path in each.ask("executed_files").get("paths", ())]
         return {path.rpartition("-packages/")[2] for path in paths if "-packages/" in path}
+
+    def _with_counts(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
+        """Count in new processes, so as not to disturb the timed ones. A failure only loses the counts."""
+        is_wanted = "counts" in self._closer.get(case.name, ()) and not case.cold
+        if not (is_wanted and both_ran(pair)) or are_different(self.frameworks):
+            return pair
+        self._load(arms)
+        control, treatment = (process.counts() for process in self._processes(case, arms))
+        return replace(
+            pair,
+            control=_with_samples(pair.control, control),
+            treatment=_with_samples(pair.treatment, treatment),
+        )
 
     def _with_page_faults(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
         """Count page faults with glibc's defaults. That takes new processes, as mallopt cannot be undone."""

@@ -27,6 +27,7 @@ from torchhound.nights.problems import (
     record_problem,
 )
 from torchhound.nights.runs import NightRun
+from torchhound.nights.spreads import learned_spreads
 from torchhound.records.jobs import Job, Role
 from torchhound.records.metrics import WatchedSeries
 from torchhound.store import Store
@@ -161,6 +162,7 @@ def _plan(workspace: Workspace, run: NightRun) -> Plan:
     extra = () if run.is_backfill else _follow_ups(workspace, run, control, past, older)
     wanted = _comparisons(control, extra, nightlies, older)
     durations = _durations(past) if target.shards > 1 else {}
+    spreads = learned_spreads(past, settings.judging.policy(tests=1))
     avoid = _nodes_to_avoid(workspace, run, past)
     checks = [_Wanted("self_check", control, ())] if settings.nightly.self_check_cases else []
     weights = {each: 1 if each.cases is None else _FEW_CASES_WEIGHT for each in (*checks, *wanted)}
@@ -179,6 +181,7 @@ def _plan(workspace: Workspace, run: NightRun) -> Plan:
             comparisons=1 if is_check else len(wanted),
             budget_seconds=seconds_per_weight * weights[each] / shards,
             watched=each.watched,
+            spreads={case: spreads[case] for case in each.cases or spreads if case in spreads},
         )
         jobs = tuple(job.model_copy(update={"shard": shard}) for shard in range(shards))
         return PlannedComparison(control=each.control, shards=jobs)

@@ -99,7 +99,8 @@ def history_plot(history: History) -> Markup:
             "value": (verdict := point.row.verdict).treatment,
             "series": _text(point.series),
             "tone": _TONES.get(verdict.verdict, _ACCENT),
-            "about": _text(f"{point.row.night}: {quantity(verdict.treatment, unit)}, {verdict.verdict}"),
+            "about": _text(f"{point.row.night}: {quantity(verdict.treatment, unit)}")
+            + ("" if history.is_count else f", {verdict.verdict}"),
         }
         for point in points
     ]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import pyarrow as pa
@@ -41,6 +41,12 @@ class History:
     points: Sequence[Point]
     """Oldest first."""
     incidents: Sequence[Incident]
+    is_count: bool = False
+    """A count has values, but no verdicts."""
+
+    @property
+    def is_constant(self) -> bool:
+        return len({point.row.verdict.treatment for point in self.points}) == 1
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
             points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
         )
     ]
+    histories += _count_histories(sorted(chain(*points.values()), key=lambda point: point.row.night))
     statuses = read_statuses(snapshot, (each for each in incidents if case in each.cases))
     return SeriesView(target, case, days, histories, statuses)
 
@@ -85,6 +92,15 @@ def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> li
         tables.append(part.filter(is_among("summary", covered)))
     rest = intact_summaries(snapshot, missing.values())
     return tables + [series_rows(each.key, table) for each, table in rest]
+
+
+def _count_histories(points: Sequence[Point]) -> list[History]:
+    by_count = defaultdict(list)
+    for point in points:
+        for each in point.row.verdict.counts:
+            values = replace(point.row.verdict, verdict="unchanged", treatment=each.treatment, unit=each.unit)
+            by_count[each.count].append(Point(point.run_id, replace(point.row, verdict=values)))
+    return [History(count, its_points, (), is_count=True) for count, its_points in by_count.items()]
 
 
 def _with_steps(points: Sequence[Point]) -> list[Point]:

@@ -35,6 +35,8 @@ class Evidence:
     """Whether each build must be compiled. The planner then asks for no build merely as a precaution."""
     reverts: Mapping[int, int] = field(default_factory=dict)
     """For a position that the history says was reverted, the position of its revert. A hint, not a proof."""
+    counts: Mapping[int, Mapping[str, float]] | None = None
+    """How each exact count differs from the reference's, as a share of it. None if counts cannot guide."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class MeasureStep:
 
 
 @dataclass(frozen=True)
+class CountStep:
+    """Add the position to `counts`, with no entries if nothing could be counted."""
+
+    position: int
+
+
+@dataclass(frozen=True)
 class SuspectRange:
     """The commits from `good + 1` to `bad`.
 
@@ -93,4 +102,5 @@ class StopStep:
     harm: float | None = None
 
 
-NextStep = BuildStep | MeasureStep | StopStep
+SearchStep = BuildStep | CountStep | MeasureStep
+NextStep = SearchStep | StopStep

@@ -12,6 +12,7 @@ from torchhound.planner.evidence import (
     Evidence,
     MeasureStep,
     NextStep,
+    SearchStep,
     StopStep,
     SuspectRange,
 )
@@ -100,10 +101,8 @@ def _limit_reached(evidence: Evidence, budget: Budget) -> str:
     return "the limit on pairs was reached" if _pairs_left(evidence, budget) <= 0 else ""
 
 
-def _within_budget(
-    step: BuildStep | MeasureStep, evidence: Evidence, budget: Budget
-) -> BuildStep | MeasureStep:
-    if isinstance(step, BuildStep):
+def _within_budget(step: SearchStep, evidence: Evidence, budget: Budget) -> SearchStep:
+    if not isinstance(step, MeasureStep):
         return step
     return replace(step, pairs=min(step.pairs, _pairs_left(evidence, budget)))
 

@@ -5,12 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from torchhound.planner.counts import count_range
 from torchhound.planner.evidence import REFERENCE, Evidence
 from torchhound.planner.models import failure_model, value_model
 from torchhound.planner.noise import Floats
 
 # The prior number of steps in the whole range, spread evenly over its commits.
 EXPECTED_STEPS = 1.0
+# The commit that changes a count is about as likely to be a culprit as all the others together.
+STEPS_WHERE_A_COUNT_CHANGES = 1.0
 # No probe rules a level out entirely, so that contradictory probes cannot zero the whole posterior.
 LEAST_LOG_LIKELIHOOD = -200.0
 
@@ -39,6 +42,8 @@ class Posterior:
         peaks = self.model.log_likelihood.max(axis=(1, 2), keepdims=True)
         self._likelihood = np.exp(np.maximum(self.model.log_likelihood - peaks, LEAST_LOG_LIKELIHOOD))
         self._odds = EXPECTED_STEPS * np.diff(self.positions) / (evidence.size - 1)
+        if (counted := count_range(evidence)) and counted in pairwise(self.positions):
+            self._odds[self.positions.index(counted[0])] += STEPS_WHERE_A_COUNT_CHANGES
         self._jumps = self.model.rises + self.model.falls
         self._before, self._log_total = self._forward(excluded=range(0))
         self._rises, self._levels = self._backward()

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from torchhound.planner import positions
 from torchhound.planner.contrast import LEAST_PAIRS, Contrast, contrast_failures, contrast_values
-from torchhound.planner.evidence import REFERENCE, Budget, BuildStep, Evidence, MeasureStep
+from torchhound.planner.counts import count_range, next_to_count
+from torchhound.planner.evidence import (
+    REFERENCE,
+    Budget,
+    BuildStep,
+    CountStep,
+    Evidence,
+    MeasureStep,
+    SearchStep,
+)
 from torchhound.planner.models import smallest_step
 from torchhound.planner.posterior import Posterior, Segment
 
@@ -55,7 +64,8 @@ class Search:
     def confirmation(self, segment: Segment) -> Contrast:
         return contrast(self.evidence, self._confirming_pairs(segment), self.harm)
 
-    def steps(self) -> Iterator[BuildStep | MeasureStep]:
+    def steps(self) -> Iterator[SearchStep]:
+        yield from self._follow_counts()
         yield from self._add_pairs(self.posterior.positions, FIRST_PAIRS)
         yield from self._recheck_refuted()
         yield from self._narrow(self.sure)
@@ -74,6 +84,16 @@ class Search:
         for segment in self.sure:
             yield from self._probe(positions.revert_checks(self.evidence, segment.good, segment.bad))
         yield from self._confirm()
+
+    def _follow_counts(self) -> Iterator[SearchStep]:
+        """Find where a count changes, and time the commits on both sides of that first."""
+        if (position := next_to_count(self.evidence)) is None:
+            ends = count_range(self.evidence) or ()
+            yield from self._probe([end for end in ends if end and not self.evidence.probes.get(end)])
+        elif position in self.evidence.built:
+            yield CountStep(position)
+        elif self.width > 0:
+            yield BuildStep((position,))
 
     def _recheck_refuted(self) -> Iterator[MeasureStep]:
         for segment in self.refuted:

@@ -59,9 +59,11 @@ class Job(Model):
     measuring: Measuring = Measuring()
     judging: Judging = Judging()
     watched: tuple[WatchedSeries, ...] = ()
+    spreads: dict[str, float] = Field({})
+    """By case, the spread between builds that earlier nights show."""
 
     def policy(self, tests: int) -> Policy:
-        return replace(self.judging.policy(tests), watched=self.watched)
+        return replace(self.judging.policy(tests), watched=self.watched, spreads=self.spreads)
 
     @property
     def id(self) -> str:

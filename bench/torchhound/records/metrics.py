@@ -5,11 +5,12 @@ The settings import this module, so it needs only the standard library.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Literal
 
+from torchhound.records.counts import COUNT_UNITS
 from torchhound.records.results import Case
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -63,6 +64,7 @@ METRICS: Mapping[str, Metric] = {metric.name: metric for metric in _ALL}
 # The unit of every sample that the worker may report: the metrics, then the readings that get no verdict.
 SAMPLE_UNITS = {
     **{metric.name: metric.unit for metric in METRICS.values() if not metric.sampled_as},
+    **COUNT_UNITS,
     **dict.fromkeys(("cpu_time", "page_fault_time"), "s"),
     "gpu_process_memory": "B",
     **dict.fromkeys(("gpu_clock", "gpu_memory_clock"), "Hz"),
@@ -139,6 +141,8 @@ class Policy:
     max_pairs: int = 60
     limits: tuple[Limit, ...] = ()
     watched: tuple[WatchedSeries, ...] = ()
+    spreads: Mapping[str, float] = field(default_factory=dict)
+    """By case: how much its time has differed between builds for no reason, as a standard deviation."""
 
     def __post_init__(self) -> None:
         if not 0 < self.false_discovery_rate < 1:

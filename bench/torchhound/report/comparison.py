@@ -8,6 +8,7 @@ from torchhound.base.wording import counted, package_changes
 from torchhound.comparisons.comparison import Comparison, reproduce_command
 from torchhound.judge.gate import Gate
 from torchhound.judge.verdicts import Verdict
+from torchhound.report.counts import counts_document, counts_json
 from torchhound.report.document import Block, Code, Document, Fact, Facts, Heading, Paragraph
 from torchhound.report.phrases import BuildSummary, build_label, headline
 from torchhound.report.speed_stats import sorted_speeds, speed_stats_document
@@ -101,6 +102,7 @@ def report_document(report: Report) -> Document:
         Heading(report.headline),
         *(Paragraph(("Warning: ", Code(warning)), "yellow") for warning in report.warnings),
         *verdicts_document(report.rows),
+        *counts_document(report.verdicts),
         Facts(report.facts, 11, "dim"),
     ]
 
@@ -110,6 +112,7 @@ def report_json(report: Report) -> dict[str, Any]:
     return {
         "headline": report.headline,
         "rows": [asdict(row) | {"confirmed": report.confirmed} for row in verdicts],
+        "counts": counts_json(verdicts),
         "builds": {"control": asdict(report.control), "treatment": asdict(report.treatment)},
         "device": report.device or None,
         "differences": list(report.differences),

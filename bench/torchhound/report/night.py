@@ -10,6 +10,7 @@ from torchhound.judge.self_check import SelfCheck
 from torchhound.judge.verdicts import Verdict
 from torchhound.nights.judging import AGAINST, Night, machine_record
 from torchhound.nights.sequence import Conclusion
+from torchhound.report.counts import counts_document
 from torchhound.report.document import Block, Code, Document, Heading, Paragraph
 from torchhound.report.incidents import IncidentStatus, incident_document, incident_json, read_statuses
 from torchhound.report.phrases import build_label, headline
@@ -69,6 +70,7 @@ def _blocks(report: NightReport) -> Iterator[Block]:
     yield from (Paragraph(Code(note), "yellow") for note in night.status.notes)
     for title, builds, verdicts in _comparisons(night):
         yield from (Heading(title), Paragraph(Code(builds), "dim"), *verdicts_document(verdicts))
+        yield from counts_document(verdicts)
     if checks.tests:
         alarms = f"{counted(checks.false_alarms, 'false alarm')} in {counted(checks.tests, 'test')}"
         size = f"; a typical case would show a change of {checks.detectable:.1%}" if checks.detectable else ""

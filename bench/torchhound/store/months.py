@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from torchhound.base.ids import digest
-from torchhound.judge.table import IS_NIGHT, SCHEMA, with_failures
+from torchhound.judge.table import IS_NIGHT, SCHEMA, with_newer_columns
 from torchhound.store.objects import Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.snapshot import prefetched
@@ -50,7 +50,7 @@ def read_months(
     snapshot = prefetched(store, keys)
     for key in keys:
         if snapshot.exists(key) and (part := if_intact(partial(read_table, snapshot, key))) is not None:
-            yield json.loads(part.schema.metadata[_SOURCES_KEY]), with_failures(part)
+            yield json.loads(part.schema.metadata[_SOURCES_KEY]), with_newer_columns(part)
 
 
 def is_in_month(store: Store, summary: Summary) -> bool:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
 from torchhound.judge.score import Anchored
-from torchhound.judge.table import SCHEMA, to_rows, with_failures
+from torchhound.judge.table import SCHEMA, to_rows, with_newer_columns
 from torchhound.store.objects import DamagedObjectError, Store, dated_keys, if_intact
 from torchhound.store.parquet import encode_table, read_table
 from torchhound.store.snapshot import prefetched
@@ -59,7 +59,9 @@ def intact_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHE
     """If the summary is damaged or missing, report that and return None."""
 
     def read() -> pa.Table:
-        table = with_failures(read_table(store, summary.key, [name for name in columns if name != "night"]))
+        table = with_newer_columns(
+            read_table(store, summary.key, [name for name in columns if name != "night"])
+        )
         try:
             return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
         except KeyError as error:

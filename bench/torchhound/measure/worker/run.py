@@ -11,6 +11,7 @@ from typing import Any
 
 from . import Message, SetUpError, UnsupportedError
 from .allocator import keep_freed_blocks, map_large_blocks, memory_in_use, page_fault_seconds
+from .counts import count
 from .device import Device
 from .growth import Growth
 from .outputs import write_output
@@ -97,6 +98,13 @@ class CaseRunner:
         self._set_up()
         self.timer.once()
         return {}
+
+    def counts(self) -> Message:
+        """Replaces `set_up`, so that both arms count the same calls: those after the first two."""
+        self._set_up()
+        self.timer.once()
+        self.timer.once()
+        return count(self.timer, self.framework or sys.modules.get("torch"), bool(self.device.cuda))
 
     def time_fault(self) -> Message:
         return {"page_fault_time": page_fault_seconds()}
