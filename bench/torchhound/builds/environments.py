@@ -3,10 +3,11 @@
 import json
 import logging
 import re
+import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import PathDistribution
@@ -17,6 +18,8 @@ from packaging.utils import canonicalize_name
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.programs import run
+from torchhound.base.threads import in_background
+from torchhound.builds.bytecode import share_bytecode
 from torchhound.builds.cache import Cache
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import variant_url
@@ -50,6 +53,10 @@ class Environment:
     managed: bool = True
     """False for one that is used as it is."""
 
+    @property
+    def folder(self) -> Path:
+        return self.python.parent.parent
+
 
 class Environments:
     def __init__(self, settings: Settings, cache: Cache, store: Store, wheels: Wheels) -> None:
@@ -67,15 +74,50 @@ class Environments:
 
         A build that is not locked yet is locked now, with `requirements` beside it.
         """
+        build = self.locks.lock(build, requirements)
+        is_new = self._is_new(build)
+        with self._opened(build, requirements) as environment:
+            if is_new:
+                self.trim_cache()
+            yield environment
+
+    @contextmanager
+    def open_both(
+        self, control: Build, treatment: Build, requirements: Sequence[str] = ()
+    ) -> Iterator[tuple[Environment, Environment]]:
+        """Like `open`, with both installed at once. One build in both arms gets two separate installs."""
+        control, treatment = (self.locks.lock(build, requirements) for build in (control, treatment))
+        is_same = control.id == treatment.id
+        are_new = self._is_new(control), self._is_new(treatment, is_same)
+        # For one wheel, the second install is quick once the first has unpacked it.
+        at_once = all(are_new) and control.wheel != treatment.wheel
+        with ExitStack() as stack:
+            with in_background(partial(self._install_only, treatment)) if at_once else nullcontext():
+                old = stack.enter_context(self._opened(control, requirements))
+            new = stack.enter_context(self._opened(treatment, requirements, is_same))
+            if old.managed and new.managed and are_new[0] != are_new[1]:
+                giver, taker = (new, old) if are_new[0] else (old, new)
+                share_bytecode(_site_packages(giver.folder), _site_packages(taker.folder))
+            if any(are_new):
+                self.trim_cache()
+            yield old, new
+
+    def _is_new(self, build: Build, is_second: bool = False) -> bool:
+        return build.wheel is not None and not self._cache.holds("environments", _name(build, is_second))
+
+    def _install_only(self, build: Build) -> None:
+        with self._opened(build, ()):
+            pass
+
+    @contextmanager
+    def _opened(
+        self, build: Build, requirements: Sequence[str], is_second: bool = False
+    ) -> Iterator[Environment]:
         if (wheel := build.wheel) is None:
             yield _existing(build, requirements, self._settings.package.replace("-", "_"))
             return
-        build = self.locks.lock(build, requirements)
-        name = digest(build.id, sys.base_prefix, sys.version)
-        is_new = not self._cache.holds("environments", name)
-        with self._cache.entry("environments", name, partial(self._install, build, wheel)) as folder:
-            if is_new:
-                self.trim_cache()
+        install = partial(self._install, build, wheel, is_second)
+        with self._cache.entry("environments", _name(build, is_second), install) as folder:
             yield Environment(
                 folder / "bin" / "python", _packages(build, folder), next(iter(wheel.modules), "")
             )
@@ -83,9 +125,9 @@ class Environments:
     def trim_cache(self) -> None:
         self._cache.evict(self._settings.cache_gb * 1e9, self._release)
 
-    def _install(self, build: Build, wheel: Wheel, folder: Path) -> None:
+    def _install(self, build: Build, wheel: Wheel, is_second: bool, folder: Path) -> None:
         """An overlay gets its own install too: a copy would hold whatever its base wrote when it ran."""
-        log.info("Installing %s", build.name)
+        log.info("Installing %s%s", build.name, " a second time" if is_second else "")
         paths = {each.package: self._wheels.checked_path(each) for each in (wheel, *build.libraries)}
         from_indexes = []
         for pin in build.pins or ():
@@ -102,8 +144,11 @@ class Environments:
                 python, wanted, build.name, variant and variant_url(self._settings.index_url, variant)
             )
         except TorchhoundError as error:
+            self._wheels.check(wheel)
             raise InstallError(build, str(error)) from error
         _check_installed(wheel, folder)
+        if is_second:
+            _copy_native_code(wheel, _site_packages(folder))
         if build.overlay:
             apply_overlay(build.overlay, self._store, _site_packages(folder))
 
@@ -121,6 +166,18 @@ class Environments:
         shared = {item for installed in others for item in installed.items()}
         if unused := [name for name, origin in _installed(folder).items() if (name, origin) not in shared]:
             self._uv.forget(unused)
+
+
+def _name(build: Build, is_second: bool) -> str:
+    return digest(build.id, sys.base_prefix, sys.version, *["second"] * is_second)
+
+
+def _copy_native_code(wheel: Wheel, site_packages: Path) -> None:
+    """Replace hard links with copies. Linked libraries share their pages in memory, unlike two builds'."""
+    for module in wheel.modules:
+        for path in [*site_packages.glob(f"{module}.*so"), *(site_packages / module).rglob("*.so*")]:
+            if path.is_file():
+                Path(shutil.copy2(path, f"{path}.copy")).replace(path)
 
 
 def _site_packages(folder: Path) -> Path:

@@ -180,4 +180,4 @@ def _release(written: str, workspace: Workspace) -> Wheel:
         return next(folder.glob("*.whl"))
 
     note = f"releases/{digest(str(requirement), sys.version, pip_settings())}"
-    return workspace.wheels.add_once(note, fetch)
+    return workspace.wheels.add_once(note, fetch, check_members=False)  # uv checks them as it installs

@@ -7,6 +7,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from packaging.tags import sys_tags
@@ -24,6 +25,8 @@ from torchhound.store.records import create_record, find_record
 log = logging.getLogger(__name__)
 
 _GIT_VERSION = re.compile(r"""^git_version\b[^=\n]*=\s*["']([0-9a-f]{40})["']""", re.MULTILINE)
+_LARGE_BYTES = 1 << 24
+_hashes: dict[tuple[int, ...], str] = {}
 
 
 class Wheels:
@@ -31,16 +34,26 @@ class Wheels:
         self._cache = cache
         self._store = store
 
-    def add(self, path: Path) -> Wheel:
-        """Check a wheel file and keep a copy. The contents of a known wheel are not checked again."""
+    def add(self, path: Path, check_members: bool = True) -> Wheel:
+        """Check a wheel file and keep a copy. The contents of a known wheel are not checked again.
+
+        Checking each member takes as long as installing it. Without that, call `check` if an install fails.
+        """
         _check_name(path.name)
         sha256 = _sha256(path)
-        note = f"wheels/{sha256}-{path.name}.json"
-        wheel = find_record(self._cache.notes, note, Wheel) or _inspect(path, sha256)
+        note = f"wheels/{sha256}-{path.name}{'' if check_members else '-unchecked'}.json"
+        wheel = find_record(self._cache.notes, note, Wheel) or _inspect(path, sha256, check_members)
         self._discard_if_damaged(wheel)
-        with self._cache.entry("wheels", _entry(wheel), lambda folder: shutil.copy(path, folder)):
+        with self._cache.entry("wheels", _entry(wheel), partial(self._keep, path)):
             create_record(self._cache.notes, note, wheel)
         return wheel
+
+    def _keep(self, path: Path, folder: Path) -> None:
+        """A file in the cache is ours and will not change, so it needs no copy."""
+        if path.is_relative_to(self._cache.root) and not path.is_symlink():
+            (folder / path.name).hardlink_to(path)
+        else:
+            shutil.copy(path, folder)
 
     def add_url(self, url: str, sha256: str | None = None) -> Wheel:
         filename = url_filename(url)
@@ -52,16 +65,24 @@ class Wheels:
                 raise TorchhoundError(f"The wheel {scrub(url)} is damaged: its hash is wrong.")
             return self.add(scratch / filename)
 
-    def add_once(self, note: str, make: Callable[[Path], Path]) -> Wheel:
+    def add_once(self, note: str, make: Callable[[Path], Path], check_members: bool = True) -> Wheel:
         """The wheel that `make` leaves in a scratch folder, or the one that is still kept from last time."""
         for key in self._cache.notes.keys(note):
             if (wheel := find_record(self._cache.notes, key, Wheel)) and self.is_kept(wheel):
                 self.path(wheel)  # counts as a use, or installing the other arm could evict it
                 return wheel
         with self._cache.scratch() as scratch:
-            wheel = self.add(make(scratch))
+            wheel = self.add(make(scratch), check_members)
         create_record(self._cache.notes, f"{note}-{wheel.sha256}.json", wheel)
         return wheel
+
+    def check(self, wheel: Wheel) -> None:
+        """Raise if a member is damaged, and discard the wheel so that it is fetched again next time."""
+        try:
+            _inspect(self.path(wheel), wheel.sha256, check_members=True)
+        except TorchhoundError:
+            self._cache.discard("wheels", _entry(wheel))
+            raise
 
     def is_kept(self, wheel: Wheel) -> bool:
         return self._cache.holds("wheels", _entry(wheel))
@@ -100,8 +121,13 @@ def _entry(wheel: Wheel) -> str:
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """A large file is read only once by a process, under any of its names, unless it changes."""
+    status = path.stat()
+    state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if status.st_size < _LARGE_BYTES or state not in _hashes:
+        with path.open("rb") as file:
+            _hashes[state] = hashlib.file_digest(file, "sha256").hexdigest()
+    return _hashes[state]
 
 
 def _check_name(filename: str) -> None:
@@ -113,10 +139,10 @@ def _check_name(filename: str) -> None:
         raise TorchhoundError(f"The wheel {filename} does not fit this Python, {next(iter(sys_tags()))}.")
 
 
-def _inspect(path: Path, sha256: str) -> Wheel:
+def _inspect(path: Path, sha256: str, check_members: bool) -> Wheel:
     try:
         with zipfile.ZipFile(path) as archive:
-            if damaged := archive.testzip():
+            if check_members and (damaged := archive.testzip()):
                 raise zipfile.BadZipFile(f"{damaged} fails its checksum")
             names = archive.namelist()
             if not any(re.fullmatch(r"[^/]+\.dist-info/METADATA", name) for name in names):

@@ -53,8 +53,7 @@ def open_runner(job: Job, workspace: Workspace) -> Iterator[tuple[PairRunner, Co
         raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
     old, new = locked_arms(job, workspace)
     with (
-        workspace.environments.open(old, job.requirements) as control,
-        workspace.environments.open(new, job.requirements) as treatment,
+        workspace.environments.open_both(old, new, job.requirements) as (control, treatment),
         _compile_cache(control, workspace) as control_cache,
         _compile_cache(treatment, workspace) as treatment_cache,
     ):

@@ -33,7 +33,10 @@ def locked_arms(job: Job, workspace: Workspace) -> tuple[Build, Build]:
     if (lock := stored_lock(workspace.store, job)) is None:
         locks = workspace.environments.locks
         treatment = locks.lock(job.treatment, requirements_of(job, job.treatment)).pins
-        control = locks.lock(job.control, requirements_of(job, job.control), treatment or ()).pins
+        if job.control == job.treatment:
+            control = treatment
+        else:
+            control = locks.lock(job.control, requirements_of(job, job.control), treatment or ()).pins
         lock = Lock(control=control, treatment=treatment)
         if control or treatment:
             lock = agree_on(workspace.store, _key(job), lock)
