@@ -66,6 +66,16 @@ def test_arms_that_do_not_fit_on_the_device_together_alternate(two_pairs):
     assert stored("alone") == stored("alone", "control") == [1, 1]
 
 
+def test_kernel_launches_and_synchronizations_are_counted(two_pairs):
+    two_pairs(
+        "def bench_it(torch, device):\n"
+        "    x = torch.ones(256, device=device)\n"
+        "    return lambda: x.sin().cos()[0].item()"
+    )
+
+    assert (stored("kernel_launches"), stored("device_synchronizations")) == ([2], [1])
+
+
 def test_a_device_that_is_not_there_is_an_error(cli, tmp_path):
     done = cli("ab", *cuda.planted_comparison(tmp_path, percent=0)[:-1], "cuda:99")
 

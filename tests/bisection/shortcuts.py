@@ -45,6 +45,7 @@ def ask_in_place_of_timing(patch, program=LIBRARY_COST, noise=0.005):
         yield lambda signals: list(map(trial, signals))
 
     patch.setattr(SuiteSampler, "open", open_pairs)
+    patch.setattr(SuiteSampler, "counts", lambda *_: ())
     patch.setattr(SuiteSampler, "executed_files", lambda *_: {"toy/core.py"})
     patch.setattr("torchhound.bisection.cases.operators", lambda *_: ((), ()))
 

@@ -87,7 +87,7 @@ def blamed(result):
 
 
 def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident, cli):
-    plant(history, {5: {INIT: toy.source(work=3)}}, length=9)
+    plant(history, {5: {INIT: toy.source(work=3, body="spin(0)")}}, length=9)
     workspace = incident([0, 3, 7, 9])
     assert state.unfinished(workspace.store) == [ID]
     assert rounds.next_builds(workspace, ID) == []
@@ -104,6 +104,8 @@ def test_wheels_and_then_overlays_name_the_commit_in_one_round(history, incident
     samples = pd.read_parquet(f"{workspace.store.location}/samples")
     assert set(samples.role) == {"bisection"}
     assert len(samples.groupby(["experiment", "pair", "arm"])) == result.measurements
+    batches = Journal(workspace.store, ID, state.read_request(workspace.store, ID)).batches
+    assert {each.counts["python_calls"] for each in batches if each.counts} == {0, 0.5}
     assert cli(*shlex.split(culprit.reproduce)[1:]).returncode == 1
 
     store, measured = workspace.store, workspace.store.keys("samples/")

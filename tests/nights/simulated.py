@@ -65,6 +65,8 @@ class Nights:
         """By role and shard."""
         self.outputs = {}
         """What a case returns on each night's build. None cannot be compared."""
+        self.calls = {}
+        """The Python calls of a case on each night's build."""
         self.wheels = {}
         self.keeps_summaries = True
         self._index = index
@@ -146,4 +148,5 @@ class Nights:
         if seconds is NotImplemented:
             return ArmResult("unsupported", "NotImplementedError: it needs a GPU")
         wobble = math.exp(self._random.gauss(0, self.noise.get(name, 0.02) / math.sqrt(2)))
-        return ArmResult(samples={"latency": (seconds * bias * wobble / self.machine_speed,) * 5})
+        counts = {"python_calls": (self.calls[name](night_of(build)),)} if name in self.calls else {}
+        return ArmResult(samples={"latency": (seconds * bias * wobble / self.machine_speed,) * 5, **counts})

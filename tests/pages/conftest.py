@@ -72,6 +72,7 @@ def stored(tmp_path_factory):
         workspace = Workspace()
         index = _Published(toy.Index(folder / "index", url), history)
         world = Nights(workspace, index, CASES, noise={"noisy": 1.0})
+        world.calls = {"rest": lambda night: 1200 if night < 12 else 1234}
         world.run(1, 2, 3, 4, *range(6, LAST + 1))
         with pytest.raises(NoNightError):
             is_published(workspace, world.night_run(5), dt.datetime.now(dt.UTC))

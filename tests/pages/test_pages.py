@@ -127,6 +127,14 @@ def test_long_tables_show_the_largest_changes_and_count_the_rest(workspace):
     assert "quiet 99 " in visit(workspace, paths.SEARCH, search="99").text
 
 
+def test_counts_are_series_and_a_night_shows_those_that_changed(full):
+    _, calls = read_series(Snapshot(full.store), "cpu", paths.slug("rest"), 90).histories
+    assert [point.row.verdict.treatment for point in calls.points] == [1200] * 10 + [1234] * 6
+    assert "An exact count for one call." in visit(full, paths.series_path("cpu", "rest")).text
+    assert "python_calls 1,200 → 1,234" in visit(full, paths.night_path("cpu", date(12))).text
+    assert "python_calls" not in visit(full, paths.night_path("cpu", date(11))).text
+
+
 def test_a_series_marks_its_change_point_and_its_incident(full, stored):
     (history,) = read_series(Snapshot(full.store), "cpu", paths.slug("work"), 90).histories
     assert {point.row.night: round(point.step) for point in history.points if point.step} == {date(9): 3}

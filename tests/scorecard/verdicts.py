@@ -10,6 +10,7 @@ import pandas as pd
 
 from torchhound.judge.effects import Effect, effect_verdicts
 from torchhound.judge.observations import observation
+from torchhound.judge.readings import FLOOR_IF_COUNT_CHANGED
 from torchhound.judge.spread import Change, spread_of, with_spread_of_run
 from torchhound.records.metrics import METRICS, Policy, case_weight
 from torchhound.records.results import ArmResult, Pair
@@ -31,6 +32,8 @@ class Scenario:
     swap_arms: bool = True
     nights: int = 0
     """The earlier nights from which each series has learned its spread between builds."""
+    count_changed: bool = False
+    """In every case, as after a change to code that all of them run."""
     is_uneven: bool = False
     """Only every fourth case differs between builds, so the run's other cases say little about it."""
 
@@ -45,11 +48,17 @@ SCENARIOS = (
     Scenario("The same, with 20 nights of history", build_spread=0.01, nights=20),
     Scenario("A quarter of the cases differ by 1%", build_spread=0.01, is_uneven=True),
     Scenario("The same quarter, with 20 nights", build_spread=0.01, is_uneven=True, nights=20),
+    Scenario("Counts changed, times did not", count_changed=True),
+    Scenario("Counts changed, builds differ by 0.5%", build_spread=0.005, count_changed=True),
     Scenario("Same build, arms never swapped", swap_arms=False),
     Scenario("One case 5% slower", slowdown=0.05),
     Scenario("One case 3% slower", slowdown=0.03),
     Scenario("One case 5% slower, noise doubled", slowdown=0.05, noise_scale=2),
     Scenario("One case 3% slower, noise doubled", slowdown=0.03, noise_scale=2),
+    *(
+        Scenario(f"One case {slowdown:.1%} slower, counts changed", slowdown=slowdown, count_changed=True)
+        for slowdown in (0.01, 0.015, 0.02, 0.025, 0.03)
+    ),
     Scenario("One case 5% slower, with 20 nights", slowdown=0.05, nights=20),
     Scenario("One case 3% slower, with 20 nights", slowdown=0.03, nights=20),
     Scenario("One case 10% slower, builds differ by 1%", slowdown=0.10, build_spread=0.01),
@@ -107,13 +116,17 @@ def _draw_cases(noise: Noise, scenario: Scenario, cases: int, rng: np.random.Gen
     return rng.integers(len(noise.observations), size=(cases, 1)), shifts[:, None]
 
 
-def _measure(observations: list[float], means: list[float], spread: float, policy: Policy) -> list[Effect]:
+def _measure(
+    observations: list[float], means: list[float], spread: float, count_changed: bool, policy: Policy
+) -> list[Effect]:
     """The effect on latency, and the one on mean latency if that is suspect."""
+    floor = FLOOR_IF_COUNT_CHANGED if count_changed else LATENCY.floor
     for pairs in range(policy.min_pairs, policy.max_pairs + 1):
-        main = replace(Effect.of(observations[:pairs], LATENCY.floor, LATENCY.tolerance), spread=spread)
+        main = replace(Effect.of(observations[:pairs], floor, LATENCY.tolerance), spread=spread)
         mean = Effect.of(means[:pairs], MEAN.floor, MEAN.tolerance, MEAN.weight)
         effects = [main, mean] if mean.beyond(main).is_suspect else [main]
-        if all(effect.is_settled(policy) for effect in effects):
+        is_open = count_changed and main.may_be_at_floor(policy)
+        if not is_open and all(effect.is_settled(policy) for effect in effects):
             break
     return effects
 
@@ -148,7 +161,10 @@ class _Replayer:
             (self._scenario.noise_scale * signs * each[drawn] + shifts).tolist()
             for each in (self._noise.observations, self._noise.means)
         )
-        return [_measure(*case, self._policy) for case in zip(observations, means, spreads, strict=True)]
+        return [
+            _measure(*case, self._scenario.count_changed, self._policy)
+            for case in zip(observations, means, spreads, strict=True)
+        ]
 
 
 def replay(noise: Noise, scenario: Scenario, cases: int, runs: int) -> Score:

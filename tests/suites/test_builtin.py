@@ -70,6 +70,26 @@ def test_an_edit_restarts_only_the_series_that_it_reaches(tmp_path, file, old, n
     assert changed == {name for name in before if re.search(restarted, name)}
 
 
+COUNTED = """
+def bench_eager(torch):
+    x = torch.ones(256)
+    return lambda: x.sin().cos()
+
+def bench_compiled(torch):
+    @torch.compile(backend="eager", dynamic=False)
+    def broken_in_two(x):
+        y = x.sin()
+        torch._dynamo.graph_break()
+        return y.cos()
+
+    broken_in_two(torch.ones(3))  # so both halves are compiled again for the timed shape
+    x = torch.ones(4)
+    return lambda: broken_in_two(x)
+
+bench_compiled.preload = "torch._dynamo"
+"""
+
+
 @pytest.mark.torch
 def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory):
     """One test, because each would install torch again. `run_cases.py cpu` runs every variant."""
@@ -88,7 +108,15 @@ def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory
         pairs = runner.pair(
             [case for case in runner.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
         )
+        counted = tmp_path_factory.mktemp("counted") / "suite.py"
+        counted.write_text(COUNTED)
+        runner = PairRunner(torch, torch, Workload(SuiteFiles(counted), "cpu", workspace.settings.measuring))
+        counts = {
+            case.name: {each.count: each.treatment for each in runner.counts(case)} for case in runner.cases()
+        }
 
+    assert counts["eager"] == {"python_calls": 1, "aten_operators": 2, "allocated_bytes": 2 * 4 * 256}
+    assert counts["compiled"].items() >= {"graph_breaks": 2, "recompilations": 2}.items()
     assert ran.keys() == chosen
     assert {row["status"] for row in ran.values()} == {"ok"}
     assert [name for name, row in ran.items() if not row["outputs"]] == ["import"]

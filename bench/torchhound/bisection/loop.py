@@ -150,10 +150,8 @@ class SearchLoop:
         with suppress(InstallError):  # it is dealt with if the position is ever timed
             counts = self._sampler.counts(*builds, self._signal.case)
         shares = {each.count: (each.treatment - each.control) / max(each.control, 1) for each in counts}
-        cost = {"measurements": int(bool(counts)), "seconds": time.monotonic() - start}
-        self._journal.add_batch(
-            Batch(search=self._id, treatment=position, counts=shares).model_copy(update=cost)
-        )
+        seconds = time.monotonic() - start
+        self._journal.add_batch(Batch(search=self._id, treatment=position, counts=shares, seconds=seconds))
 
     def _conclude(self, stop: StopStep) -> _SearchEnd:
         untestable = self._untestable()

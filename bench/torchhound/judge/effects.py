@@ -17,6 +17,8 @@ _INTERVAL_EVIDENCE = 40.0
 # Equal readings do not prove that there is no noise: we assume at least this share of the floor.
 _RESOLUTION = 1 / 50
 _ROUNDING = 1e-9
+# Where a small change is expected, a case gets up to this many times the minimum of pairs to show it.
+_PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Effect:
             is_convincing = size >= self._convincing(policy)
             return reach < hopeless or (is_convincing and (size < hopeless or not self.within_spread(policy)))
         return reach < self.floor or (size <= self.floor / 2 and reach < self.tolerance)
+
+    def may_be_at_floor(self, policy: Policy) -> bool:
+        """Whether it is too early to dismiss a change of the floor's size, where one is expected."""
+        is_early = self.pairs < _PATIENCE * policy.min_pairs
+        return is_early and not self.over_floor and abs(self.harm) + self.margin(policy) > self.floor
 
     def pairs_needed(self, policy: Policy) -> float:
         """Roughly how many pairs would settle it, if the estimate and the noise stayed as they are."""

@@ -25,7 +25,7 @@ CLOCKED = frozenset({"latency", "throughput"})
 NEED_LONG_PAIRS = frozenset({"mean_latency", "memory_growth"})
 
 # A changed count shows that the call runs other code, so a smaller change in its time can be believed.
-_FLOOR_IF_COUNT_CHANGED = 0.01
+FLOOR_IF_COUNT_CHANGED = 0.01
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _read(result: CaseResult, metric: Metric, ran: list[Pair], policy: Policy, w
     levels = [level for pair in usable if (level := log_level(pair, metric.name)) is not None]
     spread = policy.spreads.get(result.case.name, 0) if metric.name in CLOCKED else 0
     if metric.name in CLOCKED and has_changed_count(result):
-        metric = replace(metric, floor=_FLOOR_IF_COUNT_CHANGED)  # only the default: a user's own floor stays
+        metric = replace(metric, floor=FLOOR_IF_COUNT_CHANGED)  # only the default: a user's own floor stays
     floor, tolerance = policy.floor_and_tolerance(result.case, metric)
     if least := median_low([least_change(pair, metric.name) for pair in usable] or [0]):
         # As a share of the smaller arm, `least` bounds the absolute change in either direction.

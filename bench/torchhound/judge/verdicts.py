@@ -33,9 +33,6 @@ SIGNALS = ("regressed", "broken")
 # The integer part of a case's priority. The fractional part grows as its verdict comes closer.
 _HOPELESS, _QUIET, _IMPROVEMENT, _REGRESSION, _FAILURE, _UNDER_MINIMUM = range(1, 7)
 
-# A case whose count changed gets at least this many times the minimum of pairs, to look for a small change.
-_PAIRS_IF_COUNT_CHANGED = 3
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -164,18 +161,10 @@ def priority(result: CaseResult, policy: Policy) -> float:
         return _QUIET
     read = readings(result, policy)
     policy = with_enough_tests([reading.effect for reading in read], policy)
-    least = _QUIET if _may_hide_a_small_change(read[0], result, policy) else 0.0
+    time = read[0]
+    is_open = has_changed_count(result) and not time.exhausted and time.effect.may_be_at_floor(policy)
+    least = _QUIET if is_open else 0.0
     return max([least, *(_priority(reading, policy) for reading in read if reading.in_doubt(policy))])
-
-
-def _may_hide_a_small_change(time: Reading, result: CaseResult, policy: Policy) -> bool:
-    """Whether a count changed, and the few pairs so far neither show nor rule out a change at the floor."""
-    effect = time.effect
-    return (
-        len(result.pairs) < _PAIRS_IF_COUNT_CHANGED * policy.min_pairs
-        and has_changed_count(result)
-        and abs(effect.harm) <= effect.floor < abs(effect.harm) + effect.margin(policy)
-    )
 
 
 def _priority(reading: Reading, policy: Policy) -> float:
