@@ -1,8 +1,9 @@
 """On real torch, the explanation points at the operator that a fault brought."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.toy import make_wheel
 from torchhound.bisection.explanation import most_changed
 from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.measure.arm import Workload
@@ -11,11 +12,11 @@ from torchhound.records.results import Case
 from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
 
-# The requirement `toy` is installed in the treatment alone, and stands for the faulty commit.
+# The variable FAULTY is set in the treatment alone, and represents the faulty commit.
 SUITE = """
-import importlib.util
+import os
 
-FAULTY = importlib.util.find_spec("toy") is not None
+FAULTY = "FAULTY" in os.environ
 KEPT = []
 
 def bench_slower(torch):
@@ -39,11 +40,12 @@ def bench_raises(torch):
 def test_time_memory_and_failure_are_each_explained(workspace, tmp_path):
     suite, traces = tmp_path / "faulty.py", (tmp_path / "control.json", tmp_path / "treatment.json")
     suite.write_text(SUITE)
-    build, marker = cpu_wheel(workspace, "http://127.0.0.1:1"), make_wheel(tmp_path)
-    with (
-        workspace.environments.open(build) as control,
-        workspace.environments.open(build, [str(marker)]) as treatment,
-    ):
+    with workspace.environments.open(cpu_wheel(workspace, "http://127.0.0.1:1")) as control:
+        # Both arms share one environment, so that torch is installed and compiled to bytecode only once.
+        faulty = control.python.with_name("faulty")
+        faulty.write_text(f'#!/bin/sh\nFAULTY=1 exec "{control.python}" "$@"\n')
+        faulty.chmod(0o755)
+        treatment = replace(control, python=faulty)
         runner = PairRunner(control, treatment, Workload(SuiteFiles(suite), "cpu", Measuring(seconds=0.02)))
         slower = most_changed(*runner.profile(Case("slower"), traces), by_memory=False)
         bigger = most_changed(*runner.profile(Case("bigger"), traces, of_set_up=True), by_memory=True)

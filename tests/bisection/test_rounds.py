@@ -150,6 +150,16 @@ def test_each_case_gets_its_own_culprit_and_cases_share_one(history, incident, u
     assert result.unexplained == ()
 
 
+def test_one_pair_gives_each_case_its_own_observation(history, incident):
+    plant(history, {1: {INIT: toy.source(work=100)}}, length=1)
+    workspace = incident([0, 1], [signal("rest"), signal("work")])
+    request = state.read_request(workspace.store, ID)
+    sampler = SuiteSampler(request.workload, Journal(workspace.store, ID, request), workspace)
+    with sampler.open(*request.wheels) as take_pair:
+        rest, work = take_pair(request.signals)
+    assert work.harm > rest.harm + 1
+
+
 def test_memory_growth(history, incident, measured_once):
     plant(history, {2: {INIT: toy.source() + "HELD = b'x' * (64 << 20)\n"}}, length=3)
     result = finish(incident([0, 3], [signal(metric="host_memory")]))

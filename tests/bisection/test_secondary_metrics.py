@@ -21,7 +21,7 @@ FAULTS = {
 @pytest.mark.parametrize("metric", FAULTS, ids=["stall", "lazy initialization", "leak", "missing kernel"])
 def test_the_commit_is_named(history, cli, suite, tmp_path, monkeypatch, metric):
     shortcuts.unzip_in_place_of_uv(monkeypatch)
-    if metric in ("memory_growth", "latency"):  # a leak and a failure, which are the same in every run
+    if metric == "latency":  # a failure, which is the same in every run
         shortcuts.measure_each_pair_of_builds_once(monkeypatch)
     history.commit({"toy/__init__.py": STATE + toy.source(body=FAULTS[metric])})
     history.commit()
