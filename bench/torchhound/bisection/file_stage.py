@@ -87,7 +87,7 @@ def _confirm(investigation: Investigation, found: Finding) -> None:
         found, check=own, total_harm=investigation.total_harm, other_arms=other.arms, revert=revert
     )
     finding = with_commits(replace(finding, reproduction=_reproduction(investigation, old, found.commits)))
-    # Commits that do not run as overlays may still be told apart when they are compiled.
+    # Commits that do not run as overlays may still be separated when they are compiled.
     if len(found.commits) > 1 and not is_exact:
         investigation.fallbacks.insert(0, finding)
         investigation.suspects |= dict.fromkeys(found.commits, found)

@@ -19,8 +19,8 @@ from torchhound.planner.posterior import Segment
 from torchhound.planner.search import MOST_PAIRS, SURE, Search, contrast, more_pairs
 
 DEFAULT_BUDGET = Budget()
-OUT_OF_BUILDS = "the limit on builds was reached"
-OUT_OF_TIME = "the time limit was reached"
+OUT_OF_BUILDS = "the budget of builds ran out"
+OUT_OF_TIME = "the time budget ran out"
 
 
 def plan(evidence: Evidence, budget: Budget = DEFAULT_BUDGET) -> NextStep:
@@ -97,7 +97,7 @@ def _pairs_left(evidence: Evidence, budget: Budget) -> int:
 def _limit_reached(evidence: Evidence, budget: Budget) -> str:
     if budget.out_of_time:
         return OUT_OF_TIME
-    return "the limit on pairs was reached" if _pairs_left(evidence, budget) <= 0 else ""
+    return "the budget of pairs ran out" if _pairs_left(evidence, budget) <= 0 else ""
 
 
 def _within_budget(
