@@ -26,15 +26,14 @@ def rebuild(
     """Repair what is damaged or missing in the store, and rewrite its summaries. Sends no notification."""
     from torchhound.builds.resolve import parse_night
     from torchhound.doctor.repair import repair_store
-    from torchhound.nights.plan import planned_targets
-    from torchhound.store.verdicts import judged_targets
+    from torchhound.nights.plan import stored_targets
 
     start, end = (parse_night(first), parse_night(last or first)) if first else (dt.date.min, dt.date.max)
     if end < start:
         raise TorchhoundError(f"The last night, {end}, is before the first, {start}.")
     workspace = workspace_for(store)
     opened = workspace.store
-    if not (planned_targets(opened) or judged_targets(opened) or opened.folders("imported/")):
+    if not (stored_targets(opened) or opened.folders("imported/")):
         raise TorchhoundError(f"The store {opened.location} holds no night yet.")
     with progress(), collect_damage() as damage:
         runs = repair_store(workspace, start, end, everything)

@@ -51,9 +51,7 @@ def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> l
 
 
 def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
-    request = (
-        if_intact(partial(read_request, store, incident.id)) if has_request(store, incident.id) else None
-    )
+    request = has_request(store, incident.id) and if_intact(partial(read_request, store, incident.id))
     return [request.workload] if request and isinstance(request.workload, Job) else []
 
 

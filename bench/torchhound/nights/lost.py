@@ -4,7 +4,7 @@ import datetime as dt
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, planned_targets
+from torchhound.nights.plan import Plan, PlannedComparison, plan_keys, stored_targets
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
@@ -20,7 +20,7 @@ def checked_summaries(
 ) -> list[Summary]:
     """Like `summaries`, but also reports each finished run whose verdicts should exist and do not."""
     found = list(summaries(store, target, first, last))
-    for name in [target] if target else planned_targets(store):
+    for name in [target] if target else stored_targets(store):
         judged = {(each.night, PurePosixPath(each.key).stem) for each in found if each.target == name}
         for key, night in plan_keys(store, name, first, last):
             if (night, PurePosixPath(key).stem) in judged or not (plan := intact_record(store, key, Plan)):

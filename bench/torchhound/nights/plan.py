@@ -120,12 +120,8 @@ def read_plan(store: Store, run: NightRun) -> Plan:
     return read_record(store, run.key, Plan)
 
 
-def planned_targets(store: Store) -> list[str]:
-    return store.folders("nights/")
-
-
 def stored_targets(store: Store) -> list[str]:
-    return sorted({*planned_targets(store), *judged_targets(store)})
+    return sorted({*store.folders("nights/"), *judged_targets(store)})
 
 
 def plan_keys(store: Store, target: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:

@@ -29,6 +29,7 @@ _TONES = {
 }
 _QUIET, _ACCENT, _BAD, _WARN = "var(--dim)", "var(--accent)", "var(--bad)", "var(--warn)"
 _TIMES: Any = {"labelExpr": "format(datum.value, '.3~f') + '×'", "tickCount": 6, "labelOverlap": True}
+_BY_TONE = alt.Color("tone:N", scale=None)
 _LEAST_MARGIN = 0.06
 _ROW = 19
 
@@ -58,7 +59,7 @@ def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
     return draw(
         base.mark_rule(color="var(--wash)", strokeWidth=_ROW).encode(x="gain:Q", x2="floor:Q"),
         _chart([{"one": 1}]).mark_rule(color=_QUIET).encode(x="one:Q"),
-        base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q", color=_tone()),
+        base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q", color=_BY_TONE),
         _dots(base).encode(x=x),
         height=_ROW * len(rows),
         rows=[_text(f"{each.case} · {each.metric}") for each in shown],
@@ -220,13 +221,9 @@ def _chart(rows: Sequence[dict[str, Any]]) -> alt.Chart:
     return alt.Chart(data)
 
 
-def _tone() -> alt.Color:
-    return alt.Color("tone:N", scale=None)
-
-
 def _dots(chart: alt.Chart, size: int = 60) -> alt.Chart:
     marks: alt.Chart = chart.mark_circle(size=size, opacity=1, aria=True)
-    return marks.encode(color=_tone(), description="about:N")
+    return marks.encode(color=_BY_TONE, description="about:N")
 
 
 def _crosses(rows: Sequence[dict[str, Any]], color: str, y: int) -> alt.Chart:
