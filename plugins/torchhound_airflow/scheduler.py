@@ -10,4 +10,4 @@ import torchhound.nights.sequence
 import torchhound.report.night  # noqa: F401
 
 if __name__ == "__main__":
-    main()
+    main()  # type: ignore[no-untyped-call]
