@@ -61,7 +61,8 @@ def main(device, pattern=""):
                 traceback.print_exc()
                 failed, result = True, {"status": "failed", "detail": repr(error)[:300]}
             print(json.dumps({"case": name} | result), flush=True)
-            gc.collect()
+            if device != "cpu":  # a GPU's models are large, and a collection takes longer than a CPU's case
+                gc.collect()
     return int(failed)
 
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,19 +14,40 @@ from torchhound.demo.torch_wheel import cpu_wheel
 from torchhound.judge.score import AXES
 from torchhound.measure.arm import Workload
 from torchhound.measure.pairs import PairRunner
-from torchhound.suites.files import find_suite
+from torchhound.suites.files import case_from, find_suite
 from torchhound.suites.shipping import SuiteFiles
 
 BUILTIN = find_suite("full").parent
 RUNNER = Path(__file__).with_name("run_cases.py")
 # BERT stands for the other models along each axis, and its cold case for all that compile.
 OTHER_VARIANTS = r"\[(?!bert)\w+-(eager-|script)|-compile|workers[18]"
+FLOW = """
+import os, time
+from types import SimpleNamespace
+
+RANK = os.environ.get("RANK")
+distributed, manual_seed = None, lambda seed: None
+_oneflow_internal = SimpleNamespace(eager=SimpleNamespace(Sync=lambda: None))
+
+def set_up(torch, device, batch):
+    steps, parent = [], os.getppid()
+    def step():
+        steps.append(None)
+        if len(steps) == 3 and RANK == "1":
+            os._exit(7)
+        while len(steps) == 3 and os.getppid() == parent:  # as if it waited for rank 1
+            time.sleep(0.01)
+        with open("steps", "a") as file:
+            file.write(f"{RANK}:{batch} ")
+    return step
+"""
 DESCRIBE = """
 import full, json
 print(json.dumps({name[6:]: vars(case) for name, case in vars(full).items() if name.startswith("bench_")}))
 """
 
 
+@cache
 def described(folder=BUILTIN):
     """Each case's options, from a Python that has only the standard library."""
     command = [sys.executable, "-S", "-B", "-c", DESCRIBE]
@@ -33,7 +55,9 @@ def described(folder=BUILTIN):
 
 
 def run_cases(python, device, pattern, folder):
-    variables = os.environ | {"TMPDIR": str(folder), "OMP_NUM_THREADS": "1"}
+    # Inductor would otherwise compile and load a test program for each instruction set that the CPU has.
+    variables = os.environ | {"TMPDIR": str(folder), "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_VEC_ISA_OK": "1"}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every import of torch would compile it again
     done = subprocess.run([python, RUNNER, device, pattern], env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
     return {row["case"]: row for row in map(json.loads, done.stdout.splitlines())}
@@ -52,12 +76,12 @@ def test_each_case_has_one_tag_of_each_axis_and_each_tag_has_a_case():
         ("torchhound_cases/language.py", "width * 11 // 4", "width * 3", "llama"),
         ("torchhound_cases/vision.py", "(3, 4, 6, 3)", "(3, 4, 6, 4)", "resnet50|retinanet"),
         ("torchhound_cases/steps.py", "lr=1e-6", "lr=1e-7", "test_train|ddp"),
-        ("torchhound_cases/steps.py", "# So slow", "# Slow", "^$"),
+        ("torchhound_cases/steps.py", "# The rate is tiny", "# The rate is low", "^$"),
         ("torchhound_cases/steps.py", '"""Returns the loss', '"""Gives the loss', "^$"),
         ("quick.py", "nn.MaxPool2d(2)", "nn.AvgPool2d(2)", "convnet"),
     ],
 )
-def test_an_edit_restarts_only_the_series_that_it_reaches(tmp_path, file, old, new, restarted):
+def test_an_edit_restarts_only_the_series_of_cases_that_use_the_code(tmp_path, file, old, new, restarted):
     copy = shutil.copytree(BUILTIN, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
     source = (copy / file).read_text()
     assert old in source
@@ -85,9 +109,8 @@ def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory
         runner = PairRunner(
             torch, torch, Workload(SuiteFiles(find_suite("full")), "cpu", workspace.settings.measuring)
         )
-        pairs = runner.pair(
-            [case for case in runner.cases() if re.search(r"^[a-z_0-9]+$|workers4|ddp", case.name)]
-        )
+        paired = [name for name in cases if re.search(r"^[a-z_0-9]+$|workers4|ddp", name)]
+        pairs = runner.pair([case_from({"name": name, **cases[name]}) for name in paired])
 
     assert ran.keys() == chosen
     assert {row["status"] for row in ran.values()} == {"ok"}
@@ -97,6 +120,24 @@ def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory
     }
     assert len(outcomes) >= 14
     assert outcomes == dict.fromkeys(pairs, ("", "", "same")) | {"import": ("", "", None)}
+
+
+def test_two_new_ranks_step_together_and_the_death_of_one_is_noticed(tmp_path):
+    """The framework is a stand-in for OneFlow, whose second rank dies in its third step."""
+    (tmp_path / "flow.py").write_text(FLOW)
+    script = """
+import flow
+from torchhound_cases.distributed import on_two_ranks
+step = on_two_ranks(flow, "cpu", "flow", flow.set_up, 4, is_rank_0=False)
+for _ in range(2):
+    step()
+print(*sorted(open("steps").read().split()), flush=True)
+step()
+"""
+    variables = os.environ | {"PYTHONPATH": str(BUILTIN), "TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-SBc", script], env=variables, capture_output=True, text=True)
+    assert done.stdout == "0:4 0:4 1:4 1:4\n"
+    assert done.stderr.endswith("RuntimeError: a rank ended with status 7\n")
 
 
 @pytest.mark.cuda

@@ -66,7 +66,7 @@ def test_a_definition_changes_only_with_the_code_that_the_case_reaches(case, old
     assert (case().definition != case(SUITE.replace(old, new)).definition) == changes
 
 
-def test_a_case_that_code_made_depends_on_the_whole_file(case):
+def test_a_generated_case_depends_on_the_whole_file(case):
     assert case(name="made").definition != case(SUITE.replace("OTHER = 5", "OTHER = 6"), "made").definition
 
 
@@ -74,7 +74,7 @@ def test_a_case_may_give_its_own_definition(case):
     assert case(definition="mine").definition == "mine"
 
 
-def test_a_bare_limit_is_about_time(case):
+def test_a_bare_limit_applies_to_the_time_metrics(case):
     found = case(floor=0.1, tolerance={"host_memory": 0.3})
     assert (found.floor, found.tolerance) == ({"latency": 0.1, "throughput": 0.1}, {"host_memory": 0.3})
 

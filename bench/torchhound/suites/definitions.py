@@ -1,4 +1,4 @@
-"""The digest of the code that a case reaches in its suite file. A new digest starts a new series."""
+"""Computes a case's definition: a digest of the code that it uses. A new digest starts a new series."""
 
 import ast
 import hashlib
@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from graphlib import TopologicalSorter
+from itertools import accumulate
 
 from torchhound.base.ids import digest
 
 # These change how a case is judged or started, and not what it measures.
-_INERT_OPTIONS = {
+_IGNORED_OPTIONS = {
     *("floor", "tolerance", "timeout", "compare_output", "preload", "tags"),
     *("least_ratio", "greatest_seconds"),
 }
@@ -19,7 +20,7 @@ _EVERY_CASE = "*"
 
 
 def definitions(statements: Sequence[ast.stmt], functions: Collection[str]) -> dict[str, str]:
-    """For each function, a digest of it and of all that it reaches in the file, without comments."""
+    """For each function, a digest of it and of all the code in the file that it uses, without comments."""
     texts = [ast.unparse(each) for each in statements]
     uses = [{node.id for node in ast.walk(each) if isinstance(node, ast.Name)} for each in statements]
     reached = _reach(functions, [_defines(each) for each in statements], uses)
@@ -46,7 +47,7 @@ def top_level(tree: ast.Module) -> Iterator[ast.stmt]:
             case ast.ImportFrom(module, aliases, level):
                 yield from (ast.ImportFrom(module, [alias], level) for alias in aliases)
             case ast.Assign([ast.Attribute(ast.Name(name), option)]) if (
-                name.startswith("bench_") and option in _INERT_OPTIONS
+                name.startswith("bench_") and option in _IGNORED_OPTIONS
             ):
                 pass
             case _:
@@ -96,12 +97,10 @@ def _digests(reached: dict[str, int], texts: Sequence[str]) -> dict[str, str]:
     """`digest` of the list of each function's statements, in the order of the file.
 
     Thousands of cases can share thousands of helpers. So adjacent statements are hashed in one piece, and
-    each case goes on from the statements that it has in common with the case before it.
+    each case continues from the hash of the statements that it shares with the case before it.
     """
     pieces = [f", {json.dumps(text)}".encode() for text in texts]
-    content, offsets = memoryview(b"".join(pieces)), [0]
-    for piece in pieces:
-        offsets.append(offsets[-1] + len(piece))
+    content, offsets = memoryview(b"".join(pieces)), list(accumulate(map(len, pieces), initial=0))
     found, previous = {}, 0
     saved = [(0, hashlib.sha256(b"[["))]  # the hash of the previous case's statements before each place
     for name, bits in reached.items():
@@ -129,7 +128,7 @@ def _defines(statement: ast.stmt) -> set[str]:
     """The names whose values a statement sets or changes."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    if isinstance(statement, ast.Expr):  # a bare call is there for its effect
+    if isinstance(statement, ast.Expr):  # a bare call has side effects, which any case may depend on
         return {_EVERY_CASE}
     names = set()
     for node in ast.walk(statement):
@@ -165,7 +164,7 @@ def _without_docstring(statement: ast.stmt) -> ast.stmt:
 
 
 def _root(node: ast.expr) -> str:
-    """`a`, of `a.b[c].d`."""
+    """The name that an expression starts with: `a` in `a.b[c].d`."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return ast.unparse(node)

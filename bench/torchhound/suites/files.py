@@ -1,4 +1,4 @@
-"""Suite files: found, checked and described without being run."""
+"""Finds and checks a suite file without running it, and validates its cases' options."""
 
 import ast
 import gc
@@ -24,8 +24,8 @@ _CASE = TypeAdapter(Case)
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
-    """A large syntax tree has no cycles, and searching it for some takes as long as building it."""
+def _without_gc() -> Iterator[None]:
+    """Turn off garbage collection, which frees nothing in a syntax tree and doubles the time to build one."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -50,7 +50,7 @@ def suite_reference(suite: str) -> str:
     return suite if suite in _BUILTIN else str(Path(suite).expanduser().absolute())
 
 
-@_without_collections()
+@_without_gc()
 def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case]:
     """Cases from the names and options that a worker found."""
     cases = [case_from(each) for each in described]
@@ -60,7 +60,7 @@ def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case
 
 
 def _read(path: Path) -> bytes:
-    """The source, which is valid Python."""
+    """Read the source, and check that it is valid Python."""
     if path.is_dir():
         raise TorchhoundError(f"The folder {path} is no TorchBench checkout: it lacks torchbenchmark/models.")
     if not path.is_file():
@@ -78,7 +78,7 @@ def _read(path: Path) -> bytes:
 
 
 @lru_cache(maxsize=1)  # one command asks for the same suite several times
-@_without_collections()
+@_without_gc()
 def _check_syntax(source: bytes, path: Path) -> None:
     """Some errors are found only by compiling. Python 3.11 takes quadratic time over a whole large file."""
     statements = ast.parse(source, path).body
@@ -87,10 +87,10 @@ def _check_syntax(source: bytes, path: Path) -> None:
 
 
 def case_from(described: Mapping[str, Any]) -> Case:
-    """With its options checked. It has no definition, unless it gives its own."""
+    """A case with validated options. Its `definition` is empty unless the suite set one."""
     options = dict(described)
     for limit in ("floor", "tolerance"):
-        if isinstance(options.get(limit), int | float):  # a bare number is about time
+        if isinstance(options.get(limit), int | float):  # a bare number applies to the time metrics
             options[limit] = dict.fromkeys(("latency", "throughput"), options[limit])
     if isinstance(options.get("tags"), str):
         options["tags"] = [options["tags"]]

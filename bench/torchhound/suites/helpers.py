@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from torchhound.suites.imports import files_of, parse
+from torchhound.suites.imports import files_of, imports_in, parse
 
 MOST_HELPER_BYTES = 1 << 20
 
 
 def read_helpers(suite: Path, package: str = "") -> dict[Path, bytes | None]:
-    """Each file with its content, nearest imports first. None stands for a file past the size limit.
+    """Each file with its content, nearest imports first. The content is None if it is past the size limit.
 
     A checkout of `package` beside the suite is left out, because cases import that from the build.
     """
@@ -47,12 +47,9 @@ def _read(file: Path, most: int) -> bytes | None:
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
-    """Each import's count of leading dots, and its dotted name, whose last part may be no module."""
+    """Like `imports_in`, but also the modules that `import_module` or `preload` names."""
+    yield from imports_in(node)
     match node:
-        case ast.Import(aliases):
-            yield from ((0, alias.name) for alias in aliases)
-        case ast.ImportFrom(module, aliases, level):
-            yield from ((level, f"{module}.{alias.name}" if module else alias.name) for alias in aliases)
         case ast.Call(
             ast.Name("import_module" | "__import__") | ast.Attribute(attr="import_module"), [names, *_]
         ) | ast.Assign([ast.Attribute(attr="preload")], names):

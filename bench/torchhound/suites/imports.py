@@ -1,4 +1,4 @@
-"""What Python packages would import, found without running them."""
+"""Finds what Python files import, without running them."""
 
 import ast
 import warnings
@@ -7,9 +7,9 @@ from pathlib import Path
 
 
 def packages_imported(packages: Sequence[Path], root: Path) -> set[str]:
-    """The top-level names that are reached from these folders, through the files under `root`.
+    """The top-level modules that these folders import, directly or through other files under `root`.
 
-    An import inside a function counts only in the folders themselves: shared code has one for every backend.
+    An import inside a function counts only in the folders themselves, as shared code imports every backend.
     """
     pending = [folder / "__init__.py" for folder in packages]
     seen, names = set(pending), set()
@@ -31,22 +31,24 @@ def parse(file: Path) -> ast.AST:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the case that imports it will say so
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the case that imports it will report it
         return ast.Module([], [])
 
 
-def _imports(node: ast.AST, in_functions: bool) -> Iterator[tuple[int, str]]:
-    """Each import's count of leading dots, and its dotted name, whose last part may be no module."""
+def imports_in(node: ast.AST) -> Iterator[tuple[int, str]]:
+    """For each import in a statement: its count of leading dots, and its name, which may not be a module."""
     match node:
         case ast.Import(aliases):
             yield from ((0, alias.name) for alias in aliases)
         case ast.ImportFrom(module, aliases, level):
             yield from ((level, f"{module}.{alias.name}" if module else alias.name) for alias in aliases)
-        case ast.FunctionDef() | ast.AsyncFunctionDef() if not in_functions:
-            pass
-        case _:
-            for child in ast.iter_child_nodes(node):
-                yield from _imports(child, in_functions)
+
+
+def _imports(node: ast.AST, in_functions: bool) -> Iterator[tuple[int, str]]:
+    yield from imports_in(node)
+    if in_functions or not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child, in_functions)
 
 
 def files_of(start: Path, module: str) -> Iterator[Path]:

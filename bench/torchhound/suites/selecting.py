@@ -1,4 +1,4 @@
-"""Which of a suite's cases a selection asks for."""
+"""Selects a suite's cases by keyword, tags and names."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _MOST_NAMED = 12
 
 
 def select(cases: Sequence[Case], selection: Selection) -> list[Case]:
-    """By name. It is an error if the keyword and the tags leave none."""
+    """The selected cases, sorted by name. It is an error if none matches the keyword and the tags."""
     keyword, tags = selection.keyword.lower(), set(selection.tags)
     matching = [case for case in cases if keyword in case.name.lower() and tags <= set(case.tags)]
     if not matching:

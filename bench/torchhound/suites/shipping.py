@@ -1,4 +1,4 @@
-"""A job carries its suite's Python files. A pod then needs no copy of them, and an edit changes no job."""
+"""Stores a suite's Python files in a job, so that pods need no copy and later edits do not affect the job."""
 
 import logging
 from collections.abc import Mapping
@@ -12,7 +12,6 @@ from torchhound.records.jobs import Selection
 from torchhound.suites import torchbench
 from torchhound.suites.files import find_suite, suite_reference
 from torchhound.suites.helpers import MOST_HELPER_BYTES, read_helpers
-from torchhound.suites.selecting import select
 from torchhound.suites.source_secrets import digest_without_strings, source_holds_secret
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class SuiteFiles:
 
 
 def pack_suite(suite: str, package: str = "") -> Selection:
-    """Every case of a suite as it is now. `package` is the one under test, if that is known."""
+    """Select every case, with a copy of the suite's files. `package` is the one under test, if known."""
     path = Path(reference := suite_reference(suite))
     if not (path.is_absolute() and path.is_file()):
         return Selection(suite=reference)
@@ -80,12 +79,12 @@ def is_outdated(selection: Selection) -> bool:
 
 
 def unpack_suite(selection: Selection, cache: Cache) -> SuiteFiles:
-    """The suite stays in its own folder where this machine has that, because it may open files there."""
+    """If this machine has the suite's folder, the suite keeps that path, because it may open files there."""
     path, unstored = Path(selection.suite), _unstored(selection)
     if checkout := _checkout(selection):
         name = torchbench.ADAPTER.name
         return SuiteFiles(_written({name: torchbench.suite_source(checkout)}, cache) / name)
-    # Jobs from before `unstored` existed show only by their lack of a source that the suite holds a secret.
+    # An older stored job has no `unstored`. If it has no source either, its suite holds a secret.
     own = {path: "?"} if selection.source is None and path.is_absolute() and path.suffix == ".py" else {}
     for file, known in (own | unstored).items():
         if not file.exists():
@@ -104,11 +103,9 @@ def unpack_suite(selection: Selection, cache: Cache) -> SuiteFiles:
 
 
 def suite_requirements(selection: Selection) -> list[str]:
-    """The packages that the selected cases need beside a build."""
+    """The packages that the selected cases need installed with a build."""
     checkout = _checkout(selection)
-    return (
-        torchbench.requirements(checkout, select(torchbench.cases(checkout), selection)) if checkout else []
-    )
+    return torchbench.requirements(checkout, selection) if checkout else []
 
 
 def _checkout(selection: Selection) -> Path | None:

@@ -29,7 +29,7 @@ def source_holds_secret(source: bytes) -> bool:
     )
 
 
-@lru_cache(maxsize=32)  # it is asked for whenever a worker starts
+@lru_cache(maxsize=32)  # called whenever a worker starts
 def digest_without_strings(source: bytes) -> str:
     """A digest of the code, without the strings and comments. So it cannot be used to guess a secret."""
     return digest(_STRING_OR_COMMENT.sub(b"", source).split())

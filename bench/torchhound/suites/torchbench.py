@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
+from torchhound.records.jobs import Selection
 from torchhound.records.results import Case
 from torchhound.suites.imports import packages_imported
+from torchhound.suites.selecting import select
 
 ADAPTER = Path(__file__).with_name("torchbench_cases.py")
 _TESTS = ("train", "eval")
@@ -20,11 +21,6 @@ def is_checkout(path: Path) -> bool:
     return (path / "torchbenchmark" / "models").is_dir()
 
 
-def cases(checkout: Path) -> list[Case]:
-    """With names and tags only."""
-    return [_case(model, test) for model in _models(checkout) for test in _TESTS]
-
-
 def suite_source(checkout: Path) -> bytes:
     """A suite file for the checkout's models. A definition covers the model's folder and the shared code."""
     shared = _digest_of_code(checkout / "torchbenchmark" / "util")
@@ -33,20 +29,16 @@ def suite_source(checkout: Path) -> bytes:
         own = _digest_of_code(folder)
         for test in _TESTS:
             case = _case(model, test)
-            table.append(
-                (case.name, model, test, {"tags": case.tags, "definition": digest(shared, own, test)})
-            )
+            options = {"tags": case.tags, "definition": digest(shared, own, test)}
+            table.append((case.name, model, test, options))
     return ADAPTER.read_bytes() + f"\n\nregister({str(checkout)!a}, {table!a})\n".encode()
 
 
-def requirements(checkout: Path, selected: Iterable[Case]) -> list[str]:
-    names = {case.name for case in selected}
-    folders = [
-        folder
-        for model, folder in _models(checkout).items()
-        if any(_case(model, test).name in names for test in _TESTS)
-    ]
-    imported = packages_imported(folders, checkout)
+def requirements(checkout: Path, selection: Selection) -> list[str]:
+    """The packages that the selected models need."""
+    cases = [(_case(model, test), folder) for model, folder in _models(checkout).items() for test in _TESTS]
+    names = {case.name for case in select([case for case, _ in cases], selection)}
+    imported = packages_imported(sorted({folder for case, folder in cases if case.name in names}), checkout)
     return [*_ALWAYS_NEEDED, *(package for package in _NEEDED_IF_IMPORTED if package in imported)]
 
 

@@ -23,7 +23,7 @@ def register(checkout: str, cases: list[tuple[str, str, str, dict[str, Any]]]) -
 def _case(model: str, test: str) -> Callable[..., Any]:
     def case(torch: Any, device: str) -> Any:
         instantiator = importlib.import_module(_INSTANTIATOR)
-        kind = device.partition(":")[0]  # models know no index, and ours is the current device
+        kind = device.partition(":")[0]  # models take no device index, and ours is the current device
         config = instantiator.TorchBenchModelConfig(
             name=model, test=test, device=kind, batch_size=None, extra_args=[]
         )

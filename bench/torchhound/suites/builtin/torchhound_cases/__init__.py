@@ -1,1 +1,1 @@
-"""The cases of the suite `full`. They use only the standard library and the `torch` that they are given."""
+"""The cases of `full` and `speed_stats`. They need only the standard library and the given `torch`."""

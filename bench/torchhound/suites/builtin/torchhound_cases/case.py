@@ -1,4 +1,4 @@
-"""From a set-up function and its parameters to a case."""
+"""Makes a case from a set-up function and its parameters."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,10 +23,10 @@ def case(tags: str, set_up: Callable[..., Step], *parameters: object, **options:
 
 
 def is_large(device: str) -> bool:
-    """Whether the device gets realistic sizes, in place of quick ones."""
+    """Whether the device gets realistic sizes. A CPU gets small ones."""
     return device != "cpu"
 
 
 def draw(torch: Any, device: str, *shape: int, dtype: str = "float32") -> Any:
-    """Drawn as float32 on the CPU, where every release draws the same numbers."""
+    """A random tensor. It is drawn as float32 on the CPU, where every release draws the same numbers."""
     return torch.randn(*shape).to(device, getattr(torch, dtype))

@@ -1,4 +1,4 @@
-"""A digest of the code that a case reaches, so that editing one model restarts only its own series."""
+"""A digest of the code that a case uses, so that editing one model restarts only its own series."""
 
 import ast
 import hashlib
@@ -28,7 +28,7 @@ def definition(*parts: object) -> str:
 
 @cache
 def _top_level(path: Path) -> dict[str, tuple[str, list[Name]]]:
-    """Each name's code, and the names that it uses. Text, since a syntax tree differs between Pythons."""
+    """Each name's code, and the names that it uses. The code is text, as syntax trees vary by Python."""
     source = path.read_text(encoding="utf-8")
     found: dict[str, tuple[str, list[Name]]] = {}
     lines = source.splitlines()

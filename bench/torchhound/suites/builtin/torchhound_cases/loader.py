@@ -1,5 +1,6 @@
 """A data loader that reads, decodes, crops, flips and normalizes image files."""
 
+import multiprocessing
 import random
 import tempfile
 from pathlib import Path
@@ -30,28 +31,26 @@ class _Images:
         return ((image.flip(2) if index % 2 else image) / 255 - 0.45) / 0.225, index
 
 
-def _epoch(torch: Any, device: str, workers: int) -> Step:
-    """A call is a whole epoch. The workers then stand idle, and cannot run ahead in the other arm's turn."""
+def epoch(torch: Any, device: str, workers: int) -> Step:
+    """A call is a whole epoch. The workers are then idle, and cannot run ahead in the other arm's turn."""
     loader = torch.utils.data.DataLoader(
         _Images(torch, 256 if is_large(device) else 32),
         _BATCH,
         num_workers=workers,
         persistent_workers=True,
         pin_memory=device.startswith("cuda"),
-        multiprocessing_context="fork",
+        multiprocessing_context=multiprocessing.get_context("fork"),  # OneFlow does not accept the name
     )
 
     def step() -> Any:
         for images, labels in loader:
-            batch = images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+            batch = images.to(device), labels.to(device)
         return batch
 
     return step
 
 
 CASES = {
-    f"data_loader[workers{workers}]": case(
-        "data train eager float32", _epoch, workers, items=_IMAGES, cores=workers
-    )
-    for workers in (1, 4, 8)
+    f"data_loader[workers{count}]": case("data train eager float32", epoch, count, items=_IMAGES, cores=count)
+    for count in (1, 4, 8)
 }

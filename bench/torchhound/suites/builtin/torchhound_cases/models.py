@@ -1,4 +1,4 @@
-"""Which model runs along which axes."""
+"""The model cases: each model's modes, backends, dtypes and batch sizes."""
 
 from .case import DYNAMO, Case, case
 from .detection import retinanet_task

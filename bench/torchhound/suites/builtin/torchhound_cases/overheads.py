@@ -1,4 +1,4 @@
-"""What the framework costs beside its kernels: dispatch, autograd, optimizers and the import."""
+"""The framework's costs outside its kernels: dispatch, autograd, optimizers and the import."""
 
 import subprocess
 import sys

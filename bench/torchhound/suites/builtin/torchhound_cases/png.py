@@ -1,5 +1,6 @@
 """PNG files of 8-bit RGB, in which each pixel is stored as its difference from the one to its left."""
 
+import importlib
 import random
 import struct
 import zlib
@@ -24,8 +25,12 @@ def read_png(torch: Any, path: Path) -> Any:
     """The bytes of a file that `write_png` made, as (height, width, 3)."""
     content = path.read_bytes()
     width, height, length = struct.unpack_from(">16xII9xI4x", content)
-    rows = torch.frombuffer(bytearray(zlib.decompress(content[41 : 41 + length])), dtype=torch.uint8)
-    return rows.view(height, -1)[:, 1:].view(height, width, 3).cumsum(1, dtype=torch.uint8)
+    data = bytearray(zlib.decompress(content[41 : 41 + length]))
+    if hasattr(torch, "frombuffer"):
+        rows = torch.frombuffer(data, dtype=torch.uint8)
+    else:  # OneFlow, which also has no cumsum of bytes
+        rows = torch.from_numpy(importlib.import_module("numpy").frombuffer(data, "uint8"))
+    return rows.view(height, -1)[:, 1:].view(height, width, 3).cumsum(1).to(torch.uint8)
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:

@@ -33,7 +33,7 @@ def inference(torch: Any, device: str, recipe: Recipe, backend: str, dtype: str,
     def step() -> Any:
         with torch.no_grad(), _autocast(torch, device, dtype):
             output = model(*inputs)
-        # Outputs are compared within the tolerance of their type, which must be the one that made them.
+        # Outputs are compared within the tolerance of their type, so use the type they were computed in.
         return [each.to(kind) for each in (output if isinstance(output, tuple) else (output,))]
 
     return step
@@ -45,12 +45,12 @@ def training(torch: Any, device: str, recipe: Recipe, backend: str, dtype: str, 
 
 
 def training_step(torch: Any, device: str, task: Task, model: Any, dtype: str) -> Step:
-    """Returns the loss and the gradient's norm, so that a wrong backward pass shows too."""
+    """Returns the loss and the gradient's norm, so that a wrong backward pass is detected too."""
     inputs, kind = _moved(torch, task.inputs, device, dtype), getattr(torch, dtype)
     targets = [each.to(device) for each in task.targets]
     parameters = list(model.parameters())
     momentum = {"momentum": task.momentum} if task.momentum else {}
-    # So slow that the model never learns its one batch, which would fill the gradients with denormals.
+    # The rate is tiny, because a model that has learnt its one batch has gradients full of slow denormals.
     optimizer = getattr(torch.optim, task.optimizer)(parameters, lr=1e-6, **momentum)
 
     def step() -> Any:

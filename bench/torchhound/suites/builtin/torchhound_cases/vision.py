@@ -11,7 +11,7 @@ _BRANCH_SCALE = 0.2
 
 
 def resnet50(torch: Any, width: int = 64) -> Any:
-    """Version 1.5, as in torchvision. It needs only what frameworks that mirror torch have too."""
+    """Version 1.5, as in torchvision. It uses only the parts of torch's API that OneFlow has too."""
     nn = torch.nn
     head = nn.AdaptiveAvgPool2d((1, 1)), nn.Flatten(), nn.Linear(32 * width, _CLASSES)
     return nn.Sequential(*resnet50_stages(torch, width), *head)
@@ -95,7 +95,7 @@ def _classification(torch: Any, model: Any, batch: int, size: int, optimizer: st
 def _convolution(
     torch: Any, before: int, after: int, kernel: int, stride: int, activation: str = "", groups: int = 1
 ) -> Any:
-    """With its batch norm. The weights keep the signal's size, as fresh running statistics do not."""
+    """With its batch norm. The weights preserve the activations' scale, which an untrained norm does not."""
     nn = torch.nn
     convolution = nn.Conv2d(before, after, kernel, stride, kernel // 2, groups=groups, bias=False)
     nn.init.kaiming_uniform_(convolution.weight, nonlinearity="relu" if activation else "linear")
