@@ -1,4 +1,4 @@
-# The images of pods. From the repository's root:
+# The images that pods run. From the repository's root:
 #   docker build -f docker/Dockerfile --target runner -t torchhound-runner:0.1.0 --build-arg CUDA=13-0 .
 #   docker build -f docker/Dockerfile --target builder -t torchhound-builder:0.1.0 --build-arg CUDA=13-0 .
 # All three images must have one minor version of Python, because Airflow picks the wheels that pods install.
@@ -6,7 +6,8 @@ ARG BASE=docker.io/library/debian:bookworm-slim
 # A version of NVIDIA's toolkit. Without one, only nightlies run on a GPU, and commits compile for the CPU.
 ARG CUDA=""
 
-# The node brings the driver, and a wheel its CUDA libraries. The image's are for a compiled wheel that has none.
+# The node provides the driver, and a nightly wheel installs its own CUDA libraries.
+# The libraries in this image are for a compiled wheel that requires none.
 # Install no cuDNN here: a wheel's copy would load the engines that it lacks from this one, and then fail.
 # torch.compile needs g++.
 FROM ${BASE} AS runner

@@ -7,7 +7,7 @@ images:
     repository: torchhound-airflow
     tag: 0.1.0
 
-# Tasks are short, and pods are waited for in the triggerer, so the scheduler can run them all.
+# Tasks are short, because the triggerer waits for the pods. So the scheduler can run all tasks itself.
 executor: LocalExecutor
 redis:
   enabled: false
@@ -25,7 +25,7 @@ fernetKeySecretName: airflow-keys
 apiSecretKeySecretName: airflow-keys
 jwtSecretName: airflow-keys
 
-# The rights come from kubernetes/rbac.yaml. The chart's would allow pods beside Airflow's Secrets.
+# Permissions come from kubernetes/rbac.yaml. The chart's own would let pods read Airflow's Secrets.
 rbac:
   create: false
 scheduler:
@@ -61,7 +61,7 @@ volumeMounts:
     mountPath: /etc/torchhound
     readOnly: true
 
-# It runs at each install and upgrade, so the pools follow the settings.
+# This job runs at each install and upgrade, so the pools follow the settings.
 migrateDatabaseJob:
   args:
     - bash

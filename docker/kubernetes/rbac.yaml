@@ -1,4 +1,4 @@
-# Jobs get a namespace of their own, so the right to create pods reaches none of Airflow's Secrets.
+# Jobs get a namespace of their own, so permission to create pods gives no access to Airflow's Secrets.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -18,7 +18,7 @@ metadata:
   name: torchhound-airflow
   namespace: airflow
 ---
-# Pods run as one of these two. They have no rights in the cluster, and exist to carry a cloud's identity.
+# Pods run as one of these two. They have no permissions in the cluster. Attach cloud roles to them.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -113,7 +113,7 @@ def test_a_cases_name_stays_whole(name):
     assert scrub(f"| {markdown.code(name)} |") == f"| `{name}` |"
 
 
-def test_a_name_loses_only_what_is_surely_secret():
+def test_only_certain_secrets_are_masked_in_a_name():
     name = "login password=short https://me:pw@example.com"
     assert scrub_data({"series": name, "detail": name}) == {
         "series": "login password=short https://***@example.com",
@@ -133,7 +133,7 @@ def test_an_ordinary_value_does_not_damage_other_text(monkeypatch):
     "repo", ["https://bot:tok123@gitea/repo", "http://gitea:2026/repo", "https://bot:a/b#c@h.example/r"]
 )
 @pytest.mark.parametrize("revision", ["feature/foo", "main", "v1.0.rc"])
-def test_a_revision_is_told_from_a_host(repo, revision):
+def test_a_revision_is_not_mistaken_for_a_host(repo, revision):
     assert split_revision(f"{repo}@{revision}") == (repo, revision)
     assert split_revision(repo) is None
 

@@ -15,7 +15,7 @@ def repo(history, workspace):
     return workspace.repo(str(history.path))
 
 
-def test_a_merge_stands_for_its_branch(history, repo):
+def test_first_parents_list_a_merge_and_not_its_branch(history, repo):
     history.git("checkout", "--quiet", "-b", "side", history.commits[1])
     side = history.commit({"side.txt": ""})
     history.git("checkout", "--quiet", "main")
@@ -27,10 +27,10 @@ def test_a_merge_stands_for_its_branch(history, repo):
     assert (repo.describe(merge).pull_request, repo.describe(merge).files) == (7, ("side.txt",))
 
 
-def test_a_good_end_on_a_release_branch_is_pointed_to_the_fork(history, repo):
+def test_a_good_commit_on_a_release_branch_gets_the_fork_point_suggested(history, repo):
     fork = history.commits[1]
     release = history.git("commit-tree", f"{fork}^{{tree}}", "-p", fork, "-m", "Release")
-    with pytest.raises(HistoryError, match=f"not an ancestor.*They part at {fork[:12]}"):
+    with pytest.raises(HistoryError, match=f"not an ancestor.*They diverge at {fork[:12]}"):
         repo.first_parents(release, history.commits[-1])
 
 

@@ -75,7 +75,7 @@ def test_a_prepared_nightly_installs_whatever_becomes_of_the_index(
         monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     later = elsewhere()
     assert later.prepare_nightly("cpu", NIGHT) == old
-    assert not later.wheels.is_kept(old.wheel)
+    assert not later.wheels.is_cached(old.wheel)
     if fate == "unreachable":
         assert packages(later, old, ["stable>=1"]) == INSTALLED
     later.store.create("overlays/empty.zip", b"PK\x05\x06" + bytes(18))

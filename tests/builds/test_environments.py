@@ -136,7 +136,7 @@ def test_two_processes_install_a_build_once(tmp_path):
     assert (said.count("Installing"), said.count("{'toy': '1.0'}")) == (1, 2)
 
 
-def test_a_killed_install_leaves_the_cache_sound(pip, workspace, tmp_path):
+def test_a_killed_install_leaves_the_cache_usable(pip, workspace, tmp_path):
     wheel = toy.make_wheel(tmp_path, requires=["helper"])
     toy.make_wheel(tmp_path / "index/cpu", name="helper")
     write_page(tmp_path / "index", "cpu", "helper")
@@ -156,7 +156,7 @@ def test_a_killed_install_leaves_the_cache_sound(pip, workspace, tmp_path):
             assert ask(environment, "helper", "work.__name__") == "work"
 
 
-def test_what_killed_processes_left_is_swept_and_live_work_is_not(workspace):
+def test_only_the_folders_of_killed_processes_are_cleaned_up(workspace):
     litter = [workspace.cache.root / name for name in ("scratch/dead", "environments/half", "wheels/half")]
     for folder in litter:
         folder.mkdir(parents=True)

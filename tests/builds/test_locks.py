@@ -31,21 +31,23 @@ def library(tmp_path):
     return history
 
 
-def packages(workspace, suite, run, control, treatment):
-    job = plan_comparison(workspace, run, str(control), str(treatment), suite=str(suite))
+def packages(workspace, suite, run, control, treatment, *requirements):
+    job = plan_comparison(
+        workspace, run, str(control), str(treatment), suite=str(suite), requirements=requirements
+    )
     with open_runner(job, workspace) as (_, conditions):
         return conditions.control, conditions.treatment
 
 
 @pytest.mark.parametrize("form", ["git", "folder"])
 def test_a_requirement_that_moved_since_yesterday_is_the_same_in_both_arms(
-    release, library, cli, tmp_path, form
+    release, library, cli, workspace, tmp_path, form
 ):
     (tmp_path / "suite.py").write_text(SUITE)
     first, second, third = (toy.make_wheel(tmp_path, version) for version in "123")
     requirement = f"helper @ git+{library.path.as_uri()}@main" if form == "git" else library.path
     options = ("--suite", "suite.py", "--with", requirement, "--format", "json")
-    assert cli("ab", first, second, *options).returncode == 0
+    packages(workspace, "suite.py", "yesterday", first, second, str(requirement))  # fills the cache
     library.commit({"helper/__init__.py": toy.source(work=10)})
 
     done = cli("ab", second, third, *options)

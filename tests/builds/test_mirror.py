@@ -55,7 +55,7 @@ def test_a_damaged_mirror_is_named_and_not_cached(index, workspace):
     workspace.store.replace(wheel.key, b"rot")
     with pytest.raises(TorchhoundError, match=r"wheels/.* is damaged"):
         workspace.wheels.path(wheel)
-    assert not workspace.wheels.is_kept(wheel)
+    assert not workspace.wheels.is_cached(wheel)
 
 
 def test_a_download_that_breaks_off_is_tried_again(index, monkeypatch):

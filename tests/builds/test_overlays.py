@@ -39,7 +39,7 @@ def lay(history, workspace, tmp_path):
 @pytest.mark.parametrize(
     "path", [*list(SOURCES)[2:], "toy/kernel.c", "cmake/flags.cmake", ".ci/docker/ci_commit_pins/triton.txt"]
 )
-def test_nothing_is_laid_over_a_binary_that_may_be_stale(lay, path):
+def test_no_overlay_is_made_if_a_binary_may_be_stale(lay, path):
     with pytest.raises(TorchhoundError, match="cannot be laid over"):
         lay({path: "# changed\n"})
 
@@ -132,8 +132,38 @@ def random_commit(history, root, chance):
     return history.commit({"docs/log.md": action})
 
 
+# Importing setuptools takes longer than building a small wheel, so one process imports it and forks for each.
+BUILDER = """
+import os, sys, setuptools.build_meta as backend, setuptools.config.pyprojecttoml
+from setuptools.command import bdist_wheel, build, build_py, egg_info, install, install_lib, install_scripts
+from setuptools.config import _validate_pyproject
+for folder in sys.stdin:
+    if os.fork() == 0:
+        os.chdir(folder.strip())
+        os.dup2(2, 1)
+        backend.build_wheel("dist")
+        os._exit(0)
+    print(os.wait()[1], flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def build_with_setuptools():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", BUILDER], text=True, **pipes) as builder:
+
+        def build(folder):
+            print(folder, file=builder.stdin, flush=True)
+            assert builder.stdout.readline() == "0\n"
+            return next(folder.glob("dist/*.whl"))
+
+        yield build
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_an_overlay_installs_what_a_real_build_does(history, workspace, tmp_path, seed):
+def test_an_overlay_installs_what_a_real_build_does(
+    history, workspace, tmp_path, build_with_setuptools, seed
+):
     chance, where = random.Random(seed), "src" if seed >= 2 else "."
     project = "[project]\nname = 'toy'\nversion = '1'\nscripts = {where = 'toy:main'}\n"
     files = {f"{where}/{name}": "" for name in (*PATHS[1:4], *PATHS[6:10], PATHS[24], "toy/one/b.py")}
@@ -147,9 +177,7 @@ def test_an_overlay_installs_what_a_real_build_does(history, workspace, tmp_path
     def real_build(commit):
         folder = tmp_path / commit
         repo.checkout(commit, folder)
-        script = "import setuptools.build_meta as backend; backend.build_wheel('dist')"
-        subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, capture_output=True)
-        return Build(name=commit, wheel=workspace.wheels.add(next(folder.glob("dist/*.whl"))), commit=commit)
+        return Build(name=commit, wheel=workspace.wheels.add(build_with_setuptools(folder)), commit=commit)
 
     overlays, exact = workspace.overlays(repo, real_build(history.commits[-1])), 0
     for _ in range(8):

@@ -87,7 +87,7 @@ def test_what_the_repository_lacks_is_refused_in_the_same_words(history, workspa
     stranger = history.git("commit-tree", f"{fork}^{{tree}}", "-m", "Unrelated")
     repo = packed(workspace, history, [release, stranger, bad])
 
-    with pytest.raises(HistoryError, match=f"They part at {fork[:12]}"):
+    with pytest.raises(HistoryError, match=f"They diverge at {fork[:12]}"):
         repo.first_parents(release, bad)
     with pytest.raises(HistoryError, match="not an ancestor"):
         repo.first_parents(stranger, bad)

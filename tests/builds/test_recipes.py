@@ -50,13 +50,13 @@ def test_a_failure_names_its_cause_and_its_log(history, tmp_path, command, cause
     ],
     ids=["full disk", "outage", "out of memory"],
 )
-def test_a_fault_of_the_machine_is_not_the_commits(history, says):
+def test_a_machine_failure_is_not_blamed_on_the_commit(history, says):
     with pytest.raises(TorchhoundError, match="cannot be built now") as failure:
         build(history, history.commits[0], command=f"{says}; false")
     assert not isinstance(failure.value, BuildFailedError)
 
 
-def test_a_backends_failure_is_told_in_its_own_words(history):
+def test_the_error_quotes_the_build_backend(history):
     commit = history.commit(projects.buildable() | {"generate.py": "raise SystemExit('no Cython here')"})
     with pytest.raises(BuildFailedError, match="no Cython here"):
         build(history, commit)

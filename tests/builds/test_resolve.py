@@ -97,7 +97,7 @@ def test_an_interpreter_is_used_as_it_is(workspace, tmp_path):
         ("git:repo", "names no revision"),
     ],
 )
-def test_a_bad_spelling_is_explained(workspace, written, message):
+def test_a_wrongly_written_build_is_explained(workspace, written, message):
     with pytest.raises(TorchhoundError, match=message):
         resolve(written, workspace)
 

@@ -1,4 +1,4 @@
-"""A submodule that is gone is the commit's problem. An outage is not."""
+"""A commit whose submodule is gone is skipped. One that meets an outage is retried."""
 
 import threading
 from contextlib import contextmanager
@@ -56,12 +56,14 @@ def test_a_checkout_has_the_commits_submodules(history, inner, workspace, tmp_pa
 
 
 @pytest.mark.parametrize(("status", "skipped"), [(404, True), (401, True), (429, False), (503, False)])
-def test_a_servers_answer_tells_a_deleted_repository_from_an_outage(history, workspace, status, skipped):
+def test_the_http_status_distinguishes_a_deleted_repository_from_an_outage(
+    history, workspace, status, skipped
+):
     with answering(status) as url:
         assert is_skipped(workspace, history, pin(history, url, "1" * 40)) == skipped
 
 
-def test_a_silent_server_is_waited_for_only_while_the_project_uses_it(history, inner, workspace):
+def test_an_unreachable_server_is_retried_only_while_the_project_uses_it(history, inner, workspace):
     with answering(404) as url:
         commit = pin(history, url, inner.commits[0])
     assert not is_skipped(workspace, history, commit)
@@ -72,11 +74,11 @@ def test_a_silent_server_is_waited_for_only_while_the_project_uses_it(history, i
 @pytest.mark.parametrize("mode", ["command", "suite"])
 def test_a_bisection_skips_a_commit_whose_submodule_is_gone(history, inner, workspace, suite, mode):
     good = pin(history, inner.path, inner.commits[0], projects.buildable() | {"value": "1"})
-    history.commit()
+    history.commit({"flags.cfg": "1"})
     lost = pin(history, inner.path, "1" * 40)
     generated = {"generate.py": f"pathlib.Path('toy/__init__.py').write_text({toy.source(work=8)!r})"}
     slow = pin(history, inner.path, inner.commits[0], generated | {"value": "8"})
-    bad = history.commit()
+    bad = history.commit({"flags.cfg": "2"})
     if mode == "command":
         workload = command_workload(workspace.settings, "cat value", None, False)
     else:

@@ -45,4 +45,4 @@ def test_noise_is_read_from_the_files_that_are_there(tmp_path):
     governor = tmp_path / "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"
     governor.parent.mkdir(parents=True)
     governor.write_text("powersave\n")
-    assert "--governor performance" in noise(tmp_path)[0].next_step
+    assert "--governor performance" in next(noise(tmp_path)).next_step

@@ -188,5 +188,5 @@ def ended(**terminated):
         ({"phase": "Running"}, "It is still Running."),
     ],
 )
-def test_the_cause(status, cause):
+def test_the_cause_of_a_failure_is_read_from_the_pods_status(status, cause):
     assert cause_of(status) == cause

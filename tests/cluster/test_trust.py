@@ -66,7 +66,7 @@ def ask(history, suite, tmp_path, monkeypatch):
         {"treatment": "python:python3", "runner": "local"},
     ],
 )
-def test_what_the_settings_vouch_for_runs_trusted(ask, form):
+def test_code_that_the_settings_would_run_is_trusted(ask, form):
     pod, stored = ask(**form)
     assert (pod["serviceAccountName"], list(stored)) == ("torchhound-job", ["nights"])
 

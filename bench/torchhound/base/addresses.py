@@ -1,4 +1,4 @@
-"""The login in an address: `user:password`, or a token. Unlike urllib, this allows any character in it."""
+"""Finds the login in a URL: `user:password`, or a token. Unlike urllib, it allows any character there."""
 
 import re
 from urllib.parse import quote, unquote
@@ -20,7 +20,7 @@ def split_login(address: str) -> tuple[str, str]:
 def split_revision(written: str) -> tuple[str, str] | None:
     """The two parts of `REPO@REV`. Both may hold an @, as in git@host:project@HEAD@{1}."""
     parts = re.fullmatch(r"(.+)@([^{:][^:]*)", split_login(written)[0])
-    if parts and not re.fullmatch(r"[\w+]+://[^/]*", parts[1]):  # or that @ only ends a user's name
+    if parts and not re.fullmatch(r"[\w+]+://[^/]*", parts[1]):  # otherwise the @ ends a user's name
         return written.removesuffix(f"@{parts[2]}"), parts[2]
     # A revision such as feature/x looks like a host with a path, and what is before it like a password.
     repo, _, revision = written.rpartition("@")
@@ -31,7 +31,7 @@ def split_revision(written: str) -> tuple[str, str] | None:
 
 
 def public_address(address: str) -> str:
-    """The address without its login and its query. It works where those are not needed."""
+    """The address without its login and its query, which may both hold a secret."""
     return re.sub(r"\?[^#]*", "", split_login(address)[0], count=1)
 
 
@@ -43,7 +43,7 @@ def encode_login(address: str) -> str:
 
 
 def _login(scheme: str, rest: str) -> str:
-    """A password may hold any of `/#?@`, and `@REV` may follow the path, so the host has to be recognized."""
+    """The text before the host. A password may hold `/#?@` and `@REV` may follow, so the host is guessed."""
     authority = re.split(r"[/?#]", rest, maxsplit=1)[0]
     user, colon, password = authority.partition(":")
     if "@" not in rest or authority.startswith("["):

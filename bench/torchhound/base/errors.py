@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The base class of errors whose message is written for the user."""
 
 from torchhound.base.secrets import scrub
 

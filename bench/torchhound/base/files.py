@@ -1,4 +1,4 @@
-"""Files that users give, within limits that keep a wrong one from costing time or memory."""
+"""Reads users' files, with size limits so that a wrong file cannot use up time or memory."""
 
 import json
 import re
@@ -20,16 +20,16 @@ MOST_OBJECTS = 1_000_000
 MOST_LEVELS = 50
 
 _TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep."
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 class UnreadableError(Exception):
-    """The cause, without the file's name."""
+    """Says why a file cannot be read. `reading` adds the file's name."""
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns what is wrong with a file into one message that names it."""
+    """Turn an error from reading or parsing a file into one message that names the file."""
     try:
         yield
     except OSError as error:
@@ -68,14 +68,13 @@ def json_documents(text: str) -> list[Any]:
     """The file's one document, or its several if it is JSON Lines."""
     if text.count("{") + text.count("[") > MOST_OBJECTS:
         raise UnreadableError(f"the file is over the limit of {MOST_OBJECTS:,} objects and lists. Split it.")
-    decoder, documents, position = json.JSONDecoder(object_pairs_hook=_unique), [], _skip_space(text, 0)
+    decoder, documents, position = json.JSONDecoder(object_pairs_hook=_unique), [], 0
     try:
-        while position < len(text):
-            if text[position] not in "{[":
-                raise json.JSONDecodeError("Extra data", text, position)
-            document, end = decoder.raw_decode(text, position)
+        while first := _NOT_SPACE.search(text, position):
+            if first[0] not in "{[":
+                raise json.JSONDecodeError("Extra data", text, first.start())
+            document, position = decoder.raw_decode(text, first.start())
             documents.append(document)
-            position = _skip_space(text, end)
     except RecursionError as error:
         raise UnreadableError(_TOO_DEEP) from error
     except ValueError as error:
@@ -90,7 +89,7 @@ def json_documents(text: str) -> list[Any]:
 
 
 def yaml_document(text: str) -> Any:
-    """Numbers stay text, because a short commit hash can look like one."""
+    """Parse YAML. Numbers are kept as strings, because a short commit hash can look like a number."""
     try:
         check_yaml(text)
         return yaml.load(text, _YamlLoader)
@@ -101,7 +100,7 @@ def yaml_document(text: str) -> Any:
 
 
 def check_yaml(text: str) -> None:
-    """Refuse what would cost too much to load, before any of it is built."""
+    """Refuse YAML that would take too much time or memory, before any of it is loaded."""
     if len(text.encode()) > MOST_YAML_BYTES:
         raise UnreadableError(f"the file is over the limit of {MOST_YAML_BYTES >> 20} MiB for YAML.")
     level = 0
@@ -118,13 +117,8 @@ def check_yaml(text: str) -> None:
 
 
 def quote(text: str) -> str:
-    text = scrub(text)  # before it is cut
+    text = scrub(text)  # first, because a secret that is cut short is not recognized
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
-
-
-def _skip_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    return space.end() if space else position
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

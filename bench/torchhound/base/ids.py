@@ -1,4 +1,4 @@
-"""Ids derived from content, so that doing a thing twice gives it the same name."""
+"""Ids that are hashes of content, so that repeated work gets the same id."""
 
 import hashlib
 import json

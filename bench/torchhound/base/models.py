@@ -1,4 +1,4 @@
-"""The base of everything that is read from a settings file or kept in the store."""
+"""The immutable base class of settings and of stored records."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -1,4 +1,4 @@
-"""Users' text without the control characters that a terminal would obey."""
+"""Removes from users' text the control characters that a terminal would act on."""
 
 import re
 import shlex
@@ -8,12 +8,12 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def printable(text: str, keep: str = "") -> str:
-    """With a space in place of each control character, apart from those in `keep`."""
+    """Replace each control character with a space, apart from those in `keep`."""
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else " ", text)
 
 
 def spelled_out(text: str) -> str:
-    """With escapes such as `\\x1b` in their place, so that different names stay different."""
+    """Replace each control character with an escape such as `\\x1b`, so that names stay distinct."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -1,4 +1,4 @@
-"""Tells from its name and its value whether a variable, an option or an argument is a secret."""
+"""Decides from its name and value whether a variable, an option or an argument is a secret."""
 
 import os
 import re
@@ -10,7 +10,7 @@ _CREDENTIAL = re.compile(
     r"|(API|ACCESS|SECRET|PRIVATE|LICEN[CS]E|SIGNING|ENCRYPTION|MASTER|ACCOUNT|DEPLOY|SSH)_?KEY_"
 )
 _MAYBE_SECRET = re.compile(r"TOKEN_|_(KEY|PW)_(\d+_)?$|_(AUTH|CREDS|PAT|COOKIE|WEBHOOK)_")
-# These say where a secret is or what it is like.
+# Names such as TOKEN_FILE or KEY_LENGTH describe a secret, and do not hold one.
 _DESCRIPTION = re.compile(
     r"_(FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|MODE|METHOD|MANAGER|BACKENDS?|PROVIDER|STDIN)_$"
     r"|_(LEN|LENGTH|SIZE|COUNT|LIMIT|IDS|SHAPE|DTYPE|DIMS?|LAYOUT|EMBEDDINGS?|INDEX|MASK)_$|__SECRET_$"
@@ -25,7 +25,7 @@ _OTHER_SENSE = re.compile(
 NOT_A_VALUE = re.compile(
     r"(?i:true|false|none|null|yes|no|on|off)|[01]|\*+|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[{(].*|\{[\w.\[\]]*\}?|%s|"
 )
-"""A switch, a mask, or a placeholder of the shell or of Python."""
+"""Values that are never secret: a boolean, a mask, or a placeholder of the shell or of Python."""
 
 _NUMBER = re.compile(r"-?\d{1,11}(\.\d+)?(e[+-]?\d+)?")
 _SPECIAL_TOKEN = re.compile(r"\[[A-Z_]+\]|<[\w|/]+>")  # of a tokenizer
@@ -64,7 +64,7 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def is_secret_argument(name: str, value: str, sign: str = "=") -> bool:
-    """The same for an option, a name in code, or a sentence, where these words often mean something else.
+    """Like `is_secret`, but stricter: in options, code and prose, "key" or "token" is often no secret.
 
     `sign` is what stands between the name and the value.
     """

@@ -62,7 +62,7 @@ _COMMANDS = [
 
 
 def find_secrets(text: str, is_name: bool = False) -> Iterator[Span]:
-    """Where the secrets in a text are. The spans may overlap.
+    """The start and end of each secret in a text. The spans may overlap.
 
     In the name of a case or a series, only addresses and tokens of a well-known shape count.
     """
@@ -71,12 +71,12 @@ def find_secrets(text: str, is_name: bool = False) -> Iterator[Span]:
     for pattern in (_SHAPES,) if is_name else (_SHAPES, *_COMMANDS):
         for found in pattern.finditer(text):
             start, end = found.span(found.lastindex or 0)
-            if not NOT_A_VALUE.fullmatch(_as_meant(text, start, end)):
+            if not NOT_A_VALUE.fullmatch(_value_at(text, start, end)):
                 yield start, end
 
 
-def _as_meant(text: str, start: int, end: int) -> str:
-    """The value there, less a `$` that starts no variable: a shell expands nothing in single quotes."""
+def _value_at(text: str, start: int, end: int) -> str:
+    """The text in a span. A leading `$` in single quotes is dropped, because it starts no shell variable."""
     value = text[start:end]
     is_literal = text.endswith("'", 0, start) and re.fullmatch(r"\$\w+", value)
     return value[1:] if is_literal and not (value.isupper() and is_secret_name(value[1:])) else value
@@ -89,7 +89,7 @@ def _in_addresses(text: str) -> Iterator[Span]:
         if not NOT_A_VALUE.fullmatch(password or user):
             start = address.start() + len("://")
             yield start, start + len(login)
-        if query := _ARCHIVE_QUERY.search(text, *address.span()):  # a download link, whatever its names
+        if query := _ARCHIVE_QUERY.search(text, *address.span()):  # any parameter may be a token
             for found in _LONG_PARAMETER.finditer(text, *query.span(1)):
                 if not NOT_A_VALUE.fullmatch(value := found[1].rstrip(".,:;)]")):
                     yield found.start(1), found.start(1) + len(value)
@@ -99,7 +99,7 @@ def _in_addresses(text: str) -> Iterator[Span]:
 
 
 def _named_values(text: str, only_queries: bool) -> Iterator[Span]:
-    """`NAME=value`, `"name": "value"`, `--name value`, queries and headers."""
+    """Secrets written as `NAME=value`, `"name": "value"` or `--name value`, or in a query or a header."""
     position = 0
     brackets, parameters = _CASE_PARAMETERS.finditer(text), (0, 0)
     while found := _NAME.search(text, position):
@@ -124,7 +124,7 @@ def _named_values(text: str, only_queries: bool) -> Iterator[Span]:
             is_code = not (is_variable or in_query or name.startswith("-")) and _CODE.match(value)
             value = "" if is_code else value.rstrip(".,:;)]}")
         end = start + len(value)
-        value = _as_meant(text, start, end)
+        value = _value_at(text, start, end)
         if in_query:
             is_found = not NOT_A_VALUE.fullmatch(value)
         else:

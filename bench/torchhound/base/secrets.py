@@ -47,7 +47,7 @@ _remembered: dict[tuple[str, str], None] = {}  # an ordered set of names with th
 def scrub(text: str, is_name: bool = False) -> str:
     """The text with every secret masked. Call it before cutting text, or part of a secret may be left.
 
-    The name of a case or a series loses only known values, what is in addresses, and well-known tokens.
+    In a case's name (`is_name`), only known values, secrets in URLs and well-known tokens are masked.
     """
     for _ in range(_MOST_PASSES):  # a mask can reveal the start of a name that was joined to a secret
         before, text = text, _mask_once(text, is_name)
@@ -89,7 +89,7 @@ def remembered_login(address: str) -> str:
 
 
 def known_secrets() -> set[str]:
-    """The secrets in the environment and those remembered."""
+    """The secret values in the environment, and in what was passed to `remember`."""
     return {
         secret
         for name, value in (*os.environ.items(), *_remembered)
@@ -99,7 +99,7 @@ def known_secrets() -> set[str]:
 
 
 def inherited_variables() -> dict[str, str]:
-    """The environment for cases, builds and commands: ours, less the credentials that only we need."""
+    """The environment for cases, builds and commands: this process's, without torchhound's credentials."""
     kept, passed = {}, {}
     for name, value in os.environ.items():
         is_secret_setting = name.startswith("TORCHHOUND_") and holds_secret(name, value)
@@ -138,7 +138,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
 
 
 def _variables_now() -> tuple[object, ...]:
-    """Changes when the variables do. Decoding them through os.environ takes far longer than scrubbing."""
+    """A cache key for the environment. It uses the raw bytes, because decoding them is slow."""
     raw = vars(os.environ).get("_data", os.environ)
     return (*raw, *raw.values(), *_remembered)
 
@@ -156,7 +156,7 @@ def _known(_variables: tuple[object, ...]) -> re.Pattern[str] | None:
 
 
 def _pattern_of(secret: str) -> str:
-    """A short secret could be part of a word or a hash by chance, and a word part of a module's name."""
+    """A short secret matches only as a whole word, and never as a part of a dotted module name."""
     if len(secret) >= 10:
         return re.escape(secret)
     alone = rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"

@@ -1,1 +1,1 @@
-"""From the way a build is written to an environment that holds it."""
+"""Turns a build's name, such as `nightly:latest`, into a wheel and an environment that has it installed."""

@@ -1,4 +1,4 @@
-"""What a project's top-level build files say about its other files. They are only read, never run."""
+"""Searches a project's top-level build files for mentions of its other files. Nothing is executed."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from torchhound.builds.commits import Repo
 
 _NAMES = ("setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile", "MANIFEST.in")
 _NOT_SCRIPTS = ("conftest.py", "noxfile.py")
-# The other tables of pyproject.toml belong to linters, which name many files for reasons of their own.
+# The other tables of pyproject.toml belong to linters, which name many files that the build does not use.
 _BUILD_TOOLS = (
     "setuptools",
     "hatch",
@@ -35,7 +35,7 @@ class BuildFiles:
     def __init__(self, repo: Repo, commit: str, top_level: Collection[str], command: str) -> None:
         """`top_level` are the files at the top of the repository that the wheel does not hold.
 
-        `command` is the recipe's, if the settings have one.
+        `command` is the setting `recipe.command`, or empty.
         """
         names = [
             name

@@ -1,7 +1,7 @@
 """The local cache: folders that are made once, shared between processes, and evicted oldest first.
 
-An entry exists when its `.ready` file does, so a kill at any point leaves only a folder that the next maker
-clears. The locks are the kernel's, and end with their process.
+An entry counts only once its `.ready` file exists, so a folder that a killed process left half filled is
+made again. Locks use `flock`, so the kernel releases them when their process dies.
 """
 
 import fcntl
@@ -17,7 +17,7 @@ from torchhound.store.folder import FolderStore
 
 _READY = ".ready"
 _EVICTABLE = ("environments", "wheels")
-# A wheel is not locked between being resolved and being installed, so what was just used stays.
+# A wheel is not locked between being resolved and being installed, so a recently used one is kept.
 _GRACE_SECONDS = 600
 _IF_IDLE = fcntl.LOCK_EX | fcntl.LOCK_NB
 
@@ -43,7 +43,7 @@ class Cache:
             yield folder
 
     def discard(self, kind: str, name: str) -> None:
-        """Have an entry made again the next time that it is asked for."""
+        """Mark an entry as incomplete, so that its next use makes it again."""
         (self.root / kind / name / _READY).unlink(missing_ok=True)
 
     @contextmanager
@@ -73,7 +73,7 @@ class Cache:
                     kept = with_this
 
     def _sweep(self, before_removing: Callable[[Path], object]) -> None:
-        """Remove what killed processes left half made."""
+        """Remove the incomplete folders that killed processes left behind."""
         with suppress(BlockingIOError), self.lock("scratch", _IF_IDLE):
             shutil.rmtree(self.root / "scratch", ignore_errors=True)
         for kind in _EVICTABLE:

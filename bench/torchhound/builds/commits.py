@@ -1,4 +1,4 @@
-"""Git repositories. A user's own is only ever read."""
+"""Reads the history of a git repository. A user's own clone is never changed."""
 
 import datetime as dt
 import logging
@@ -14,7 +14,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.programs import last_lines, run, try_run
 from torchhound.builds.cache import Cache
-from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_fault
+from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_infrastructure_failure
 from torchhound.builds.git_logins import git_variables, remove_saved_logins
 from torchhound.records.commit import Commit
 
@@ -26,7 +26,7 @@ _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
 # PyTorch's bot tags the head of a pull request to start its CI.
 _PULL_REQUEST_TAGS = "ciflow/*"
 _PUBLISHED = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-# What may be ahead of the commit that a user's clone has checked out.
+# The branches that may be ahead of the commit that a user's clone has checked out.
 _DEFAULT_BRANCHES = ("main", "master", "origin/HEAD", "origin/main", "origin/master", "@{upstream}")
 _ABANDONED_LOCK_SECONDS = 3600
 _SERVER = re.compile(r"://(?:[^/@\s]*@)?([\w.:-]+)")
@@ -41,12 +41,12 @@ def is_remote(location: str) -> bool:
 
 
 def public_location(location: str) -> str:
-    """A repository's path or URL, fit to be shown and stored."""
+    """A repository's absolute path, or its URL without secrets, which is safe to show and store."""
     return public_address(location) if is_remote(location) else str(Path(location).expanduser().absolute())
 
 
 class Repo:
-    """A local repository as it is, or a cached bare clone of a remote one."""
+    """A local repository, used in place, or a cached bare clone of a remote one."""
 
     def __init__(self, location: str, cache: Cache) -> None:
         self._cache = cache
@@ -77,12 +77,12 @@ class Repo:
         return found
 
     def resolve_published(self, revision: str) -> str | None:
-        """The full hash of a revision that a branch or a tag reaches now, and None for any other commit."""
+        """The full hash of a revision, or None if it is not in the history of any branch or tag."""
         commit = self.resolve(revision)
         if self._remote:
             with self._fetching():
                 self._fetch_published()
-        # This lists the commit unless they reach it, in one walk however many branches there are.
+        # rev-list prints the commit only if no branch or tag contains it. One call covers all branches.
         published = ("--branches", f"--exclude={_PULL_REQUEST_TAGS}", "--tags")
         return None if self.git("rev-list", "-1", commit, "--not", *published, "--") else commit
 
@@ -97,7 +97,7 @@ class Repo:
         if good == bad:
             return [good]
         if self.is_ancestor(good, bad):
-            # Asked apart, because the good commit may have come in through a merge's second parent.
+            # Two separate queries, because the good commit may have come in through a merge's second parent.
             after = set(self.git("rev-list", "--ancestry-path", f"{good}..{bad}").split())
             line = self.git("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").split()
             return [good, *(commit for commit in line if commit in after)]
@@ -107,11 +107,11 @@ class Repo:
             raise HistoryError(f"{self.location} is a shallow clone: run `git fetch --unshallow` in it.")
         problem = f"The good commit {good[:12]} is not an ancestor of the bad one, {bad[:12]}."
         if fork := self.merge_base(good, bad):  # as with a release that was tagged on its own branch
-            problem += f" They part at {fork[:12]}: try that as the good end."
+            problem += f" They diverge at {fork[:12]}: try that as the good end."
         raise HistoryError(problem)
 
     def reverts(self, commits: Sequence[str]) -> dict[str, str]:
-        """For each of a run of first parents that a later one says it reverts, that later one."""
+        """Map each of these consecutive commits that was reverted to the later one that reverts it."""
         options = (
             "-z",
             "--first-parent",
@@ -177,15 +177,15 @@ class Repo:
         )
 
     def checkout(self, commit: str, folder: Path) -> None:
-        """Check a commit and its submodules out into a clone of ours, which borrows the objects.
+        """Check a commit and its submodules out into a new clone, which shares this one's objects.
 
-        Raises BuildFailedError if one of its submodules is not to be had, now or later.
+        Raises BuildFailedError if one of its submodules is permanently unavailable.
         """
         failure = f"Cannot check out {commit[:12]} of {self.location}"
         source = self.git("rev-parse", "--path-format=absolute", "--git-common-dir").strip()
         run(["git", "clone", "--quiet", "--shared", "--no-checkout", source, folder], failure)
         git = ["git", "-C", str(folder)]
-        if self.is_shallow():  # git copies a shallow source's branches, and lends nothing
+        if self.is_shallow():  # git shares no objects with a shallow source, and copies only branches
             run([*git, "fetch", "--quiet", "--update-shallow", "origin", commit], failure)
         run([*git, "checkout", "--quiet", "--detach", commit], failure, self._variables)
         if (folder / ".gitmodules").exists():
@@ -195,24 +195,24 @@ class Repo:
 
     def _update_submodules(self, commit: str, folder: Path, origin: str) -> None:
         update = ["submodule", "update", "--quiet", "--init", "--recursive", "--jobs=8"]
-        status, said = _attempt(folder, update, git_variables(origin))
+        status, errors = _git_errors(folder, update, git_variables(origin))
         if not status:
             return
-        if status < 0 or (is_fault(said) and not self._names_retired_server(commit, said)):
-            raise TorchhoundError(f"Cannot fetch the submodules of {commit[:12]} now: {last_lines(said)}")
+        if status < 0 or (is_infrastructure_failure(errors) and not self._server_is_retired(commit, errors)):
+            raise TorchhoundError(f"Cannot fetch the submodules of {commit[:12]} now: {last_lines(errors)}")
         raise BuildFailedError(
-            f"Commit {commit[:12]} does not build: a submodule cannot be fetched: {last_lines(said)}"
+            f"Commit {commit[:12]} does not build: a submodule cannot be fetched: {last_lines(errors)}"
         )
 
-    def _names_retired_server(self, commit: str, said: str) -> bool:
-        """Whether only servers that the project has since left did not answer. Waiting would be in vain."""
+    def _server_is_retired(self, commit: str, errors: str) -> bool:
+        """Whether every unreachable server is one that the project has left, so a retry cannot help."""
         if not self.is_ancestor(commit, tip := self._default_tip()):
             return False
         retired = self._submodule_servers(commit) - self._submodule_servers(tip)
         retired -= set(_SERVER.findall(split_login(self._origin())[0]))
-        faults = [line for line in said.splitlines() if is_fault(line)]
+        failures = [line for line in errors.splitlines() if is_infrastructure_failure(line)]
         return all(
-            UNREACHABLE.search(line) and retired.intersection(_SERVER.findall(line)) for line in faults
+            UNREACHABLE.search(line) and retired.intersection(_SERVER.findall(line)) for line in failures
         )
 
     def _submodule_servers(self, commit: str) -> set[str]:
@@ -222,7 +222,7 @@ class Repo:
         return (self._try("remote", "get-url", "origin") or b"").decode().strip()
 
     def _default_tip(self) -> str:
-        """A user's clone may be checked out at an old commit, or fetched and not merged."""
+        """The default branch's newest commit. In a user's clone, HEAD may be behind it."""
         tip = self.resolve("HEAD")
         for branch in () if self._remote else _DEFAULT_BRANCHES:
             if (newer := self._lookup(branch)) and self.is_ancestor(tip, newer):
@@ -230,7 +230,7 @@ class Repo:
         return tip
 
     def _lacks_history(self) -> bool:
-        """Whether the user could fetch more of it."""
+        """Whether `git fetch --unshallow` would bring more commits."""
         return self.is_shallow()
 
     def _show(self, commit: str, template: str) -> str:
@@ -255,7 +255,7 @@ class Repo:
             # The clone's own HEAD names the branch that was the default when it was made.
             if re.match(r"(HEAD|@)([~^]|$)", revision) and (head := self._fetch_one("HEAD")):
                 self.git("update-ref", "--no-deref", "HEAD", head)
-            # On no branch: a pull request's head, or a commit of a branch that was pushed over.
+            # A commit may be on no branch: a pull request's head, or one that a force push dropped.
             return self._lookup(revision) or self._fetch_one(revision)
 
     def _fetch_published(self) -> None:
@@ -264,14 +264,14 @@ class Repo:
 
     def _fetch_one(self, revision: str) -> str | None:
         fetch = ["fetch", "--quiet", "--end-of-options", "origin", revision]
-        status, said = _attempt(self.path, fetch, self._variables)
-        if status < 0 or (status and is_fault(said)):
-            raise TorchhoundError(f"git fetch failed in {self.location}: {last_lines(said)}")
+        status, errors = _git_errors(self.path, fetch, self._variables)
+        if status < 0 or (status and is_infrastructure_failure(errors)):
+            raise TorchhoundError(f"git fetch failed in {self.location}: {last_lines(errors)}")
         return None if status else self._lookup("FETCH_HEAD")
 
     @contextmanager
     def _fetching(self) -> Iterator[None]:
-        """One fetch at a time. The lock files of one that was killed would block all the rest."""
+        """Allow one fetch at a time, and delete the lock files that a killed fetch left behind."""
         with self._cache.lock(f"repos-{digest(self.location)}.fetch"):
             for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 with suppress(FileNotFoundError):
@@ -280,7 +280,7 @@ class Repo:
             yield
 
 
-def _attempt(folder: Path, arguments: Sequence[str], variables: dict[str, str]) -> tuple[int, str]:
-    """git's exit status and its errors, which are in English so that we can tell their causes apart."""
+def _git_errors(folder: Path, arguments: Sequence[str], variables: dict[str, str]) -> tuple[int, str]:
+    """Run git and return its exit status and its errors, in English so that our patterns match them."""
     done = try_run(["git", "-C", folder, *arguments], variables | {"LC_ALL": "C"}, errors="replace")
     return done.returncode, done.stderr

@@ -1,4 +1,4 @@
-"""torchvision and torchaudio, which work only with the torch that they were built against."""
+"""Chooses versions of torchvision and torchaudio, which work only with the torch that they were built for."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from torchhound.records.build import Build
 
 
 def matched(build: Build, requirements: Sequence[str], needed: Sequence[str] = ()) -> list[str]:
-    """What to install beside a build: the user's requirements, then the suite's packages that they lack."""
+    """What to install beside a build: the user's requirements, and any others that the suite needs."""
     if build.wheel is None:
         return list(requirements)
     named = set(map(package_of, requirements))
@@ -24,8 +24,8 @@ def matched(build: Build, requirements: Sequence[str], needed: Sequence[str] = (
 def _ranges(torch: Version, is_nightly: bool) -> dict[str, str]:
     """The installer takes the newest version whose Requires-Dist admits the build.
 
-    These keep out those that pin nothing: the first of each, and the latest of torchaudio, which is numbered
-    as torch is.
+    These ranges exclude the versions that do not pin torch: the earliest of both packages, and the latest of
+    torchaudio, whose version numbers follow torch's.
     """
     nightlies = ".dev0" if torch.is_prerelease else ""
     releases = _unpinned_torchvisions(torch) if is_nightly else []
@@ -36,7 +36,7 @@ def _ranges(torch: Version, is_nightly: bool) -> dict[str, str]:
 
 
 def _unpinned_torchvisions(torch: Version) -> list[str]:
-    """The releases that could stand in for a nightly's own torchvision when that is missing.
+    """The releases that the installer could wrongly choose when a nightly's own torchvision is missing.
 
     From 0.29, which came with torch 2.14, a release admits every later torch. One arm would then get a
     nightly and the other a release, built for any version of CUDA. A requirement cannot say "no release".

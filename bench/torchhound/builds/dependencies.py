@@ -1,4 +1,4 @@
-"""The wheels that a nightly needs from the nightly index, mirrored before the index drops them."""
+"""Copies into the store the dependencies of a nightly wheel, before the nightly index deletes them."""
 
 import logging
 import sysconfig
@@ -29,7 +29,7 @@ _PREFIX = "dependencies/"
 
 
 class Resolution(Model):
-    """What one nightly, with some requirements beside it, takes from the nightly index."""
+    """The wheels from the nightly index that one nightly needs, together with some extra requirements."""
 
     requirements: tuple[str, ...]
     wheels: tuple[Wheel, ...]
@@ -43,11 +43,11 @@ class Dependencies:
         self._uv = Uv(Cache(settings.cache))
 
     def mirror(self, name: str, nightly: Wheel, variant: str, requirements: Sequence[str]) -> None:
-        """Resolve and mirror, unless that was done before. A failure records nothing."""
+        """Resolve and mirror the dependencies, unless that was done before. A failure records nothing."""
         wanted = tuple(sorted(set(requirements)))
         key = f"{_prefix_here(nightly)}{digest(wanted)}.json"
         was_recorded = self._store.exists(key)
-        recorded = self._read(key) if was_recorded else None
+        recorded = self._read(key)
         if recorded and all(self._store.exists(each.key) for each in (nightly, *recorded.wheels)):
             return
         path = self._wheels.checked_path(nightly)
@@ -63,17 +63,13 @@ class Dependencies:
         wanted = set(requirements)
         return any(wanted <= set(each.requirements) for each in self._resolutions(_prefix_here(nightly)))
 
-    def local_copies(self, nightly: Wheel) -> dict[Wheel, Path]:
-        """The nightly's mirrored dependencies that are intact."""
-        return {wheel: path for wheel in self.mirrored(nightly) if (path := self.local_copy(wheel))}
-
     def mirrored(self, nightly: Wheel) -> set[Wheel]:
         return {wheel for each in self._resolutions(_prefix_here(nightly)) for wheel in each.wheels}
 
     def local_copy(self, wheel: Wheel) -> Path | None:
         """None if the mirror's copy is damaged or lost, so that the index must supply it."""
         try:
-            # Twice, so that one bad transfer does not cost the store its only copy.
+            # Try twice, so that one bad download does not get the store's only copy deleted.
             return if_intact(partial(self._wheels.checked_path, wheel)) or self._wheels.checked_path(wheel)
         except DamagedObjectError as error:
             log.warning("%s It is deleted, so that it can be mirrored again.", error)
@@ -89,15 +85,13 @@ class Dependencies:
         `other_nightlies` are the file names of those that stay. One of them may be a dependency of this one.
         """
         own = self._store.keys(_folder(nightly))
-        unneeded = {nightly.key: nightly}
-        unneeded |= {
-            wheel.key: wheel for each in self._resolutions(_folder(nightly)) for wheel in each.wheels
-        }
+        wheels = [wheel for each in self._resolutions(_folder(nightly)) for wheel in each.wheels]
+        unneeded = {wheel.key: wheel for wheel in (nightly, *wheels)}
         for key in set(self._store.keys(_PREFIX)).difference(own):
             for wheel in resolution.wheels if (resolution := self._read(key)) else ():
                 unneeded.pop(wheel.key, None)
         staying = set(other_nightlies)
-        # The records go last, so that what a kill leaves is found again.
+        # Delete the records last, so that the next run can finish the work if this one is killed.
         for key in [*(key for key, wheel in unneeded.items() if wheel.filename not in staying), *own]:
             self._store.delete(key)
 
@@ -106,14 +100,13 @@ class Dependencies:
     ) -> list[Wheel]:
         log.info("Resolving the dependencies of %s", name)
         index = variant_url(self._index_url, variant)
-        mirrored = self.local_copies(nightly)  # for other requirements; the index may have dropped them since
+        # These were mirrored for other requirements, and the index may have deleted them since.
+        mirrored = {wheel: copy for wheel in self.mirrored(nightly) if (copy := self.local_copy(wheel))}
         known = {(wheel.package, Version(wheel.version)): wheel for wheel in mirrored}
-        requirements = [f"{nightly.package} @ {path.as_uri()}", *filter(_is_reachable, wanted)]
+        lines = [f"{nightly.package} @ {path.as_uri()}", *filter(_is_reachable, wanted)]
         needed = []
         failure = f"Cannot resolve the dependencies of {name}"
-        for each in self._uv.resolve(
-            requirements, failure, index, list(mirrored.values()), flags=["--no-cache"]
-        ):
+        for each in self._uv.resolve(lines, failure, index, [*mirrored.values()], flags=["--no-cache"]):
             if each.version and (wheel := known.get((each.package, each.version))):
                 needed.append(wheel)
             elif each.version and each.is_from(index):
@@ -145,11 +138,11 @@ def _folder(nightly: Wheel) -> str:
 
 
 def _prefix_here(nightly: Wheel) -> str:
-    """A pure Python nightly fits every Python, but its dependencies may not."""
+    """Each Python version has its own records: even a pure Python nightly may have compiled dependencies."""
     return f"{_folder(nightly)}{sysconfig.get_config_var('SOABI')}-"
 
 
 def _is_reachable(requirement: str) -> bool:
-    """A local path may exist only on the machines that measure."""
+    """False for a local path that this machine lacks. It may exist only on the machines that measure."""
     path = local_path(requirement)
     return path.exists() if path else "git+file://" not in requirement

@@ -1,4 +1,4 @@
-"""Environments: one per build, made once with uv, checked, and shared through hard links."""
+"""Creates one virtual environment for each build with uv. Environments share files through hard links."""
 
 import json
 import logging
@@ -48,7 +48,7 @@ class Environment:
     module: str
     """The top-level module of the package under test."""
     managed: bool = True
-    """False for one that is used as it is."""
+    """False for a `python:` build, whose environment belongs to the user."""
 
 
 class Environments:
@@ -76,15 +76,14 @@ class Environments:
         with self._cache.entry("environments", name, partial(self._install, build, wheel)) as folder:
             if is_new:
                 self.trim_cache()
-            yield Environment(
-                folder / "bin" / "python", _packages(build, folder), next(iter(wheel.modules), "")
-            )
+            module = next(iter(wheel.modules), "")
+            yield Environment(folder / "bin" / "python", _packages(build, folder), module)
 
     def trim_cache(self) -> None:
-        self._cache.evict(self._settings.cache_gb * 1e9, self._release)
+        self._cache.evict(self._settings.cache_gb * 1e9, self._clean_uv_cache)
 
     def _install(self, build: Build, wheel: Wheel, folder: Path) -> None:
-        """An overlay gets its own install too: a copy would hold whatever its base wrote when it ran."""
+        """An overlay is installed afresh too: a copy of its base could hold files written at run time."""
         log.info("Installing %s", build.name)
         paths = {each.package: self._wheels.checked_path(each) for each in (wheel, *build.libraries)}
         from_indexes = []
@@ -96,11 +95,10 @@ class Environments:
         variant = next((pin.variant for pin in from_indexes if pin.variant), None)
         wanted = [f"{name} @ {path.as_uri()}" for name, path in paths.items()]
         wanted += [pin.requirement for pin in from_indexes]
+        index = variant and variant_url(self._settings.index_url, variant)
         python = self._uv.create_environment(folder)
         try:
-            self._uv.install(
-                python, wanted, build.name, variant and variant_url(self._settings.index_url, variant)
-            )
+            self._uv.install(python, wanted, build.name, index)
         except TorchhoundError as error:
             raise InstallError(build, str(error)) from error
         _check_installed(wheel, folder)
@@ -108,14 +106,11 @@ class Environments:
             apply_overlay(build.overlay, self._store, _site_packages(folder))
 
     def _copy_of(self, pin: Pin) -> Path | None:
-        """Only a mirrored wheel may come from an index instead. Any other of that name is a stranger's."""
-        if pin.wheel is None:
-            return None
-        return (
-            self._dependencies.local_copy(pin.wheel) if pin.variant else self._wheels.checked_path(pin.wheel)
-        )
+        """The stored wheel, or None to use an index. A user's own wheel is never replaced from an index."""
+        get_copy = self._dependencies.local_copy if pin.variant else self._wheels.checked_path
+        return get_copy(pin.wheel) if pin.wheel else None
 
-    def _release(self, folder: Path) -> None:
+    def _clean_uv_cache(self, folder: Path) -> None:
         log.info("Evicting %s from the cache", folder.name)
         others = [_installed(other) for other in folder.parent.iterdir() if other != folder]
         shared = {item for installed in others for item in installed.items()}
@@ -128,9 +123,9 @@ def _site_packages(folder: Path) -> Path:
 
 
 def _installed(folder: Path) -> dict[str, tuple[str, str]]:
-    """Each distribution's version, with the record of its file unless it came from an index."""
+    """Each distribution's version, and its `direct_url.json`, which is empty if it came from an index."""
     installed: dict[str, tuple[str, str]] = {}
-    for info in sorted(_site_packages(folder).glob("*.dist-info")):  # whose METADATA may be yet to come
+    for info in sorted(_site_packages(folder).glob("*.dist-info")):  # METADATA may not be written yet
         name, _, version = info.stem.rpartition("-")
         source = PathDistribution(info).read_text("direct_url.json")
         installed[canonicalize_name(name)] = version, source or ""
@@ -149,7 +144,7 @@ def _label(version: str, origin: str) -> str:
 
 
 def _origin(direct_url: str | None) -> str:
-    """The commit or hash in the record that an installer keeps of a package with no index."""
+    """The commit or hash in a package's `direct_url.json`."""
     found = re.search(r'"(commit|sha256)(?:_id)?": *"(\w{12})', direct_url or "")
     return f"{found[1]} {found[2]}" if found else ""
 
@@ -157,7 +152,7 @@ def _origin(direct_url: str | None) -> str:
 def _check_installed(wheel: Wheel, folder: Path) -> None:
     """An override, or a dependency that ships the same files, can put another build in the wheel's place."""
     version, source = _installed(folder).get(wheel.package, ("", ""))
-    if wheel.sha256[:16] not in source:  # the kept wheel's folder is named by its hash
+    if wheel.sha256[:16] not in source:  # the cached wheel's folder is named by its hash
         raise TorchhoundError(f"Installing {wheel.filename} gave another {wheel.package} {version} instead.")
     if wheel.git_version:
         stamp = _site_packages(folder) / wheel.modules[0] / "version.py"

@@ -1,4 +1,4 @@
-"""Tells a commit that does not build from a fault of the machine or the network, which is retried."""
+"""Distinguishes a commit that does not build from a machine or network failure, which is retried."""
 
 import re
 
@@ -8,7 +8,7 @@ from torchhound.base.errors import TorchhoundError
 UNREACHABLE = re.compile(
     r"Could not resolve host|unable to look up|Failed to connect|Connection refused|unable to connect to"
 )
-_FAULTS = (
+_SYMPTOMS = (
     # The machine
     r"No space left on device|Disk quota exceeded|unable to write (?:file|new index)|index-pack failed",
     r"Killed signal terminated program|died due to signal 9",  # a compiler that ran out of memory
@@ -20,13 +20,12 @@ _FAULTS = (
     r"(?:Connection|Operation) timed out|Connection reset|Network is unreachable|Authentication failed",
     r"gnutls_handshake|GnuTLS recv error|SSL_(?:read|connect)|certificate (?:problem|verification failed)",
 )
-_FAULT = re.compile("|".join(_FAULTS))
 
 
 class BuildFailedError(TorchhoundError):
     """The commit itself does not build."""
 
 
-def is_fault(output: str) -> bool:
-    """Whether a program's output tells of an outage, a rejected login, a full disk or a lack of memory."""
-    return bool(_FAULT.search(output))
+def is_infrastructure_failure(output: str) -> bool:
+    """Whether a program's output shows an outage, a rejected login, a full disk or a lack of memory."""
+    return any(re.search(symptom, output) for symptom in _SYMPTOMS)

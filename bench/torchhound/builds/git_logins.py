@@ -19,7 +19,7 @@ _CACHED_CONFIGS = (
 
 
 def git_variables(address: str) -> dict[str, str]:
-    """The environment in which git reaches an address. It is whole: users' credential helpers may need it."""
+    """git's environment for an address. Nothing is withheld, because credential helpers may need it."""
     remember({"repo": address})
     bare = split_login(address)[0]
     variables = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
@@ -36,7 +36,7 @@ def git_variables(address: str) -> dict[str, str]:
 
 
 def remove_saved_logins(cache_root: Path) -> None:
-    """Earlier versions left the login in the configuration of cached clones."""
+    """Remove logins from the configuration of cached clones, where earlier versions saved them."""
     for path in (path for pattern in _CACHED_CONFIGS for path in cache_root.glob(pattern)):
         if not path.is_file() or b"@" not in path.read_bytes():
             continue

@@ -1,4 +1,4 @@
-"""The nightly index, read as it really is: unsorted, with gaps, and with wheels for every platform."""
+"""Reads the nightly index, which is unsorted, skips some nights, and lists wheels for every platform."""
 
 import datetime as dt
 import re
@@ -25,12 +25,9 @@ def variant_url(index_url: str, variant: str) -> str:
 
 def read_index(index_url: str, variant: str, package: str) -> dict[str, Link]:
     """The files that the index offers, by name."""
-    return parse_index(*get_page(f"{variant_url(index_url, variant)}/{canonicalize_name(package)}/"), package)
-
-
-def parse_index(html: bytes, address: str, package: str) -> dict[str, Link]:
     from pypi_simple import ProjectPage  # slow to import, and only nightlies need it
 
+    html, address = get_page(f"{variant_url(index_url, variant)}/{canonicalize_name(package)}/")
     # The link's text may be a path, so the name comes from its address.
     return {
         url_filename(file.url): Link(file.url, file.digests.get("sha256"))
@@ -39,29 +36,25 @@ def parse_index(html: bytes, address: str, package: str) -> dict[str, Link]:
     }
 
 
-def fitting_wheels(
-    filenames: Iterable[str], package: str, variant: str, tags: Iterable[Tag] | None = None
-) -> dict[dt.date, str]:
-    """For each night, oldest first, the wheel that suits `tags` best. They default to this Python's."""
+def fitting_wheels(filenames: Iterable[str], package: str, variant: str) -> dict[dt.date, str]:
+    """For each night, oldest first, the wheel that suits this Python best."""
     nightlies = {
         night: filename
-        for version, _, _, filename in sorted(_fitting(filenames, package, tags))
-        if (night := _night(version.dev)) and version.local in {None, variant}  # macOS wheels have no variant
+        for version, _, _, filename in sorted(_fitting(filenames, package))
+        if (night := _night(version.dev)) and version.local in {None, variant}
     }
     return dict(sorted(nightlies.items()))
 
 
 def best_wheel(filenames: Iterable[str], package: str, version: Version) -> str | None:
     """The wheel of one version that suits this Python best."""
-    fitting = [each for each in _fitting(filenames, package, None) if each[0] == version]
+    fitting = [each for each in _fitting(filenames, package) if each[0] == version]
     return max(fitting)[-1] if fitting else None
 
 
-def _fitting(
-    filenames: Iterable[str], package: str, tags: Iterable[Tag] | None
-) -> Iterator[tuple[Version, int, BuildTag, str]]:
-    """The package's wheels that suit `tags`, as tuples that sort with the best last."""
-    preference = _preference(tuple(tags) if tags else None)
+def _fitting(filenames: Iterable[str], package: str) -> Iterator[tuple[Version, int, BuildTag, str]]:
+    """The package's wheels that this Python can install, as tuples that sort with the best last."""
+    preference = _preference()
     for filename in filenames:
         try:
             name, version, build, wheel_tags = parse_wheel_filename(filename)
@@ -73,8 +66,8 @@ def _fitting(
 
 
 @cache  # listing this Python's tags takes 10 ms, and a night asks about a hundred times
-def _preference(tags: tuple[Tag, ...] | None) -> dict[Tag, int]:
-    return {tag: -rank for rank, tag in enumerate(tags or sys_tags())}
+def _preference() -> dict[Tag, int]:
+    return {tag: -rank for rank, tag in enumerate(sys_tags())}
 
 
 def _night(dev: int | None) -> dt.date | None:

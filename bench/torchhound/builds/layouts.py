@@ -1,4 +1,4 @@
-"""What a build does with each file of a repository, learnt from a wheel that was built from it."""
+"""Works out which files of a repository its build copies, compiles or ignores, from one built wheel."""
 
 import zipfile
 import zlib
@@ -42,7 +42,7 @@ _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".
 
 
 class ChangeKind(IntEnum):
-    """What a changed file does to the wheel. A commit is of the highest kind among its files."""
+    """What a changed file does to the wheel. A commit has the highest kind among its files."""
 
     HARMLESS = 0
     COPIED = 1
@@ -55,7 +55,7 @@ class Layout:
     def __init__(
         self, repo: Repo, commit: str, wheel: Wheel, path: Path, command: str, other: "Layout | None"
     ) -> None:
-        """`other` is that of a wheel of another commit, which may show what becomes of a new file."""
+        """`other` is the layout of another commit's wheel, which may show whether a new file is packed."""
         self.commit = commit
         self._repo = repo
         self._other = other
@@ -73,7 +73,7 @@ class Layout:
         self._build_files = BuildFiles(repo, commit, top_level, command)
 
     def kind(self, old: str, new: str, ignoring: Collection[str] = ()) -> ChangeKind:
-        """Of all that differs between two commits."""
+        """The highest kind among the files that differ between two commits."""
         after = tree(self._repo, new)
         changed = changes(self._repo, old, new)
         linked = {
@@ -92,10 +92,10 @@ class Layout:
     def member(self, path: str) -> str | None:
         """The file's name in the wheel, unless it is known that the build leaves it out or rewrites it."""
         name = self._name(path)
-        knows = next((each for each in (self, self._other) if each and path in each._tree), None)
-        if knows:
-            return name if knows._is_copied(path) else None
-        is_document = name and _fits(path, _DOCUMENTS) and not self._ships_any(path)
+        layout = next((each for each in (self, self._other) if each and path in each._tree), None)
+        if layout:
+            return name if layout._is_copied(path) else None
+        is_document = name and _matches_any(path, _DOCUMENTS) and not self._ships_any(path)
         return None if is_document or name in self._members or path.endswith(_SOURCE_SUFFIXES) else name
 
     def has_same_built_files(self, other: "Layout") -> bool:
@@ -103,11 +103,11 @@ class Layout:
         names = self._members.keys() | other._members.keys()
         differing = (name for name in names if self._members.get(name) != other._members.get(name))
         return all(
-            self._is_about_the_build(name) or (self._follows_source(name) and other._follows_source(name))
+            self._is_build_metadata(name) or (self._matches_source(name) and other._matches_source(name))
             for name in differing
         )
 
-    def _follows_source(self, name: str) -> bool:
+    def _matches_source(self, name: str) -> bool:
         """Whether the wheel has the file just as its commit has it, or lacks it as its commit does."""
         path = self._prefix + name
         return self._is_copied(path) if name in self._members else path not in self._tree
@@ -142,17 +142,17 @@ class Layout:
         return self._is_copy.get(path, False)
 
     def _is_harmless(self, path: str) -> bool:
-        if _fits(path, _DOCUMENTS):
+        if _matches_any(path, _DOCUMENTS):
             return True
         top = path.partition("/")[0]
         is_named = self._build_files.names(path) or (
             top in _SCRIPT_FOLDERS and any(top in each for each in self._build_files.patterns_for(path))
         )
-        return _fits(path, _HARMLESS) and not _fits(path, _READ_BY_PYTORCH) and not is_named
+        return _matches_any(path, _HARMLESS) and not _matches_any(path, _READ_BY_PYTORCH) and not is_named
 
     def _feeds_build(self, path: str, name: str) -> bool:
-        """Whether the build may also make other files from this one. If it makes none, none can be stale."""
-        if _fits(name, _GENERATORS):
+        """Whether the build may generate other files from this one, which an overlay would leave stale."""
+        if _matches_any(name, _GENERATORS):
             return True
         is_compiled = name.endswith(_SOURCE_SUFFIXES) or name.removesuffix(".py") in self._extensions
         return self._has_built_files and (is_compiled or self._build_files.may_run(path, name))
@@ -164,9 +164,9 @@ class Layout:
     @cached_property
     def _has_built_files(self) -> bool:
         made = (name for name in self._members if self._prefix + name not in self._tree)
-        return not all(map(self._is_about_the_build, made))
+        return not all(map(self._is_build_metadata, made))
 
-    def _is_about_the_build(self, name: str) -> bool:
+    def _is_build_metadata(self, name: str) -> bool:
         top, _, rest = name.partition("/")
         if top.endswith(".dist-info"):
             return rest != "entry_points.txt"
@@ -177,7 +177,7 @@ class Layout:
         return any(each.endswith(suffix) for each in self._shipped)
 
     def _would_ship(self, path: str, new_tree: Tree) -> bool:
-        """Whether the packaging surely takes a file that no wheel has seen, judged by the files beside it."""
+        """Whether a new file is certain to be packed into the wheel, judging by the files beside it."""
         file, patterns = PurePosixPath(path), self._build_files.patterns_for(path)
         if file.name.startswith(".") or not all(
             any(matches(p, each) for each in self._shipped) for p in patterns
@@ -205,5 +205,5 @@ class Layout:
         return is_below_a_package and self._build_files.finds_packages
 
 
-def _fits(path: str, patterns: tuple[str, ...]) -> bool:
+def _matches_any(path: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(path, pattern) for pattern in patterns)

@@ -1,4 +1,4 @@
-"""Locks: the exact packages to install beside a build, so that two arms differ in the build alone."""
+"""Locks the versions of the packages installed with a build, so that two arms differ only in the build."""
 
 import logging
 import re
@@ -35,37 +35,32 @@ class Locks:
         self._uv = Uv(cache)
 
     def lock(self, build: Build, requirements: Sequence[str] = (), like: Sequence[Pin] = ()) -> Build:
-        """The build with its pins. It gets each package as `like` has it, unless it rules that version out.
+        """The build with its dependencies pinned, to the versions in `like` where it allows them.
 
-        A build that is locked already, or that is used as it is, comes back unchanged.
+        A build that is locked already, or a `python:` build, is returned unchanged.
         """
         if build.wheel is None or build.pins is not None:
             return build
         built = {library.package for library in build.libraries}
         wanted = [each for each in requirements if package_of(each) not in built]
         own = {each.package: self._wheels.checked_path(each) for each in (build.wheel, *build.libraries)}
-        needed = [each for path in own.values() for each in declared(path)]
         try:
-            pins = self._pins(build, own, wanted, needed, like) if wanted or needed else []
+            pins = self._pins(build, own, wanted, like)
         except TorchhoundError as error:
             raise InstallError(build, str(error)) from error
         return build.with_pins(pins)
 
-    def _pins(
-        self,
-        build: Build,
-        own: dict[str, Path],
-        wanted: Sequence[str],
-        needed: Sequence[str],
-        like: Sequence[Pin],
-    ) -> list[Pin]:
+    def _pins(self, build: Build, own: dict[str, Path], wanted: list[str], like: Sequence[Pin]) -> list[Pin]:
         assert build.wheel
+        needed = [each for path in own.values() for each in declared(path)]
+        if not (wanted or needed):
+            return []
         lines = [f"{package} @ {path.as_uri()}" for package, path in own.items()]
         fixed: dict[str, Pin] = {}
         for requirement in wanted:
             if "://" in requirement or local_path(requirement):
                 known = next((pin for pin in like if pin.written == requirement), None)
-                pin = known or self._fix(requirement, build.name)
+                pin = known or self._pin_address(requirement, build.name)
                 fixed[pin.package] = pin
                 lines.append(self._line(pin, requirement))
             else:
@@ -76,8 +71,11 @@ class Locks:
             *(_of_wheel(wheel, variant=build.variant) for wheel in mirrored),
         ]
         variant = build.variant or next((pin.variant for pin in like if pin.variant and not pin.wheel), None)
+        wheels = {pin.wheel for pin in offered if pin.wheel}
+        copies = sorted(filter(None, map(self._dependencies.local_copy, wheels)))
+        indexes = self._indexes(build, variant, wanted, bool(copies))
         pins = []
-        for each in self._resolve(build, lines, wanted, like, offered, variant):
+        for each in self._resolve(build.name, lines, indexes, copies, like):
             if each.package not in own:
                 written = next((text for text in needed if package_of(text) == each.package), "")
                 pin = fixed.get(each.package) or (
@@ -89,21 +87,13 @@ class Locks:
         return pins
 
     def _resolve(
-        self,
-        build: Build,
-        lines: list[str],
-        wanted: Sequence[str],
-        like: Sequence[Pin],
-        offered: Sequence[Pin],
-        variant: str | None,
+        self, name: str, lines: list[str], indexes: list[str | None], copies: list[Path], like: Sequence[Pin]
     ) -> list[Resolved]:
-        copies = {pin.wheel for pin in offered if pin.wheel}
-        wheels = sorted(filter(None, map(self._dependencies.local_copy, copies)))
         preferred = list(dict.fromkeys(pin.requirement for pin in like if pin.written is None))
         failures: list[TorchhoundError] = []
-        for index in self._indexes(build, variant, wanted, bool(wheels)):
+        for index in indexes:
             try:
-                resolved = self._uv.resolve(lines, f"Cannot install {build.name}", index, wheels, preferred)
+                resolved = self._uv.resolve(lines, f"Cannot install {name}", index, copies, preferred)
             except TorchhoundError as error:
                 failures.append(error)
                 continue
@@ -129,22 +119,18 @@ class Locks:
         for pin in offered:
             if pin.package == resolved.package and pin.version == resolved.version:
                 return pin
-        is_nightly = variant and resolved.is_from(variant_url(self._index_url, variant))
-        return Pin(
-            package=resolved.package,
-            requirement=resolved.requirement,
-            variant=variant if is_nightly else None,
-        )
+        if not (variant and resolved.is_from(variant_url(self._index_url, variant))):
+            variant = None
+        return Pin(package=resolved.package, requirement=resolved.requirement, variant=variant)
 
     def _from_address(self, resolved: Resolved, written: str, like: Sequence[Pin], name: str) -> Pin:
-        """For a package that the build, or another package, asks for by its address."""
+        """Pin a package that the build, or another package, requires by URL."""
         known = (pin for pin in like if (pin.package, pin.written) == (resolved.package, written))
-        return next(known, None) or self._fix(resolved.requirement, name).model_copy(
-            update={"written": written}
-        )
+        pin = next(known, None) or self._pin_address(resolved.requirement, name)
+        return pin.model_copy(update={"written": written})
 
-    def _fix(self, requirement: str, name: str) -> Pin:
-        """What an address holds now: a commit, or a wheel that is kept in the store."""
+    def _pin_address(self, requirement: str, name: str) -> Pin:
+        """Pin a URL or a path to its current content: a commit, or a wheel that is copied to the store."""
         failure = f"Cannot install {name}"
         if path := local_path(requirement):
             wheel = self._local_wheel(path, failure)

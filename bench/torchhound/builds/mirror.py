@@ -1,4 +1,4 @@
-"""Nightly wheels, mirrored in the store because the index forgets them and may change their bytes."""
+"""Copies nightly wheels into the store, because the index deletes old ones and may change their content."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -65,11 +65,11 @@ class Mirror:
         others = [each for each in self._store.keys("nightlies/") if each != key]
         staying = (each.rpartition("/")[2].removesuffix(".json") for each in others)
         self._dependencies.forget(read_record(self._store, key, Wheel), staying)
-        self._store.delete(key)  # last, so that what a kill leaves is found again
+        self._store.delete(key)  # last, so that the next run can finish the work if this one is killed
 
     def _fetch(self, night: dt.date) -> Wheel:
         if night not in self._published:
-            self.latest()
+            self.latest()  # raises if there is no night at all
             nearest = min(self.nights(), key=lambda other: abs(other - night))
             raise TorchhoundError(
                 f"{self._where} has no wheel for nightly:{night}. The nearest is {nearest}."

@@ -58,7 +58,7 @@ class Overlays:
         return self.layout.kind(self.layout.commit, commit) < ChangeKind.NATIVE
 
     def at(self, commit: str) -> Build:
-        """The wheel with the commit's Python and data files. Unless that is exact, it is only a probe."""
+        """The wheel with the commit's Python and data files. See `is_exact` for whether it equals a build."""
         contents = {name: new for name, (_, new) in self._changes(self.layout.commit, commit).items()}
         name = f"git:{self._repo.location}@{commit}"
         if not self.is_exact(commit):
@@ -66,7 +66,7 @@ class Overlays:
         return self.base.model_copy(update={"name": name, "commit": commit, "overlay": self._pack(contents)})
 
     def changed(self, build: Build, old: str, new: str) -> Build | None:
-        """Any build of the package, with the change from `old` to `new` made to its Python and data files.
+        """Apply the change from `old` to `new` to the Python and data files of any build of the package.
 
         With the commits the other way round, this reverts a change. None if it conflicts.
         """
@@ -129,7 +129,7 @@ class Overlays:
 
 
 def apply_overlay(overlay: Overlay, store: Store, site_packages: Path) -> None:
-    """Change a new environment. Its files are hard links into uv's cache, so each is removed first."""
+    """Write an overlay into a new environment. Files are hard links to uv's cache, so unlink them first."""
     contents = _unpack(overlay, store)
     for name in sorted(contents, key=lambda name: contents[name] is not None):
         path = site_packages / name

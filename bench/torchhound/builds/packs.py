@@ -1,4 +1,4 @@
-"""A part of a repository's history as one git pack, which another machine can read with no network."""
+"""Saves part of a repository's history as one git pack, which another machine can read with no network."""
 
 import weakref
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from torchhound.builds.git_logins import git_variables
 
 
 def write_pack(repo: Repo, ends: Sequence[str], others: Sequence[str], path: Path) -> None:
-    """Pack the history between the `ends`, and `others` without their history. All come with their files."""
+    """Pack the history between the `ends`, and `others` without their history. File contents are included."""
     parents = _history(repo, ends)
-    last = {*others, *_edge(parents)}.difference(parents)
+    last = {*others, *_missing_parents(parents)}.difference(parents)
     lines = [*(f"--shallow {commit}" for commit in sorted(last)), *ends, *others]
     with path.open("wb") as pack:
         options = ("--quiet", "--revs", "--delta-base-offset", "--stdout")
@@ -38,7 +38,7 @@ class PackedRepo(Repo):
         self._mark_shallow()
 
     def _lacks_history(self) -> bool:
-        return False  # what is not here, the whole repository lacked too
+        return False  # a commit that the pack lacks was missing from the repository too
 
     def _mark_shallow(self) -> None:
         """Tell git where the history stops, so that it does not look for the parents."""
@@ -56,12 +56,12 @@ def _history(repo: Repo, ends: Sequence[str]) -> dict[str, list[str]]:
         return {}
     between = _commits(repo, *ends, "--not", *_common_ancestors(repo, ends))
     # A merged branch may have forked before the oldest end, so go back to what all the forks share.
-    floors = _common_ancestors(repo, [*ends, *sorted(_edge(between))])
-    commits = _commits(repo, *ends, "--not", *floors)
-    # That brings in yet older forks. Without a path to them, a merge would seem to bring them in.
-    for fork in _edge(commits).difference(floors):
-        for floor in floors:
-            commits |= _commits(repo, "--ancestry-path", f"{fork}..{floor}")
+    bases = _common_ancestors(repo, [*ends, *sorted(_missing_parents(between))])
+    commits = _commits(repo, *ends, "--not", *bases)
+    # Those commits may have even older fork points. Without a path to these, they would look newly merged.
+    for fork in _missing_parents(commits).difference(bases):
+        for base in bases:
+            commits |= _commits(repo, "--ancestry-path", f"{fork}..{base}")
     return commits | _commits(repo, "--no-walk", *ends)
 
 
@@ -86,6 +86,6 @@ def _parents_in(listing: str) -> dict[str, list[str]]:
     return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
 
 
-def _edge(commits: dict[str, list[str]]) -> set[str]:
+def _missing_parents(commits: dict[str, list[str]]) -> set[str]:
     """The parents that are not among the commits."""
     return {parent for parents in commits.values() for parent in parents}.difference(commits)

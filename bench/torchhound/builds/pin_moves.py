@@ -1,4 +1,4 @@
-"""Which commits moved the pin of a dependency, found in the files that hold such pins."""
+"""Finds the commits that changed a dependency's pinned version, by reading the files that pin it."""
 
 import re
 import tomllib
@@ -40,7 +40,7 @@ class Move:
 
 
 def joined(commits: Sequence[str], moves: Iterable[Move]) -> list[Move]:
-    """The moves of several files or packages as one list, in which no move has a single version."""
+    """Merge the moves of several files or packages into one for each commit. Their versions are dropped."""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for move in moves:
         paths[move.commit] += move.paths
@@ -50,7 +50,7 @@ def joined(commits: Sequence[str], moves: Iterable[Move]) -> list[Move]:
 def pin_moves(repo: Repo, commits: Sequence[str], old: Pin | None, new: Pin | None) -> list[Move]:
     """The commits after the first that took the pin from `old` to `new`, in order.
 
-    A file counts only if it agrees with both wheels, and rules out one wheel's version at the other's commit.
+    A file counts only if it allows each wheel's version at its own commit, and rejects one at the other's.
     """
     pin = old or new
     assert pin
@@ -66,7 +66,7 @@ def pin_moves(repo: Repo, commits: Sequence[str], old: Pin | None, new: Pin | No
 def _candidates(
     repo: Repo, commits: Sequence[str], package: str
 ) -> Iterator[tuple[int, str, Callable[[str], Value]]]:
-    """The changed files that may hold the pin, with a rank and a way to read each. Rank 0 is surest."""
+    """The changed files that may hold the pin, each with a rank (0 is most likely) and a parser."""
     name = "[-_.]".join(map(re.escape, package.split("-")))
     options = ("--name-only", "--no-renames", "-z", "-r", "--regexp-ignore-case", f"-G{name}")
     mentioning = set(repo.git("diff-tree", *options, commits[0], commits[-1]).split("\0"))
@@ -95,8 +95,8 @@ def _moves(
     def value(commit: str) -> Value:
         return read(repo.text(commit, path))
 
-    def state(said: Value) -> tuple[bool, bool]:
-        return _admits(said, old), _admits(said, new)
+    def state(pinned: Value) -> tuple[bool, bool]:
+        return _admits(pinned, old), _admits(pinned, new)
 
     first, last = state(value(commits[0])), state(value(commits[-1]))
     if not (first[0] and last[1]) or first == last:
@@ -115,8 +115,8 @@ def _words(text: str) -> set[str]:
 
 
 def _lone_version(text: str) -> Value:
-    said = re.sub(r"#.*", "", text).split()
-    return frozenset(said if len(said) == 1 else ())
+    pinned = re.sub(r"#.*", "", text).split()
+    return frozenset(pinned if len(pinned) == 1 else ())
 
 
 def _in_pyproject(name: str, text: str) -> Value:
@@ -135,27 +135,27 @@ def _requirements(name: str, text: str) -> Value:
     return frozenset(re.sub(r"\s", "", each).rstrip(",") for each in found)
 
 
-def _admits(said: Value, pin: Pin | None) -> bool:
+def _admits(pinned: Value, pin: Pin | None) -> bool:
     """A file that says nothing allows any version, or none."""
-    return not said or (pin is not None and any(_fits(each, pin) for each in said))
+    return not pinned or (pin is not None and any(_fits(each, pin) for each in pinned))
 
 
-def _fits(said: str, pin: Pin) -> bool:
-    if said.startswith("@"):
-        return said[1:] in (pin.written or "")
-    if re.fullmatch(r"[0-9a-f]{7,40}", said) and not said.isdigit():  # Triton's version ends in +gitHASH
-        return said[:7] in pin.requirement
+def _fits(pinned: str, pin: Pin) -> bool:
+    if pinned.startswith("@"):
+        return pinned[1:] in (pin.written or "")
+    if re.fullmatch(r"[0-9a-f]{7,40}", pinned) and not pinned.isdigit():  # Triton's version ends in +gitHASH
+        return pinned[:7] in pin.requirement
     if pin.version is None:
-        return not said
+        return not pinned
     try:
-        if not said or said[0] in "=<>~!":
-            return SpecifierSet(said).contains(pin.version, prereleases=True)
+        if not pinned or pinned[0] in "=<>~!":
+            return SpecifierSet(pinned).contains(pin.version, prereleases=True)
         # NCCL's pin is a tag such as v2.27.5-1, whose last number the wheel's version lacks.
-        return SpecifierSet(f"=={Version(said.partition('-')[0])}").contains(pin.version, prereleases=True)
+        return SpecifierSet(f"=={Version(pinned.partition('-')[0])}").contains(pin.version, prereleases=True)
     except (InvalidSpecifier, InvalidVersion):
         return False
 
 
-def _exact_version(said: Value) -> str | None:
-    only = next(iter(said)).removeprefix("==") if len(said) == 1 else ""
+def _exact_version(pinned: Value) -> str | None:
+    only = next(iter(pinned)).removeprefix("==") if len(pinned) == 1 else ""
     return only if re.fullmatch(r"\d+(\.[\w+]+)*", only) and not re.fullmatch(r"\w{7,}", only) else None

@@ -1,4 +1,4 @@
-"""A recipe travels in a pod's spec, which many can read. Only what is surely no secret goes there."""
+"""Passes a recipe to a pod. Many people can read a pod's spec, so possible secrets are left out of it."""
 
 import logging
 import re
@@ -22,7 +22,7 @@ _BUILD_SETTING = re.compile(
 
 
 def recipe_for_pod(recipe: Recipe, is_trusted: bool) -> Recipe:
-    """A marker tells the pod which variables to take from its environment. No untrusted pod gets a secret."""
+    """Replace possible secrets with a marker for `recipe_in_pod`. An untrusted pod gets no secrets."""
     variables = {
         name: value if _is_public(name, value) else _WITHHELD
         for name, value in recipe.variables.items()
@@ -45,7 +45,7 @@ def _is_public(name: str, value: str) -> bool:
 
 
 def recipe_in_pod(recipe: Recipe) -> Recipe:
-    """The recipe with its secrets back. Building without one would blame the commit for the failure."""
+    """Fill in marked values from the environment. A missing one is an error, so no commit is blamed."""
     if recipe.command == _WITHHELD:
         raise TorchhoundError(
             "recipe.command holds a secret, so it is not in the pod's spec. "

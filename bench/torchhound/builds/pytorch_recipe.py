@@ -27,7 +27,7 @@ _MARKER_FILE = "aten/src/ATen/native/native_functions.yaml"
 _RELEASE_SETUPS = (".ci/wheel/linux/build_env_setup.py", ".ci/manywheel/build_env_setup.py")
 _RELEASE_MATRIX = ".github/scripts/generate_binary_build_matrix.py"
 _TRITON_VERSION = ".ci/docker/triton_version.txt"
-# For a commit with no table of architectures, as far as nvcc knows them.
+# A commit that has no table of architectures is built for those of these that nvcc supports.
 _USUAL_ARCHITECTURES = {70, 75, 80, 86, 90, 100, 120}
 _REQUIREMENTS = "PYTORCH_EXTRA_INSTALL_REQUIREMENTS"
 
@@ -142,7 +142,7 @@ def _cuda_variables(repo: Repo, commit: str, nvcc: str, given: Mapping[str, str]
 
 
 def _architectures(repo: Repo, commit: str, nvcc: str, release: str) -> str:
-    """Those of the commit's nightlies. With no list and no GPU, PyTorch picks some that CUDA 13 rejects."""
+    """The architectures of the commit's nightlies. With no GPU, PyTorch picks some that CUDA 13 rejects."""
     tables = (_table(repo, commit, path, "TORCH_CUDA_ARCH_LIST_TABLE") for path in _RELEASE_SETUPS)
     numbers = next(filter(None, tables), {}).get(release, {}).get(platform.machine())
     if not numbers:
@@ -152,7 +152,7 @@ def _architectures(repo: Repo, commit: str, nvcc: str, release: str) -> str:
 
 
 def _nvidia_requirements(repo: Repo, commit: str, release: str) -> list[str]:
-    """Those of the commit's nightlies. If it has none for this toolkit, only a cuDNN that fits it."""
+    """The NVIDIA packages of the commit's nightlies, or only cuDNN if they use another CUDA release."""
     listed = {
         version: [each.strip() for each in requirements.split("|")]
         for version, requirements in _table(repo, commit, _RELEASE_MATRIX, _REQUIREMENTS).items()

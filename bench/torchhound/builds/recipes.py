@@ -1,4 +1,4 @@
-"""Source builds: a commit becomes a wheel, kept in the store by commit and recipe with its log."""
+"""Compiles a commit into a wheel. The store keeps the wheel and its log, by commit and recipe."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from torchhound.base.programs import last_lines, run_shell
 from torchhound.base.secrets import inherited_variables, remember, scrub
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import HistoryError, Repo
-from torchhound.builds.failures import BuildFailedError, is_fault
+from torchhound.builds.failures import BuildFailedError, is_infrastructure_failure
 from torchhound.builds.pip_settings import pip_settings, uv_flags
 from torchhound.builds.pod_recipes import recipe_in_pod
 from torchhound.builds.pytorch_recipe import LIBRARIES, is_pytorch, pytorch_recipe
@@ -38,7 +38,7 @@ _UV_TRAILER = re.compile(r"^error: Failed to build .*\n.*The build backend retur
 _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 ANY_PACKAGE = Recipe(command='uv build --wheel --no-sources $UV_FLAGS --out-dir "$WHEEL_DIR"')
-# With no isolation, or the library would be compiled against a release in place of the commit's wheel.
+# Build isolation is off, or the library would be compiled against a release and not the commit's wheel.
 _LIBRARY = """\
 set -e
 uv pip install $UV_FLAGS "$AGAINST" {requirements}
@@ -82,16 +82,14 @@ class Compiler:
         """The commit's wheel, with the recipe's libraries that `requirements` name. Each is compiled once.
 
         Builds that will be compared must be given the same `library_commits`. Otherwise each gets the
-        libraries of its own time, and a change in a library passes for one in the package.
+        libraries of its own time, and a change in a library is blamed on the package.
         """
         recipe, chosen = self._recipe_for(repo, commit), library_commits or {}
         wheel = self._wheel(_BuildInputs(repo, commit, recipe))
-        libraries = tuple(
-            self._library(
-                library, chosen.get(name) or library.last_before(repo.describe(commit).date), wheel, recipe
-            )
-            for name, library in self._libraries(repo, commit, requirements).items()
-        )
+        libraries: tuple[Wheel, ...] = ()
+        for name, library in self._libraries(repo, commit, requirements).items():
+            library_commit = chosen.get(name) or library.last_before(repo.describe(commit).date)
+            libraries += (self._library(library, library_commit, wheel, recipe),)
         return Build(name=f"git:{repo.location}@{commit}", wheel=wheel, libraries=libraries, commit=commit)
 
     def library_commits(self, repo: Repo, commit: str, requirements: Sequence[str]) -> dict[str, str]:
@@ -120,37 +118,35 @@ class Compiler:
         needs = [each for each in _build_requirements(repo, commit) if package_of(each) != against.package]
         if against.package == "torch":  # without it, torch compiles an extension's files one at a time
             needs.append("ninja")
-        command = _LIBRARY.format(requirements=shlex.join(needs))
-        return self._wheel(
-            _BuildInputs(repo, commit, Recipe(command=command, variables=recipe.variables), against)
-        )
+        recipe = Recipe(command=_LIBRARY.format(requirements=shlex.join(needs)), variables=recipe.variables)
+        return self._wheel(_BuildInputs(repo, commit, recipe, against))
 
-    def _wheel(self, order: _BuildInputs) -> Wheel:
-        return find_record(self._store, f"{order.prefix}.json", Wheel) or self._compile(order)
+    def _wheel(self, inputs: _BuildInputs) -> Wheel:
+        return find_record(self._store, f"{inputs.prefix}.json", Wheel) or self._compile(inputs)
 
-    def _compile(self, order: _BuildInputs) -> Wheel:
-        log.info("Building %s", order.commit[:12])
+    def _compile(self, inputs: _BuildInputs) -> Wheel:
+        log.info("Building %s", inputs.commit[:12])
         with self._cache.scratch() as scratch:
-            order.repo.checkout(order.commit, scratch / "source")
-            status = self._run(order, scratch)
+            inputs.repo.checkout(inputs.commit, scratch / "source")
+            status = self._run(inputs, scratch)
             output = scrub((scratch / "log").read_text(encoding="utf-8", errors="replace"))
-            log_key = f"{order.prefix}-{digest(output)}.log"
+            log_key = f"{inputs.prefix}-{digest(output)}.log"
             self._store.create(log_key, output.encode())
             built = sorted((scratch / "wheels").glob("*.whl"))
             if status or len(built) != 1:
-                said = last_lines(_UV_TRAILER.sub("", output)) or last_lines(output)
-                cause = said if status else f"it left {len(built)} wheels"
-                what = f"Commit {order.commit[:12]}" + (f" of {order.repo.location}" if order.against else "")
-                if status and is_fault(_decisive_lines(output)):
+                tail = last_lines(_UV_TRAILER.sub("", output)) or last_lines(output)
+                cause = tail if status else f"it left {len(built)} wheels"
+                what = f"Commit {inputs.commit[:12]}"
+                what += f" of {inputs.repo.location}" if inputs.against else ""
+                if status and is_infrastructure_failure(_failure_lines(output)):
                     raise TorchhoundError(f"{what} cannot be built now: {cause}")
-                raise BuildFailedError(
-                    f"{what} does not build: {cause} (log: {self._store.location}/{log_key})"
-                )
+                log_path = f"{self._store.location}/{log_key}"
+                raise BuildFailedError(f"{what} does not build: {cause} (log: {log_path})")
             wheel = self._wheels.add(built[0])
         self._wheels.mirror(wheel)
-        return agree_on(self._store, f"{order.prefix}.json", wheel)
+        return agree_on(self._store, f"{inputs.prefix}.json", wheel)
 
-    def _run(self, order: _BuildInputs, scratch: Path) -> int | None:
+    def _run(self, inputs: _BuildInputs, scratch: Path) -> int | None:
         uv = Uv(self._cache)
         remember(uv.variables())  # the passwords in pip's settings
         python = uv.create_environment(scratch / "environment")
@@ -165,17 +161,17 @@ class Compiler:
             "UV_PYTHON": str(python),  # over a .python-version in the checkout
             "UV_FLAGS": " ".join(uv_flags(pip_settings())),
             "WHEEL_DIR": str(scratch / "wheels"),
-            "AGAINST": str(self._wheels.path(order.against)) if order.against else "",
-            "COMMIT_DATE": order.repo.describe(order.commit).date.isoformat(),
+            "AGAINST": str(self._wheels.path(inputs.against)) if inputs.against else "",
+            "COMMIT_DATE": inputs.repo.describe(inputs.commit).date.isoformat(),
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(self._cache.root / "ccache")),
         }
-        variables = uv.variables() | variables | order.recipe.variables
+        variables = uv.variables() | variables | inputs.recipe.variables
         with (scratch / "log").open("wb") as output:
-            command = str(order.recipe.command)
+            command = str(inputs.recipe.command)
             return run_shell(command, variables, cwd=scratch / "source", stdout=output, stderr=output)
 
 
-def _decisive_lines(output: str) -> str:
+def _failure_lines(output: str) -> str:
     """The end of a log, and each step that ninja reports as failed: its other jobs go on printing."""
     failed_steps = re.findall(r"^\s*FAILED: .*(?:\n.*){0,5}", output, re.MULTILINE)
     return "\n".join([*failed_steps, output[-4000:]])

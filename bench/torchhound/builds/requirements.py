@@ -1,4 +1,4 @@
-"""Requirements that are installed beside a build. Some name local files, which change under one name."""
+"""Handles the requirements that are installed with a build, above all those that name a file or a URL."""
 
 import hashlib
 import os
@@ -28,7 +28,7 @@ _BYPRODUCTS = re.compile(r"\..*|__pycache__|build|dist|.*\.egg-info")
 def portable(requirement: str, cache: Cache | None = None) -> str:
     """The requirement as it may be stored: it means the same in any folder, and holds no secret.
 
-    For a job that runs on this machine, give its `cache`: a file behind a secret is then downloaded there.
+    For a job that runs on this machine, give its `cache`: a URL with a secret is then downloaded there.
     """
     address = _ADDRESS.search(requirement)
     if address and _holds_secret(address[0]):
@@ -104,7 +104,7 @@ def _downloaded(address: str, cache: Cache) -> str:
 
 
 def _written_path(requirement: str) -> re.Match[str] | None:
-    """A bare name is a package's, even beside a folder of that name."""
+    """Match a requirement that is a path. A bare name means a package, even if a folder has that name."""
     written = _PATH.fullmatch(requirement.strip())
     path = written["path"] if written else ""
     return written if "/" in path or path.startswith((".", "~")) or path.endswith(_ARCHIVES) else None

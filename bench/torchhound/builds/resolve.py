@@ -1,4 +1,4 @@
-"""From the way a build is written to the build itself."""
+"""Turns a build's name, such as `nightly:latest` or `git:REPO@REV`, into a `Build`."""
 
 import datetime as dt
 import logging
@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -24,7 +24,7 @@ from torchhound.records.build import Build, Wheel
 
 log = logging.getLogger(__name__)
 
-SPELLINGS = (
+_BUILD_FORMS = (
     "nightly:YYYY-MM-DD, nightly:latest, a pinned requirement such as torch==2.13.0, "
     "a wheel's path or URL, git:REPO@REV or python:INTERPRETER"
 )
@@ -38,7 +38,7 @@ def resolve(
     requirements: Sequence[str] = (),
     library_commits: Mapping[str, str] | None = None,
 ) -> Build:
-    """Fetch or compile what `written` names. With a `base`, a commit is laid over that wheel instead."""
+    """Fetch or compile what `written` names. With a `base`, a commit becomes an overlay on that wheel."""
     written = written.strip()
     kind, _, rest = written.partition(":")
     if kind == "nightly":
@@ -47,15 +47,16 @@ def resolve(
     if kind == "python":
         return _interpreter(rest)
     if kind == "git":
-        return _commit(rest, workspace, base, requirements, library_commits)
+        repo, commit = _find_commit(rest, workspace)
+        if base:
+            return _overlay(repo, commit, workspace, base)
+        return workspace.compiler.build(repo, commit, requirements, library_commits)
     if kind == "revert":
         return _reverted(rest, workspace, base)
     if kind in {"http", "https"}:
-        sha256 = parse_qs(urlsplit(public_address(written)).fragment).get("sha256")
-        return _of_wheel(
-            scrub(public_address(written)),
-            workspace.wheels.add_url(written, sha256[0] if sha256 else None),
-        )
+        public = public_address(written)
+        sha256 = dict(parse_qsl(urlsplit(public).fragment)).get("sha256")
+        return _of_wheel(scrub(public), workspace.wheels.add_url(written, sha256))
     if written.endswith(".whl") and (kind == "file" or "://" not in written):
         path = Path(unquote(urlsplit(written).path) if kind == "file" else written).expanduser()
         if not path.is_file():
@@ -72,13 +73,13 @@ def parse_night(text: str) -> dt.date:
 
 
 def on_main(build: Build, workspace: Workspace) -> Build:
-    """A nightly with its commit on main, where the `repo` setting can tell which that is."""
+    """Replace a nightly's commit with the commit on main that it was cut from, if `repo` is set."""
     if not (workspace.settings.repo and build.commit):
         return build
     try:
         commit = workspace.repo(workspace.settings.repo).main_commit(build.commit)
     except TorchhoundError as error:  # measuring needs no commit, so it goes on
-        log.warning("Cannot tell the commit on main of %s. %s", build.name, error)
+        log.warning("Cannot find the commit on main of %s. %s", build.name, error)
         return build
     return build.model_copy(update={"commit": commit})
 
@@ -105,7 +106,7 @@ def split_git_build(written: str) -> tuple[str, str]:
 def shared_library_commits(
     builds: Sequence[str], workspace: Workspace, requirements: Sequence[str]
 ) -> dict[str, str]:
-    """One commit of each library for all the `git:` builds among these: that of the newest one's time."""
+    """Choose one commit of each library for all the `git:` builds, by the date of the newest build."""
     written = [build.strip().removeprefix("git:") for build in builds if build.strip().startswith("git:")]
     if len(written) < 2 or not requirements:
         return {}
@@ -120,16 +121,7 @@ def _find_commit(written: str, workspace: Workspace) -> tuple[Repo, str]:
     return repo, repo.resolve(revision)
 
 
-def _commit(
-    written: str,
-    workspace: Workspace,
-    base: Build | None,
-    requirements: Sequence[str],
-    library_commits: Mapping[str, str] | None,
-) -> Build:
-    repo, commit = _find_commit(written, workspace)
-    if base is None:
-        return workspace.compiler.build(repo, commit, requirements, library_commits)
+def _overlay(repo: Repo, commit: str, workspace: Workspace, base: Build) -> Build:
     if (overlays := workspace.overlays(repo, base)).is_exact(commit):
         return overlays.at(commit)
     raise TorchhoundError(
@@ -167,7 +159,7 @@ def pinned_requirement(written: str) -> Requirement | None:
 def _release(written: str, workspace: Workspace) -> Wheel:
     """The wheel that the user's own pip would install for a pinned requirement."""
     if (requirement := pinned_requirement(written)) is None:
-        raise TorchhoundError(f"Unknown build {written!r}. Write {SPELLINGS}.")
+        raise TorchhoundError(f"Unknown build {written!r}. Write {_BUILD_FORMS}.")
     if requirement.extras:
         raise TorchhoundError(
             f"A build has no extras. Leave them out, and add --with '{requirement.name}[...]'."

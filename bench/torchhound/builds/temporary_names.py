@@ -1,4 +1,4 @@
-"""Names that the native code had for only a while, so that neither of two wheels has them."""
+"""Finds identifiers that native code gained and lost again between two wheels, so that neither has them."""
 
 import re
 
@@ -15,9 +15,9 @@ def uses_passing_name(repo: Repo, first: str, old: str, new: str, last: str) -> 
     """
     changed_twice = set(repo.changed_paths(first, new)).intersection(repo.changed_paths(new, last))
     native = [path for path in changed_twice if path.endswith(_NATIVE)]
-    passing = _names(repo, new, native) - _names(repo, first, native) - _names(repo, last, native)
-    python = [path for path in repo.changed_paths(old, new) if path.endswith(".py")] if passing else []
-    return any(passing & (_names(repo, new, [path]) - _names(repo, old, [path])) for path in python)
+    temporary = _names(repo, new, native) - _names(repo, first, native) - _names(repo, last, native)
+    python = [path for path in repo.changed_paths(old, new) if path.endswith(".py")] if temporary else []
+    return any(temporary & (_names(repo, new, [path]) - _names(repo, old, [path])) for path in python)
 
 
 def _names(repo: Repo, commit: str, paths: list[str]) -> set[bytes]:

@@ -64,7 +64,7 @@ def _target(repo: Repo, blob: str) -> str:
 
 
 def _follow(files: Tree, path: str, target: str) -> bool:
-    """Put what a link leads to in its place, unless that has links of its own that are not followed yet."""
+    """Replace a link with the files that it points to. False if there are none, or one is still a link."""
     inside = [target] if target in files else [name for name in files if name.startswith(f"{target}/")]
     if not inside or any(files[name].mode == _LINK for name in inside):
         return False

@@ -1,4 +1,4 @@
-"""uv, pointed where the user's pip would look."""
+"""Runs uv with the indexes, certificates and proxy of the user's pip."""
 
 import re
 import sys
@@ -42,19 +42,19 @@ class Uv:
         return variables | {
             "UV_CACHE_DIR": str(self._cache.root / "uv"),  # beside the environments, so that links work
             "UV_LINK_MODE": "hardlink",
-            "UV_NO_CONFIG": "1",  # the pyproject.toml of whatever folder we are run in has no say
+            "UV_NO_CONFIG": "1",  # ignore a pyproject.toml in the current folder
             "UV_NO_WRAP": "1",  # its errors are read by line
             "UV_PYTHON_DOWNLOADS": "never",
         }
 
     def create_environment(self, folder: Path) -> Path:
-        """An empty environment of this Python. Returns its interpreter."""
+        """Create an empty environment of this Python, and return its interpreter."""
         command = [str(self.program), "venv", "-q", "--no-project", "--python", sys.executable, str(folder)]
         run(command, "Cannot create an environment", self.variables())
         return folder / "bin" / "python"
 
     def install(self, python: Path, requirements: list[str], what: str, extra_index: str | None) -> None:
-        """Exactly these packages, and none that they depend on."""
+        """Install exactly these packages, and none that they depend on."""
         command = [*self._command("pip", "install", python=python), "-q", "--no-deps"]
         run([*command, "--", *requirements], f"Cannot install {what}", self.variables(extra_index))
 
@@ -83,7 +83,7 @@ class Uv:
         ]
 
     def build_wheel(self, project: Path, folder: Path, failure: str) -> Path:
-        """From a project's folder or source archive."""
+        """Build a wheel from a project's folder or source archive."""
         run([*self._command("build"), "--wheel", "--out-dir", folder, project], failure, self.variables())
         return next(folder.glob("*.whl"))
 

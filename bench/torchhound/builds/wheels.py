@@ -1,4 +1,4 @@
-"""Wheel files: checked on arrival, kept locally by hash, and mirrored in the store."""
+"""Checks wheel files, caches them locally by hash, and copies them to the store."""
 
 import hashlib
 import logging
@@ -53,9 +53,9 @@ class Wheels:
             return self.add(scratch / filename)
 
     def add_once(self, note: str, make: Callable[[Path], Path]) -> Wheel:
-        """The wheel that `make` leaves in a scratch folder, or the one that is still kept from last time."""
+        """The wheel that was cached under `note`, or else the one that `make` leaves in a scratch folder."""
         for key in self._cache.notes.keys(note):
-            if (wheel := find_record(self._cache.notes, key, Wheel)) and self.is_kept(wheel):
+            if (wheel := find_record(self._cache.notes, key, Wheel)) and self.is_cached(wheel):
                 self.path(wheel)  # counts as a use, or installing the other arm could evict it
                 return wheel
         with self._cache.scratch() as scratch:
@@ -63,11 +63,11 @@ class Wheels:
         create_record(self._cache.notes, f"{note}-{wheel.sha256}.json", wheel)
         return wheel
 
-    def is_kept(self, wheel: Wheel) -> bool:
+    def is_cached(self, wheel: Wheel) -> bool:
         return self._cache.holds("wheels", _entry(wheel))
 
     def mirror(self, wheel: Wheel) -> None:
-        """Put a kept wheel in the store, where other machines and later nights find it."""
+        """Put a cached wheel in the store, where other machines and later nights find it."""
         if not self._store.exists(wheel.key):
             self._store.create(wheel.key, self.checked_path(wheel))
 
@@ -83,12 +83,12 @@ class Wheels:
             return folder / wheel.filename
 
     def checked_path(self, wheel: Wheel) -> Path:
-        """As `path`, but a local copy that has been damaged since it arrived is fetched again."""
+        """Like `path`, but a local copy that has been damaged since it arrived is fetched again."""
         self._discard_if_damaged(wheel)
         return self.path(wheel)
 
     def _discard_if_damaged(self, wheel: Wheel) -> None:
-        if self.is_kept(wheel) and not (
+        if self.is_cached(wheel) and not (
             (path := self.path(wheel)).exists() and _sha256(path) == wheel.sha256
         ):
             log.warning("Discarding the damaged copy of %s in the cache", wheel.filename)

@@ -1,4 +1,4 @@
-"""The settings, with the store and the caches that they name."""
+"""What most jobs need in one object: the settings, the store, the cache and the means to install builds."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Workspace:
     def prepare_nightly(self, variant: str, night: dt.date, requirements: Sequence[str] = ()) -> Build:
         """Mirror a night's wheel and its dependencies, so that it installs after the index has dropped them.
 
-        Raises TorchhoundError if any of them cannot be had. Once it has succeeded, it needs no index.
+        Raises TorchhoundError if any of them is unavailable. Once it has succeeded, it needs no index.
         """
         return self.mirror(variant).prepare(night, requirements)
 
@@ -39,6 +39,6 @@ class Workspace:
         return Repo(location, self.cache)
 
     def overlays(self, repo: Repo, base: Build, other: Overlays | None = None) -> Overlays:
-        """`other` is on the wheel of another commit, which shows whether new files get into a wheel."""
+        """`other` makes overlays on another commit's wheel, which shows whether new files are packed."""
         command = self.settings.recipe.command or ""
         return Overlays(repo, base, self.store, self.wheels, command, other)

@@ -1,1 +1,1 @@
-"""Jobs as Kubernetes pods. The pod runner starts them."""
+"""Describes jobs as Kubernetes pods. The Airflow plugin starts the pods."""

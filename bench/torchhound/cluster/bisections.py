@@ -7,7 +7,7 @@ from torchhound.records.jobs import Job
 
 
 def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
-    """The job that measures a round: on its incident's target, and off the nodes that the night avoided."""
+    """The round runs on its incident's target, and avoids the same nodes as the night did."""
     workload = read_request(workspace.store, bisection_id).workload
     target, avoid = (workload.target, workload.avoid) if isinstance(workload, Job) else ("on-demand", ())
     workspace.settings.target(target)

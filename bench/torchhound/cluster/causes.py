@@ -1,4 +1,4 @@
-"""Why a pod did not finish, in one line."""
+"""Explains in one line why a pod did not finish."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ _HINTS = {
 
 
 def cause_of(status: Mapping[str, Any]) -> str:
-    """From a pod's `status`, as the API gives it. The cluster's reasons come before the job's last words."""
+    """`status` is the pod's, from the API. A reason from the cluster is preferred to the job's output."""
     for reason, message in _reasons(status):
         parts = (f"{reason}:" if message else f"{reason}.", message, _HINTS.get(reason))
         return " ".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""The pod that does an order."""
+"""Builds the manifest of the pod that runs a job."""
 
 import datetime as dt
 import json
@@ -28,7 +28,7 @@ CONTAINER = "base"
 GPU = "nvidia.com/gpu"
 _HOME = "/var/lib/torchhound"
 _USER = 1000
-# What a job needs beyond its stored description.
+# The settings that a job needs in addition to its stored description.
 _SHARED = {"package", "cache_gb", "measuring", "judging"}
 _MEMORY_MARGIN = 0.1  # the share of its memory that a pod keeps free
 
@@ -105,12 +105,12 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
     pod = _merge(pod, _template(access.template)) if access.template else pod
     if removed := _remove_secret_variables(pod):
         log.warning("Secrets are left out of a pod's spec. Move %s to the pods' Secret.", ", ".join(removed))
-    _keep_off(pod, order.get("avoid", []))
+    _avoid_nodes(pod, order.get("avoid", []))
     return pod
 
 
 def longest_wait(settings: Settings, order: Order) -> dt.timedelta:
-    """A pod's own deadline is kept by its node, so on a node that has died it never comes."""
+    """How long Airflow waits for the pod. A node enforces the pod's deadline, but a dead node cannot."""
     cluster, hours = settings.kubernetes, _placement(settings, order["target"]).hours
     return dt.timedelta(minutes=cluster.schedule_minutes + cluster.start_minutes, hours=hours)
 
@@ -124,7 +124,7 @@ def _placement(settings: Settings, name: str | None) -> Placement:
 
 
 def _pod_settings(settings: Settings, order: Order) -> str:
-    """Without passwords: a pod gets those from its Secret, whose variables win over this."""
+    """The settings as JSON, without passwords. A pod gets those from its Secret, which overrides this."""
     targets = {
         name: target.model_dump(include={"variant", "device"}) for name, target in settings.targets.items()
     }
@@ -139,7 +139,7 @@ def _pod_settings(settings: Settings, order: Order) -> str:
 
 
 def _remove_secret_variables(pod: Manifest) -> list[str]:
-    """They may come from `kubernetes.variables` or from a template. Returns their names."""
+    """Remove secrets that came from `kubernetes.variables` or a template, and return their names."""
     removed = []
     for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
         for variable in list(container.get("env", ())):
@@ -179,7 +179,7 @@ def _by_name(items: list[Any]) -> dict[str, Any]:
     return {item.get("name", repr(item)) if isinstance(item, dict) else repr(item): item for item in items}
 
 
-def _keep_off(pod: Manifest, nodes: list[str]) -> None:
+def _avoid_nodes(pod: Manifest, nodes: list[str]) -> None:
     """A node needs to match only one term, so each of the template's terms gets the exclusions."""
     if not nodes:
         return

@@ -1,7 +1,7 @@
-"""Ends a process that is about to fill its container, before the kernel ends the container.
+"""Kills a process that is about to use up its container's memory, before the kernel kills the container.
 
 On cgroup v2, Kubernetes has the kernel kill every process of a container that runs out of memory. The driver
-would die with the case, and could blame nothing. A SIGKILL from here looks to it as the kernel's own would.
+would die too, and could not record which case failed. It reads a SIGKILL from here as a lack of memory.
 """
 
 import logging
@@ -16,7 +16,7 @@ import psutil
 log = logging.getLogger(__name__)
 
 _CGROUPS = Path("/sys/fs/cgroup")
-# No process fills memory faster than this, so the room that is left says how long the guard may sleep.
+# No process fills memory faster than this, so the free memory limits how long the guard may sleep.
 _BYTES_A_SECOND = 20e9
 _LEAST_SLEEP, _MOST_SLEEP = 0.005, 1.0
 
@@ -28,13 +28,13 @@ class Cgroup:
     counters: tuple[str, ...]
 
     def used(self) -> int:
-        """What the kernel cannot reclaim, which leaves out the page cache."""
+        """The bytes that the kernel cannot reclaim. The page cache does not count."""
         lines = (line.split() for line in self.statistics.read_text().splitlines())
         return sum(int(value) for name, value in lines if name in self.counters)
 
 
 def own_cgroup(root: Path = _CGROUPS) -> Cgroup | None:
-    """The container's, if it has a limit."""
+    """The container's cgroup, or None if it has no memory limit."""
     versions = (
         (root / "memory.max", ("anon", "shmem", "pagetables", "slab_unreclaimable")),
         (root / "memory" / "memory.limit_in_bytes", ("total_rss", "total_shmem")),
@@ -47,7 +47,7 @@ def own_cgroup(root: Path = _CGROUPS) -> Cgroup | None:
 
 @contextmanager
 def guarding(cgroup: Cgroup | None, margin: float) -> Iterator[None]:
-    """Keep `margin` of the limit free, at the cost of the largest process below this one."""
+    """Keep `margin` of the limit free, by killing the largest descendant of this process."""
     if cgroup is None:
         yield
         return
@@ -80,6 +80,6 @@ def _end_largest(done: threading.Event) -> None:
     with suppress(psutil.Error):
         largest.kill()
         log.warning("The pod is out of memory. Ended a process that held %d MiB", sizes[largest] >> 20)
-        # Its memory counts until it has gone, and must not cost a second process its life.
+        # Its memory counts until it has gone, so wait, or a second process would be killed too.
         while largest.status() != psutil.STATUS_ZOMBIE and not done.wait(_LEAST_SLEEP):
             pass

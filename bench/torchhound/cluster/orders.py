@@ -1,4 +1,4 @@
-"""What a task asks a runner to do. It travels in XCom, so it holds names and no data."""
+"""An order tells a process or a pod which job to run. It is passed in XCom, so it holds only names."""
 
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
@@ -26,9 +26,9 @@ def is_trusted(order: Order) -> bool:
 
 
 def store_of(order: Order, settings: "Settings") -> str:
-    if name := order.get("isolated"):
-        return settings.isolated_store(name)
-    return settings.store_for(order.get("pull_request"))
+    if is_trusted(order):
+        return settings.store_location
+    return settings.isolated_store(order.get("isolated") or f"pull-{order['pull_request']}")
 
 
 def experiment_order(job: "Job") -> Order:

@@ -1,4 +1,4 @@
-"""The Airflow pools that the DAGs need. A missing one leaves runs waiting, with no warning."""
+"""The Airflow pools that the DAGs need. If one is missing, its tasks wait with no warning."""
 
 from torchhound.base.names import BUILD_POOL, DEVICE_POOL
 from torchhound.settings.model import Settings
@@ -10,7 +10,7 @@ def device_pool(settings: Settings, target: str) -> str:
 
 
 def pools(settings: Settings) -> dict[str, int]:
-    """The slots of each."""
+    """The number of slots in each pool, by name."""
     devices = {
         device_pool(settings, name): 1 if settings.runner == "local" else target.slots or target.nodes
         for name, target in settings.targets.items()

@@ -1,4 +1,4 @@
-"""Whether the code that the `compare` form names may run in a pod that can write the trusted store.
+"""Decides whether the code that the `compare` form names may run in a pod that can write the trusted store.
 
 It may only if the installation's own settings would run that code anyway. Other code runs isolated.
 """
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class _UntrustedError(TorchhoundError):
-    """The request names code that the settings do not vouch for."""
+    """The request names code that the settings would not run."""
 
 
 def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int | None) -> Order:
@@ -35,9 +35,7 @@ def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int |
             request = _trusted_request(request, workspace)
         except _UntrustedError as reason:
             if not settings.kubernetes.pull_requests.store:
-                advice = (
-                    "It can only run isolated, as a pull request does. Set kubernetes.pull_requests.store."
-                )
+                advice = "It must run isolated, like a pull request. Set kubernetes.pull_requests.store."
                 raise TorchhoundError(f"{reason} {advice}") from None
             log.info("%s This comparison runs isolated, as a pull request does.", reason)
             order["isolated"] = f"compare-{digest(request.run)}"

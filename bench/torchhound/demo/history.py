@@ -1,4 +1,4 @@
-"""A git history of torch's own Python sources, with native commits between, in which one commit does harm."""
+"""Writes a git history of torch's Python sources and stand-in C++ files, in which one commit is slow."""
 
 import datetime as dt
 import os
@@ -14,7 +14,7 @@ from torchhound.demo.index_server import write_page
 from torchhound.demo.repack import repack
 
 _IDENTITY = ("-c", "user.name=torchhound demo", "-c", "user.email=demo@example.invalid")
-# The user's hooks, signing and line ends have no place in this history.
+# Ignore the user's git settings, such as hooks, signing and line endings.
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
 _NATIVE = ("aten/src/ATen/native/SoftMax.cpp", "aten/src/ATen/native/Linear.cpp", "c10/core/TensorImpl.cpp")
 
@@ -64,16 +64,16 @@ class TorchHistory:
         self._git("add", "--all")
         self.first = self._commit(f"Import the Python sources of {wheel.name}")
 
-    def grow(self, commits: int, fault: Fault, chance: random.Random) -> str:
-        """Add commits, of which every second is native and one brings the fault. Returns that one."""
-        guilty = chance.randrange(commits)
+    def grow(self, commits: int, fault: Fault, rng: random.Random) -> str:
+        """Add commits, of which every second changes C++ and one has the fault. Return that one's hash."""
+        culprit = rng.randrange(commits)
         hashes = [
             self._plant(fault)
-            if n == guilty
-            else self._edit(chance.choice(_NATIVE if n % 2 else self._editable))
+            if n == culprit
+            else self._edit(rng.choice(_NATIVE if n % 2 else self._editable))
             for n in range(commits)
         ]
-        return hashes[guilty]
+        return hashes[culprit]
 
     def publish(self, index: Path, night: dt.date) -> None:
         """Cut a nightly from main as PyTorch does: by a commit on `nightly` that names the one on main."""

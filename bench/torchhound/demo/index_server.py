@@ -1,4 +1,4 @@
-"""A nightly index on loopback, laid out as PyTorch's is."""
+"""Serves a nightly index on localhost, with the same layout as PyTorch's."""
 
 import html
 import threading

@@ -1,4 +1,4 @@
-"""The demo: plant a slowdown, let the ordinary DAGs loose on it, and see what they name."""
+"""The demo: plant a slowdown, run the ordinary DAGs, and collect the commits that they blame."""
 
 import datetime as dt
 import logging
@@ -41,7 +41,7 @@ budget_minutes = 3  # on a busy machine, a noisy case ends as inconclusive rathe
 class Demo:
     home: Path
     planted: str
-    """Known only here: no setting, file or variable tells the pipeline."""
+    """The slow commit. No setting, file or variable reveals it to the DAGs."""
     incidents: list[tuple[Incident, BisectionResult | None]]
 
     @property
@@ -54,9 +54,9 @@ class Demo:
         return sum(result.compilations for _, result in self.incidents if result)
 
 
-def run_demo(users: Settings) -> Demo:
-    """Everything happens in the folder `demo` of the user's home, in place of the demo before."""
-    home = users.root / "demo"
+def run_demo(user_settings: Settings) -> Demo:
+    """Run the demo in the folder `demo` of TORCHHOUND_HOME, which replaces any earlier demo."""
+    home = user_settings.root / "demo"
     settings = _move_to(home)
     with Installation(settings).claim():
         shutil.rmtree(home)
@@ -73,13 +73,12 @@ def run_demo(users: Settings) -> Demo:
         settings = load_settings()
         _run_night(settings, today)
     store = open_store(settings.store_location)
-    return Demo(
-        home, planted, [(incident, read_result(store, incident.id)) for incident in read_incidents(store)]
-    )
+    incidents = [(incident, read_result(store, incident.id)) for incident in read_incidents(store)]
+    return Demo(home, planted, incidents)
 
 
 def _move_to(home: Path) -> Settings:
-    """Leave the user's own settings behind, in this process and in all that it starts."""
+    """Drop the user's settings and use this home, in this process and in all that it starts."""
     for name in [name for name in os.environ if name.startswith(PREFIX)]:
         del os.environ[name]
     os.environ[f"{PREFIX}HOME"] = str(home)
@@ -87,15 +86,12 @@ def _move_to(home: Path) -> Settings:
 
 
 def _publish(wheel: Path, home: Path, today: dt.date) -> str:
-    log.info(
-        "Writing %d commits to torch's sources, half of them native and one slow",
-        COMMITS,
-        extra={"keep": True},
-    )
-    chance = random.Random()
+    message = f"Adding {COMMITS} commits to torch's sources: half change C++, and one causes a slowdown"
+    log.info(message, extra={"keep": True})
+    rng = random.Random()
     history = TorchHistory(wheel, home / "pytorch")
     history.publish(home / "index", today - dt.timedelta(days=1))
-    planted = history.grow(COMMITS, chance.choice(SLOWDOWNS), chance)
+    planted = history.grow(COMMITS, rng.choice(SLOWDOWNS), rng)
     history.publish(home / "index", today)
     return planted
 

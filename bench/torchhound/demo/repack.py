@@ -1,4 +1,4 @@
-"""A published wheel, made into a nightly of another commit."""
+"""Rewrites a published wheel so that it looks like the nightly of another commit."""
 
 import base64
 import copy

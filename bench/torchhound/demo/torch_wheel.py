@@ -1,4 +1,4 @@
-"""A real torch CPU wheel, without the 5 GB of CUDA that PyPI's Linux wheels bring."""
+"""Fetches a real torch CPU wheel, which avoids the 5 GB of CUDA that PyPI's Linux wheels depend on."""
 
 import logging
 import sys
@@ -26,8 +26,7 @@ def cpu_wheel(workspace: Workspace, cpu_index: str = CPU_INDEX) -> Build:
                 run([*command, *source, REQUIREMENT], f"Cannot download {REQUIREMENT}")
             except TorchhoundError:
                 continue
-            return resolve(str(next(scratch.glob("*.whl"))), workspace).model_copy(
-                update={"name": REQUIREMENT}
-            )
-    log.warning("Cannot reach %s. On Linux, your index's %s may bring 5 GB of CUDA.", cpu_index, REQUIREMENT)
+            build = resolve(str(next(scratch.glob("*.whl"))), workspace)
+            return build.model_copy(update={"name": REQUIREMENT})
+    log.warning("Cannot reach %s. Your index's %s may bring 5 GB of CUDA.", cpu_index, REQUIREMENT)
     return resolve(REQUIREMENT, workspace)

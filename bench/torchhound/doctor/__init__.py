@@ -1,1 +1,1 @@
-"""Checks of an installation. Each finding gives a fact and, unless all is well, the next step."""
+"""The checks of `torchhound doctor`. Each reports a fact and, if something is wrong, what to do about it."""

@@ -1,9 +1,8 @@
-"""The cluster, as these credentials see it, and Airflow's pools."""
+"""Checks that the current credentials can run pods in the cluster, and that Airflow has the right pools."""
 
 import json
 import os
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from torchhound.base.programs import run
@@ -14,24 +13,24 @@ from torchhound.doctor.findings import Diagnostic, attempt
 from torchhound.embedded.installation import airflow_command
 from torchhound.settings.model import Settings
 
-# What the pod runner does, as docker/kubernetes/rbac.yaml allows it.
+# The permissions that the pod runner needs. docker/kubernetes/rbac.yaml grants them.
 _RIGHTS = {
     "pods": ("create", "get", "list", "patch", "delete"),
     "pods/log": ("get",),
     "events": ("list", "watch"),
 }
-_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 def check_cluster(settings: Settings) -> Iterator[Diagnostic]:
     if settings.runner == "kubernetes":
         advice = "Install the extra `airflow`, and run this in Airflow's scheduler or with its KUBECONFIG."
-        yield from attempt("cluster", partial(_cluster, settings), advice)
+        yield from attempt("cluster", _cluster(settings), advice)
     if any(name == "AIRFLOW_HOME" or name.startswith("AIRFLOW__DATABASE__") for name in os.environ):
-        yield from attempt("pools", partial(_pools, settings), "See whether `airflow pools list` works.")
+        yield from attempt("pools", _pools(settings), "See whether `airflow pools list` works.")
     else:
-        advice = "`torchhound up` makes its own. For another Airflow, run this where its variables are set."
-        yield Diagnostic("skipped", "pools", "No variable names an Airflow", advice)
+        advice = "`torchhound up` creates its own pools. To check another Airflow, set its variables."
+        yield Diagnostic("skipped", "pools", "No Airflow is configured in the environment", advice)
 
 
 def _cluster(settings: Settings) -> Iterator[Diagnostic]:
@@ -42,9 +41,8 @@ def _cluster(settings: Settings) -> Iterator[Diagnostic]:
     else:
         config.load_kube_config()
     if not settings.store_location.startswith("s3://"):
-        yield Diagnostic(
-            "problem", "cluster", "Pods cannot reach a folder", "Set `store` to s3://bucket/prefix."
-        )
+        fact = "The store is a local folder, which pods cannot reach"
+        yield Diagnostic("problem", "cluster", fact, "Set `store` to s3://bucket/prefix.")
     if lacking := list(_lacking_rights(client.AuthorizationV1Api(), settings.kubernetes.namespace)):
         fact = f"These credentials may not {', '.join(lacking)} in {settings.kubernetes.namespace}"
         yield Diagnostic("problem", "cluster", fact, "Apply docker/kubernetes/rbac.yaml.")
@@ -57,13 +55,11 @@ def _cluster(settings: Settings) -> Iterator[Diagnostic]:
         pod["metadata"]["name"] = "torchhound-doctor"
         try:
             client.CoreV1Api().create_namespaced_pod(
-                pod["metadata"]["namespace"], pod, dry_run="All", _request_timeout=_SECONDS
+                pod["metadata"]["namespace"], pod, dry_run="All", _request_timeout=_TIMEOUT_SECONDS
             )
         except client.ApiException as refusal:
             fact = f"The pod for {order['label']} is refused: {json.loads(refusal.body)['message']}"
-            yield Diagnostic(
-                "problem", "cluster", fact, "Fix the settings under `kubernetes` or the target's `pod`."
-            )
+            yield Diagnostic("problem", "cluster", fact, "Fix `kubernetes` or `targets.NAME.pod`.")
         else:
             yield Diagnostic("ok", "cluster", f"The pod for {order['label']} passes a dry run")
 
@@ -74,7 +70,7 @@ def _lacking_rights(api: Any, namespace: str) -> Iterator[str]:
         for verb in verbs:
             asked = {"namespace": namespace, "verb": verb, "resource": resource, "subresource": part}
             review = api.create_self_subject_access_review(
-                {"spec": {"resourceAttributes": asked}}, _request_timeout=_SECONDS
+                {"spec": {"resourceAttributes": asked}}, _request_timeout=_TIMEOUT_SECONDS
             )
             if not review.status.allowed:
                 yield f"{verb} {name}"
@@ -86,11 +82,9 @@ def _pools(settings: Settings) -> Iterator[Diagnostic]:
     advice = "Run `torchhound pools > pools.json && airflow pools import pools.json`."
     for name, slots in pools(settings).items():
         if name not in found:
-            yield Diagnostic(
-                "problem", "pools", f"{name} is missing, so its tasks will wait for ever", advice
-            )
+            yield Diagnostic("problem", "pools", f"{name} is missing, so its tasks will never start", advice)
         elif (int(found[name]["slots"]), str(found[name]["include_deferred"])) != (slots, "True"):
-            fact = f"{name} must count deferred tasks, and have {slots} as its slots"
+            fact = f"{name} should have slots = {slots}, and include deferred tasks"
             yield Diagnostic("warning", "pools", fact, advice)
         else:
             yield Diagnostic("ok", "pools", name)

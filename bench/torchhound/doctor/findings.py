@@ -1,6 +1,6 @@
-"""What a check reports."""
+"""The result of one check."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,9 +17,9 @@ class Diagnostic:
     next_step: str = ""
 
 
-def attempt(topic: str, check: Callable[[], Iterable[Diagnostic]], next_step: str) -> Iterator[Diagnostic]:
-    """A check that fails is itself a finding, and the others go on."""
+def attempt(topic: str, check: Iterable[Diagnostic], next_step: str) -> Iterator[Diagnostic]:
+    """Run a check, which is a generator. An error is reported as a problem, so the other checks still run."""
     try:
-        yield from check()
+        yield from check
     except Exception as error:
         yield Diagnostic("problem", topic, last_lines(str(error)) or type(error).__name__, next_step)

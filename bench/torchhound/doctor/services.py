@@ -1,11 +1,10 @@
-"""The suite, the index, the repository and the store."""
+"""Checks that the suite, the nightly index, the repository, the store and the notifiers can be used."""
 
 import datetime as dt
 import pkgutil
 import shutil
 import uuid
 from collections.abc import Iterator
-from functools import partial
 
 from torchhound.base.programs import run
 from torchhound.builds.commits import public_location
@@ -21,16 +20,18 @@ _STALE_DAYS = 3
 
 
 def check_services(settings: Settings) -> Iterator[Diagnostic]:
-    yield Diagnostic("ok", "settings", f"Read from {path}" if (path := settings_file()) else "The defaults")
-    yield from attempt("suite", partial(_suite, settings), "Fix the file, or the setting `suite`.")
+    yield Diagnostic(
+        "ok", "settings", f"Read from {path}" if (path := settings_file()) else "No settings file"
+    )
+    yield from attempt("suite", _suite(settings), "Fix the file, or the setting `suite`.")
     for variant in sorted({target.variant for target in settings.targets.values()}):
         advice = "Check `index_url`, the target's `variant`, and this machine's network."
-        yield from attempt("index", partial(_index, settings, variant), advice)
-    yield from attempt("repo", partial(_repo, settings), "Check the setting `repo`, and git's credentials.")
+        yield from attempt("index", _index(settings, variant), advice)
+    yield from attempt("repo", _repo(settings), "Check the setting `repo`, and git's credentials.")
     for location in filter(None, (settings.store_location, settings.kubernetes.pull_requests.store)):
         advice = "Check that it exists, and that these credentials may list, read, write and delete in it."
-        yield from attempt("store", partial(_store, location), advice)
-    yield from attempt("notices", partial(_notices, settings), "Install its provider, or fix its path.")
+        yield from attempt("store", _store(location), advice)
+    yield from attempt("notices", _notices(settings), "Install its provider, or fix its path.")
 
 
 def _suite(settings: Settings) -> Iterator[Diagnostic]:
@@ -41,26 +42,24 @@ def _suite(settings: Settings) -> Iterator[Diagnostic]:
 
 
 def _index(settings: Settings, variant: str) -> Iterator[Diagnostic]:
-    nights = fitting_wheels(
-        read_index(settings.index_url, variant, settings.package), settings.package, variant
-    )
+    links = read_index(settings.index_url, variant, settings.package)
+    nights = fitting_wheels(links, settings.package, variant)
     if not nights:
         fact = f"{variant} has no nightly of {settings.package} that fits this Python"
         yield Diagnostic("problem", "index", fact, "Choose a variant that is still built, or another Python.")
     elif (age := (dt.datetime.now(dt.UTC).date() - max(nights)).days) > _STALE_DAYS:
         fact = f"The newest wheel of {variant} is {age} days old"
-        yield Diagnostic("warning", "index", fact, "See whether PyTorch has retired this variant.")
+        yield Diagnostic("warning", "index", fact, "Check whether PyTorch still builds this variant.")
     else:
-        yield Diagnostic("ok", "index", f"{variant} has {len(nights)} nights, up to {max(nights)}")
+        yield Diagnostic("ok", "index", f"{variant} has {len(nights)} nightly wheels, up to {max(nights)}")
 
 
 def _repo(settings: Settings) -> Iterator[Diagnostic]:
     if shutil.which("git") is None:
         yield Diagnostic("problem", "repo", "git is not installed", "Install it: bisections need it.")
     elif settings.repo is None:
-        yield Diagnostic(
-            "warning", "repo", "A bisection will end between two wheels", "Set `repo` to name commits."
-        )
+        fact = "No repository is set, so a bisection can name two wheels but no commit"
+        yield Diagnostic("warning", "repo", fact, "Set `repo` to the package's git repository.")
     else:
         where = public_location(settings.repo)
         run(["git", "ls-remote", "--", where, "HEAD"], f"Cannot read {where}", git_variables(settings.repo))
@@ -71,10 +70,10 @@ def _store(location: str) -> Iterator[Diagnostic]:
     store, key = open_store(location), f"probes/{uuid.uuid4().hex}"
     store.create(key, b"first")
     try:
-        is_sound = not store.create(key, b"second") and store.read(key) == b"first" and store.keys(key)
+        is_write_once = not store.create(key, b"second") and store.read(key) == b"first" and store.keys(key)
     finally:
         store.delete(key)
-    if is_sound:
+    if is_write_once:
         yield Diagnostic("ok", "store", store.location)
     else:
         fact = f"{location} lets a second writer replace an object"
@@ -86,5 +85,5 @@ def _notices(settings: Settings) -> Iterator[Diagnostic]:
         pkgutil.resolve_name(each.notifier)(**each.arguments)
         yield Diagnostic("ok", "notices", each.notifier)
     if not settings.notices.notifiers:
-        fact = "Nobody is told of a late or failed night"
+        fact = "No notifier is set, so a late or failed night alerts nobody"
         yield Diagnostic("warning", "notices", fact, "Add a notifier to `notices.notifiers`.")

@@ -1,27 +1,27 @@
 """The calls that we make to Airflow's REST API."""
 
 import datetime as dt
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from pydantic import Field
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.base.models import Model
 
 LIVE = ("queued", "running")
 _PAGE = 100
 
 
 class _BusyError(TorchhoundError):
-    """On SQLite, Airflow undoes a request that the scheduler wrote in the middle of."""
+    """On SQLite, Airflow rolls a request back if the scheduler writes at the same time."""
 
 
-@dataclass(frozen=True)
-class DagRun:
-    dag: str
-    id: str
+class DagRun(Model):
+    dag: str = Field(alias="dag_id")
+    id: str = Field(alias="dag_run_id")
     state: str
     logical_date: dt.datetime | None
 
@@ -66,11 +66,11 @@ class Api:
             raise TorchhoundError(f"Airflow refused the pool {name}: {errors}")
 
     def trigger(self, dag: str, **conf: Any) -> DagRun:
-        return _run(self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}))
+        return DagRun(**self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}))
 
     def runs(self, dag: str = "~") -> list[DagRun]:
         """The runs of one DAG, or of all, oldest first."""
-        return [_run(each) for each in self.listing(f"/dags/{dag}/dagRuns", "dag_runs", order_by="id")]
+        return [DagRun(**each) for each in self.listing(f"/dags/{dag}/dagRuns", "dag_runs", order_by="id")]
 
     def tasks(self, run: DagRun) -> list[dict[str, Any]]:
         return self.listing(f"{run.path}/taskInstances", "task_instances")
@@ -102,8 +102,3 @@ def _body(response: httpx.Response) -> Any:
         kind = _BusyError if response.status_code == httpx.codes.SERVICE_UNAVAILABLE else TorchhoundError
         raise kind(f"Airflow refused: {response.json().get('detail') if is_json else response.text}")
     return response.json()
-
-
-def _run(body: dict[str, Any]) -> DagRun:
-    logical_date = dt.datetime.fromisoformat(body["logical_date"]) if body["logical_date"] else None
-    return DagRun(body["dag_id"], body["dag_run_id"], body["state"], logical_date)

@@ -1,4 +1,4 @@
-"""A backfill of past nights, through the Airflow that is up or through one that is started for it."""
+"""Runs past nights as an Airflow backfill. It starts an Airflow if none is running."""
 
 import datetime as dt
 import time
@@ -45,26 +45,20 @@ def backfill(
         created = api.call("POST", "/backfills", json=body)
 
         def is_asked_for(run: DagRun) -> bool:
-            return (
-                run.dag == NIGHTLY
-                and run.logical_date is not None
-                and first <= run.logical_date.date() <= last
-            )
+            return run.dag == NIGHTLY and bool(run.logical_date and first <= run.logical_date.date() <= last)
 
-        def is_triggered(run: DagRun) -> bool:
-            return run.id not in earlier and (
-                run.id.startswith("retake-") or (bisect and run.dag == BISECTION)
-            )
+        def is_awaited(run: DagRun) -> bool:
+            is_triggered = run.id.startswith("retake-") or (bisect and run.dag == BISECTION)
+            return is_asked_for(run) or (is_triggered and run.id not in earlier)
 
-        watch = RunWatcher(api, lambda run: is_asked_for(run) or is_triggered(run))
+        watch = RunWatcher(api, is_awaited)
         while not watch():
             time.sleep(_POLL_SECONDS)
         # The scheduler takes half a minute to notice, and until then refuses another backfill.
         if api.call("GET", f"/backfills/{created['id']}")["completed_at"] is None:
             api.call("PUT", f"/backfills/{created['id']}/cancel")
-        return sorted(
-            (_outcome(api, run) for run in watch.runs if is_asked_for(run)), key=lambda each: each.night
-        )
+        outcomes = (_outcome(api, run) for run in watch.runs if is_asked_for(run))
+        return sorted(outcomes, key=lambda each: each.night)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The embedded Airflow's folder: its configuration, database, pools and login."""
+"""Manages the local Airflow's folder: its configuration, database and login."""
 
 import fcntl
 import json
@@ -40,9 +40,7 @@ class Installation:
         try:
             self._version = version("apache-airflow-core")
         except PackageNotFoundError:
-            raise TorchhoundError(
-                "This needs Airflow. Install torchhound with its extra `airflow`."
-            ) from None
+            raise TorchhoundError("This needs Airflow. Install torchhound[airflow].") from None
         self._settings = settings
         self._database = database
         self.folder = settings.root / "airflow"
@@ -58,7 +56,7 @@ class Installation:
 
     @contextmanager
     def claim(self) -> Iterator[TextIO]:
-        """Be the only one to run this Airflow. The file is for telling the others its address."""
+        """Lock this Airflow for one process, which writes its address to the file for others to read."""
         with (self.folder / "address").open("a+") as address:
             try:
                 fcntl.flock(address, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""The embedded Airflow's processes: started on loopback, watched, and ended with all their children."""
+"""Starts the local Airflow's processes on localhost, watches them, and stops them with their children."""
 
 import datetime as dt
 import logging
@@ -38,18 +38,18 @@ class Server:
         self._processes: dict[str, Process] = {}
 
     def wait_until(self, condition: Callable[[], bool], seconds: float = 1) -> None:
-        """Look every `seconds` until the condition holds, or a component dies."""
+        """Poll every `seconds` until the condition holds. Raise an error if a component dies."""
         while not condition():
             for name, process in self._processes.items():
                 if process.poll() is not None:
                     path = self._installation.folder / f"{name}.log"
-                    said = last_lines(path.read_text(errors="replace"), lines=2)
-                    raise TorchhoundError(f"Airflow's {name} stopped: {said} Its log is {path}")
+                    tail = last_lines(path.read_text(errors="replace"), lines=2)
+                    raise TorchhoundError(f"Airflow's {name} stopped: {tail} Its log is {path}")
             time.sleep(seconds)
 
     def start(self, settings: Settings) -> None:
         log.info("Starting Airflow")
-        # Only pods are waited for in the triggerer, and an idle one would still take time from a case.
+        # The triggerer only waits for pods. Even when idle, it would take CPU time from local benchmarks.
         for name in ("api-server", "dag-processor", "scheduler", "triggerer"):
             if name != "triggerer" or settings.runner == "kubernetes":
                 self.launch(name)
@@ -82,7 +82,7 @@ class Server:
             signal.signal(signal.SIGINT, handler)
 
     def _owned(self) -> list[psutil.Process]:
-        """Airflow's titles overwrite its own processes' variables, so those are found by descent."""
+        """Airflow's process titles overwrite the marker variable, so its descendants are included too."""
         owned = {
             process
             for process in psutil.process_iter(["environ"])
@@ -114,10 +114,10 @@ class Server:
 def running(
     settings: Settings, port: int = 0, scheduled: bool = True, database: str | None = None
 ) -> Iterator[Server]:
-    """Airflow, ready for work, on this port or any. Unless `scheduled`, it starts no night itself."""
+    """Run Airflow on `port`, or on any free one for 0. Unless `scheduled`, it starts no night itself."""
     installation = Installation(settings, database)
     with installation.claim() as address:
-        port = _free(port)
+        port = _free_port(port)
         server = Server(installation, port, scheduled)
         print(server.api.address, end="", file=address, flush=True)
         installation.prepare(port)
@@ -128,7 +128,7 @@ def running(
             server.stop()
 
 
-def _free(port: int) -> int:
+def _free_port(port: int) -> int:
     try:
         with socket.create_server(("127.0.0.1", port)) as probe:
             return int(probe.getsockname()[1])

@@ -1,4 +1,4 @@
-"""Following Airflow's work from the terminal."""
+"""Logs the progress of DAG runs to the terminal."""
 
 import logging
 from collections.abc import Callable
@@ -11,19 +11,19 @@ log = logging.getLogger(__name__)
 class RunWatcher:
     """A condition to wait for: it logs tasks as they start, and holds once the runs have ended."""
 
-    def __init__(self, api: Api, concerns: Callable[[DagRun], bool]) -> None:
+    def __init__(self, api: Api, is_watched: Callable[[DagRun], bool]) -> None:
         self.runs: list[DagRun] = []
         self._api = api
-        self._concerns = concerns
-        self._told: set[tuple[str, str, int]] = set()
+        self._is_watched = is_watched
+        self._logged: set[tuple[str, str, int]] = set()
 
     def __call__(self) -> bool:
-        self.runs = [run for run in self._api.runs() if self._concerns(run)]
+        self.runs = [run for run in self._api.runs() if self._is_watched(run)]
         for run in self.runs:
             for task in self._api.tasks(run) if run.state == "running" else ():
                 key = run.id, task["task_id"], task["map_index"]
-                if task["state"] == "running" and key not in self._told:
-                    self._told.add(key)
+                if task["state"] == "running" and key not in self._logged:
+                    self._logged.add(key)
                     which = f"{run.dag} {run.logical_date:%Y-%m-%d}" if run.logical_date else run.dag
                     part = f", job {task['map_index'] + 1}" if task["map_index"] >= 0 else ""
                     log.info("%s: %s%s", which, task["task_id"], part, extra={"keep": True})

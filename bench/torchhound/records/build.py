@@ -33,7 +33,7 @@ class Wheel(Model):
 
 
 class Overlay(Model):
-    """Python and data files, to be laid over a wheel."""
+    """Python and data files that replace those of a wheel."""
 
     key: str
     """A zip archive in the store, with the paths that the wheel uses."""
@@ -41,7 +41,7 @@ class Overlay(Model):
 
 
 class Pin(Model):
-    """A package beside a build, fixed so that every install gets the same files."""
+    """A package that is installed with a build, pinned so that every install gets the same files."""
 
     package: str
     requirement: str
@@ -61,7 +61,7 @@ class Pin(Model):
 
     @property
     def origin(self) -> str:
-        """The commit or the hash, where the version does not tell one copy from another."""
+        """The commit or hash of a package whose version alone does not identify its files."""
         if commit := re.search(r"git\+.*@([0-9a-f]{40})", self.requirement):
             return f"commit {commit[1][:12]}"
         return f"sha256 {self.wheel.sha256[:12]}" if self.wheel and self.written is not None else ""
@@ -83,7 +83,7 @@ class Build(Model):
     pins: tuple[Pin, ...] | None = None
     """All the other packages of its environment. None until it is locked."""
     interpreter: str | None = None
-    """In place of a wheel, for an environment that is used as it is."""
+    """For a `python:` build, which has no wheel: the path of its interpreter."""
     commit: str | None = None
     variant: str | None = None
     """For a nightly: the folder of the index that also holds its dependencies."""
@@ -108,7 +108,7 @@ class Build(Model):
         return self.model_copy(update={"pins": tuple(sorted(pins, key=lambda pin: pin.package))})
 
     def with_packages_of(self, source: "Build", packages: Sequence[str]) -> "Build":
-        """This locked build with some packages as `source` has them, or lacks them."""
+        """This locked build with `source`'s versions of some packages. One that it lacks is removed."""
         kept = (pin for pin in self.pins or () if pin.package not in packages)
         taken = (pin for pin in source.pins or () if pin.package in packages)
         name = f"{self.name} with {', '.join(packages)} of {source.name}"

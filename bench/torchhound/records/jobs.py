@@ -25,12 +25,12 @@ class Selection(Model):
     modules: dict[str, str] = Field({})
     """The same for the Python files that the suite imports, by their paths from its folder."""
     unstored: dict[str, str] = Field({})
-    """The files that have no copy here. One that holds a secret has a digest, and one too large has none."""
+    """Files that are not stored, by path: a digest for one with a secret, and none for one too large."""
     keyword: str = ""
     tags: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     sample: int | None = None
-    """Only this many, drawn by the job's date."""
+    """Run only this many cases, chosen at random with the job's date as the seed."""
 
 
 class Job(Model):
@@ -46,15 +46,15 @@ class Job(Model):
     device: str = "cpu"
     requirements: tuple[str, ...] = ()
     frameworks: Frameworks = (None, None)
-    """Where they do not follow from the builds."""
+    """The module that each arm gets as `torch`, where that is not the build's own."""
     shard: int = 0
     shards: int = 1
     durations: dict[str, float] = Field({})
-    """The seconds that cases took before, by which the shards are balanced."""
+    """The seconds that each case took in an earlier run, used to balance the shards."""
     avoid: tuple[str, ...] = ()
     """Nodes that it must not run on."""
     comparisons: int = 1
-    """How many comparisons share the run's false discoveries."""
+    """How many comparisons the run has. They share one false discovery rate."""
     budget_seconds: float | None = None
     measuring: Measuring = Measuring()
     judging: Judging = Judging()
@@ -65,14 +65,14 @@ class Job(Model):
 
     @property
     def id(self) -> str:
-        """The experiment's id. It holds the run, so a retry repeats nothing and a new run measures anew."""
+        """The experiment's id. It depends on the run, so a retry resumes and a new run measures again."""
         builds = self.control.name, self.control.id, self.treatment.name, self.treatment.id
         return digest(self.run, self.role, self.target, self.date, builds, self.selection.names, self.shard)
 
 
 class Completion(Model):
-    """Written last: the experiment's cases are all in the store."""
+    """The last record of an experiment, which shows that all its cases are in the store."""
 
     cases: tuple[str, ...]
     tests: int
-    """The number of tests that its verdicts must allow for, over the whole run."""
+    """The number of statistical tests in the whole run, which verdicts are corrected for."""

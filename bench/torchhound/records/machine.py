@@ -17,5 +17,5 @@ class Machine(Model):
 
     @property
     def machine_class(self) -> str:
-        """What two machines must share for their results to lie on one series."""
+        """What two machines must share for their results to belong to the same series."""
         return " + ".join(filter(None, (self.processor, self.gpu)))

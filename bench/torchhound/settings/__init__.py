@@ -1,1 +1,1 @@
-"""The settings: one `torchhound.toml`, with `TORCHHOUND_*` variables over it."""
+"""The settings. They come from `torchhound.toml`, and `TORCHHOUND_*` variables override the file."""

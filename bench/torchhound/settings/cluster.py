@@ -11,16 +11,16 @@ ResourceAmount = Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)?([KMGT]i
 
 
 class Placement(Model):
-    cpu: int = Field(8, ge=1, description="Whole cores, which a static CPU manager keeps for the pod alone.")
-    memory: ResourceAmount = Field("32Gi", description="Memory for both arms together.")
+    cpu: int = Field(8, ge=1, description="Whole cores. A static CPU manager reserves them for the pod.")
+    memory: ResourceAmount = Field("32Gi", description="Memory for both compared builds together.")
     node_selector: dict[str, str] = Field({}, description="Labels that the node must have.")
-    tolerations: tuple[dict[str, Any], ...] = Field((), description="As in a pod's spec.")
-    hours: float = Field(8, gt=0, description="The pod's deadline. A retry goes on from what is stored.")
-    image: str | None = Field(None, description="In place of `kubernetes.image`.")
+    tolerations: tuple[dict[str, Any], ...] = Field((), description="Tolerations, as in a pod's spec.")
+    hours: float = Field(8, gt=0, description="The pod's deadline. A retry resumes from stored results.")
+    image: str | None = Field(None, description="An image to use instead of `kubernetes.image`.")
 
 
 class BenchmarkPod(Placement):
-    gpus: int | None = Field(None, ge=0, description="`nvidia.com/gpu`. By default 1 for CUDA, else none.")
+    gpus: int | None = Field(None, ge=0, description="GPUs for each pod. By default 1 for CUDA, else 0.")
     shared_memory: ResourceAmount = Field(
         "8Gi", description="The size of `/dev/shm`, for data loaders and NCCL."
     )
@@ -33,16 +33,18 @@ class BuildPod(Placement):
 
 
 class Access(Model):
-    """What a pod can reach."""
+    """The identity and the secrets that a pod runs with."""
 
     service_account: str = Field("torchhound-job", description="The pods' service account.")
     secret: str | None = Field(None, description="A Secret whose keys become the pods' variables.")
-    template: str | None = Field(None, description="A YAML file with a pod, which is merged over ours.")
+    template: str | None = Field(None, description="A YAML file with changes to merge into the pod's spec.")
 
 
 class PullRequests(Access):
-    store: str | None = Field(None, description="Another bucket. Without it, no untrusted code runs.")
-    service_account: str = Field("torchhound-pull-request", description="One that reaches only that store.")
+    store: str | None = Field(None, description="A second bucket, which untrusted code needs to run.")
+    service_account: str = Field(
+        "torchhound-pull-request", description="An account that reaches only that bucket."
+    )
 
 
 class Kubernetes(Access):
@@ -50,9 +52,9 @@ class Kubernetes(Access):
     namespace: str = Field("torchhound-jobs", description="Where the pods run.")
     image: str = Field("torchhound-runner:0.1.0", description="The image of benchmark pods.")
     variables: dict[str, str] = Field({}, description="Variables for all pods. Secrets are left out.")
-    cache_volume: dict[str, Any] = Field({}, description="A volume's source, to keep caches between pods.")
+    cache_volume: dict[str, Any] = Field({}, description="A volume source that keeps caches between pods.")
     schedule_minutes: float = Field(360, gt=0, description="How long a pod may wait for a node.")
-    start_minutes: float = Field(20, gt=0, description="How long it may then take to pull and start.")
+    start_minutes: float = Field(20, gt=0, description="How long a pod may take to start on its node.")
     builder: BuildPod = BuildPod()
     pull_requests: PullRequests = PullRequests()
 

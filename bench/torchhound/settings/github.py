@@ -10,12 +10,12 @@ _ADDRESS = r"(https://[^/@?#\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/[^@?#\
 
 
 class GitHub(Model):
-    repo: str | None = Field(None, description="`owner/name`. Nothing is sent to GitHub without it.")
+    repo: str | None = Field(None, description="The `owner/name` that gets issues. Unset, nothing is sent.")
     api_url: str = Field(
         "https://api.github.com", description="For GitHub Enterprise Server, `https://HOST/api/v3`."
     )
     account: str | None = Field(
-        None, description="The token's login. Only an app's token needs it: `NAME[bot]`."
+        None, description="The token's account. Set it only for an app's token, as `NAME[bot]`."
     )
     mention: tuple[str, ...] = Field((), description="The people and `org/team`s that each issue mentions.")
     labels: tuple[str, ...] = Field((), description="The labels of a new issue.")
@@ -32,7 +32,7 @@ class GitHub(Model):
 
     @field_validator("api_url")
     @classmethod
-    def _fit_for_a_token(cls, address: str) -> str:
+    def _safe_for_a_token(cls, address: str) -> str:
         if not re.fullmatch(_ADDRESS, address):
             raise ValueError("it must start with https://, and hold no password or query")
         return address.rstrip("/")

@@ -15,8 +15,6 @@ from torchhound.settings.model import PREFIX, Settings
 from torchhound.settings.spelling import misspelt_variables, unknown_keys
 
 FILE_NAME = "torchhound.toml"
-
-
 FILE_VARIABLE = f"{PREFIX}SETTINGS"
 
 
@@ -29,7 +27,7 @@ def settings_file() -> Path | None:
 
 
 def load_settings(store: str | None = None, values: dict[str, Any] | None = None) -> Settings:
-    """The settings in force. `store` is the command line's, which wins. `values` stand in for the file."""
+    """Read the settings. `store`, from the command line, overrides them. `values` replace the file."""
     path = settings_file()
     if values is None:
         values = _read(path) if path else {}

@@ -1,4 +1,4 @@
-"""Settings that do not exist, each with the nearest one that does."""
+"""Finds unknown settings, and suggests the nearest known one for each."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ def _fields(section: Any) -> dict[str, Any]:
 
 
 def misspelt_variables(model: type[BaseModel], start: str, names: Iterable[str]) -> Iterator[str]:
-    """Only near misses count at the top: Kubernetes sets `TORCHHOUND_PORT` beside a Service of that name."""
+    """Names far from any setting are ignored: Kubernetes sets `TORCHHOUND_PORT` for a Service so named."""
     for name in names:
         if not name.startswith(start):
             continue
