@@ -7,7 +7,7 @@ import pytest
 
 from tests import toy
 from torchhound.base.errors import TorchhoundError
-from torchhound.builds.companions import matched
+from torchhound.builds.companions import with_companions
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import judge_comparison, plan_comparison
@@ -130,7 +130,7 @@ def test_a_nightly_gets_the_library_that_pins_it_and_never_one_that_pins_nothing
 
     def installed(night):
         build = resolve(f"nightly:{night}", workspace)
-        with workspace.environments.open(build, matched(build, ["torchvision"])) as environment:
+        with workspace.environments.open(build, with_companions(build, ["torchvision"])) as environment:
             return environment.packages["torchvision"]
 
     assert installed("2026-12-22") == "0.29.0.dev20261223+cpu"
@@ -147,7 +147,7 @@ def test_a_nightly_whose_torchvision_is_missing_does_not_get_a_release_instead(p
 
     def installed(written, requirement="torchvision"):
         build = resolve(written, workspace)
-        with workspace.environments.open(build, matched(build, [requirement])) as environment:
+        with workspace.environments.open(build, with_companions(build, [requirement])) as environment:
             return environment.packages["torchvision"]
 
     assert installed("nightly:2026-12-23") == "0.30.0.dev20261223+cpu"
@@ -163,9 +163,9 @@ def test_an_old_torch_does_not_get_the_latest_torchaudio_and_a_users_pin_wins(pu
     workspace = Workspace()
     build = resolve("torch==2.4.1", workspace)
 
-    with workspace.environments.open(build, matched(build, [], ["torchaudio"])) as environment:
+    with workspace.environments.open(build, with_companions(build, [], ["torchaudio"])) as environment:
         assert environment.packages["torchaudio"] == "2.4.1"
-    assert matched(build, ["torchaudio==2.11.0"], ["torchaudio"]) == ["torchaudio==2.11.0"]
+    assert with_companions(build, ["torchaudio==2.11.0"], ["torchaudio"]) == ["torchaudio==2.11.0"]
 
 
 def test_editing_a_model_redefines_only_its_own_cases(checkout):

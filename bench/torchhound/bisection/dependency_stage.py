@@ -12,7 +12,7 @@ from torchhound.bisection.checks import PairedCheck, both_confirm
 from torchhound.bisection.findings import Finding, with_commits
 from torchhound.bisection.investigation import Investigation
 from torchhound.builds.layouts import ChangeKind
-from torchhound.builds.pin_moves import Move, joined
+from torchhound.builds.pin_moves import Move, merge_moves
 from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def _moves(investigation: Investigation, packages: Sequence[str]) -> list[Move]:
     moves = [investigation.moves[package] for package in packages]
     if len(moves) == 1:
         return moves[0]
-    return joined(investigation.commits, chain(*moves)) if all(moves) else []
+    return merge_moves(investigation.commits, chain(*moves)) if all(moves) else []
 
 
 def _narrowed(

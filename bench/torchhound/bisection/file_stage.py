@@ -16,7 +16,7 @@ from torchhound.bisection.investigation import Investigation
 from torchhound.bisection.samplers import Arms
 from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.overlays import Overlays
-from torchhound.builds.temporary_names import uses_passing_name
+from torchhound.builds.temporary_names import uses_temporary_name
 from torchhound.records.build import Build
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ def _check_until(
 def _may_mislead(investigation: Investigation, found: Finding, reverted: Build | None) -> bool:
     """Whether both checks may have passed only because neither wheel has the commit's own native code."""
     first, last = investigation.commits[0], investigation.commits[-1]
-    if uses_passing_name(investigation.repo, first, found.before, found.commits[-1], last):
+    if uses_temporary_name(investigation.repo, first, found.before, found.commits[-1], last):
         return True
     if all(investigation.kinds[commit] < ChangeKind.NATIVE for commit in found.commits):
         return False

@@ -16,7 +16,7 @@ from torchhound.bisection.state import Signal
 from torchhound.builds.commits import Repo
 from torchhound.builds.layouts import ChangeKind
 from torchhound.builds.overlays import Overlays
-from torchhound.builds.pin_moves import Move, joined, pin_moves
+from torchhound.builds.pin_moves import Move, merge_moves, pin_moves
 from torchhound.planner.models import SMALLEST_SHARE
 from torchhound.planner.search import MOST_PAIRS
 from torchhound.records.build import Build
@@ -169,6 +169,6 @@ class Investigation:
             """A package with no pin of its own changes with the pins of the packages that need it."""
             needing = {name for pins in (old, new) if package in pins for name in pins[package].needed_by}
             found = (own[name] or inherited(name, seen | {name}) for name in (needing - seen) & own.keys())
-            return joined(self.commits, chain(*found))
+            return merge_moves(self.commits, chain(*found))
 
         return {package: own[package] or inherited(package, frozenset({package})) for package in own}

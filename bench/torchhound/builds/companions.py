@@ -9,7 +9,7 @@ from torchhound.builds.recipes import package_of
 from torchhound.records.build import Build
 
 
-def matched(build: Build, requirements: Sequence[str], needed: Sequence[str] = ()) -> list[str]:
+def with_companions(build: Build, requirements: Sequence[str], needed: Sequence[str] = ()) -> list[str]:
     """What to install beside a build: the user's requirements, and any others that the suite needs."""
     if build.wheel is None:
         return list(requirements)

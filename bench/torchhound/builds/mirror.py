@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.secrets import scrub
-from torchhound.builds.companions import matched
+from torchhound.builds.companions import with_companions
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import Link, fitting_wheels, read_index, variant_url
 from torchhound.builds.wheels import Wheels
@@ -56,7 +56,8 @@ class Mirror:
         """That night's build, mirrored with all that it and `requirements` need from the nightly index."""
         build = self.build(night)
         assert build.wheel
-        self._dependencies.mirror(build.name, build.wheel, self._variant, matched(build, requirements))
+        wanted = with_companions(build, requirements)
+        self._dependencies.mirror(build.name, build.wheel, self._variant, wanted)
         return build
 
     def forget(self, night: dt.date) -> None:

@@ -39,7 +39,7 @@ class Move:
     """The files that hold the pin."""
 
 
-def joined(commits: Sequence[str], moves: Iterable[Move]) -> list[Move]:
+def merge_moves(commits: Sequence[str], moves: Iterable[Move]) -> list[Move]:
     """Merge the moves of several files or packages into one for each commit. Their versions are dropped."""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for move in moves:
@@ -59,7 +59,7 @@ def pin_moves(repo: Repo, commits: Sequence[str], old: Pin | None, new: Pin | No
         if len(found) == 1:
             return found[0]
         if found:
-            return joined(commits, chain(*found))
+            return merge_moves(commits, chain(*found))
     return []
 
 

@@ -9,7 +9,7 @@ _NAME = re.compile(rb"[A-Za-z_]\w{2,}")
 _NATIVE = (".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".pyx", ".rs", ".yaml")
 
 
-def uses_passing_name(repo: Repo, first: str, old: str, new: str, last: str) -> bool:
+def uses_temporary_name(repo: Repo, first: str, old: str, new: str, last: str) -> bool:
     """Whether the change from `old` to `new` makes Python use a name that native code has at `new`, but has
     neither at `first` nor at `last`. On the wheels of those two, such a change fails or takes a fallback.
     """

@@ -23,7 +23,7 @@ def cases(
     format: FormatOption = Format.text,
 ) -> None:
     """List a suite's cases and their tags."""
-    from torchhound.builds.companions import matched
+    from torchhound.builds.companions import with_companions
     from torchhound.builds.requirements import portable
     from torchhound.builds.resolve import resolve
     from torchhound.measure.listing import list_cases
@@ -41,7 +41,7 @@ def cases(
         beside = [portable(requirement) for requirement in requirements or ()]
         variant = settings.target_for("cpu").variant
         resolved = resolve(build or f"python:{sys.executable}", workspace, variant, None, beside)
-        with workspace.environments.open(resolved, matched(resolved, beside)) as environment:
+        with workspace.environments.open(resolved, with_companions(resolved, beside)) as environment:
             found = list_cases(unpack_suite(selection, workspace.cache), environment, settings.measuring)
     chosen = select(found, selection)
     table = Table(("case", "tags"), [(Code(case.name), Code(" ".join(case.tags))) for case in chosen])

@@ -5,7 +5,7 @@ from functools import partial
 
 from torchhound.base.ids import digest
 from torchhound.base.models import Model
-from torchhound.builds.companions import matched
+from torchhound.builds.companions import with_companions
 from torchhound.builds.workspace import Workspace
 from torchhound.records.build import Build, Pin
 from torchhound.records.jobs import Job
@@ -22,7 +22,7 @@ class Lock(Model):
 
 def requirements_of(job: Job, build: Build) -> list[str]:
     """The packages that the job and its suite need installed with a build."""
-    return matched(build, job.requirements, suite_requirements(job.selection))
+    return with_companions(build, job.requirements, suite_requirements(job.selection))
 
 
 def locked_arms(job: Job, workspace: Workspace) -> tuple[Build, Build]:
