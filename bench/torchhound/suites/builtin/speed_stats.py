@@ -38,7 +38,7 @@ def _ddp_training(torch: Any, device: str, batch: int) -> Step:
     return _training(torch, device, batch, resnet50, torch.nn.parallel.DistributedDataParallel)
 
 
-def _ddp(torch: Any, device: str, batch: int, *used: object) -> Step:
+def _ddp(torch: Any, device: str, batch: int, *used: object) -> Any:
     """OneFlow reads its rank on import, so both ranks are new. `used` adds code to the case's definition."""
     return on_two_ranks(torch, device, "speed_stats", _ddp_training, batch, is_rank_0=False)
 
