@@ -29,7 +29,7 @@ from torchhound_airflow.nightly import (
     record_failure,
     wait_for_wheel,
 )
-from torchhound_airflow.notices import has_recipients, lateness
+from torchhound_airflow.notices import lateness
 from torchhound_airflow.runner import default_args, measure
 from torchhound_airflow.triggers import trigger_each
 
@@ -77,7 +77,7 @@ with DAG(
             else:
                 retakes = measured >> judge.override(trigger_rule=DESPITE_FAILED_JOBS)(name)
             bisections = retakes >> due_bisections(name)
-            if has_recipients(settings):
+            if settings.notices.notifiers or settings.github.repo:
                 retakes >> publish(name)
             trigger_each("retake", NIGHTLY, retakes)
             trigger_each("bisect", BISECTION, bisections)

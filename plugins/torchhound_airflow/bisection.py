@@ -7,8 +7,8 @@ from typing import Any
 from airflow.sdk import get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
+from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order
-from torchhound_airflow.engine import open_workspace
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import publish_pending
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
@@ -28,7 +28,7 @@ def start() -> str:
     """The id of the bisection that this run works on. It is empty if another run is doing that."""
     from torchhound.bisection.state import scheduled, unfinished
 
-    context, workspace = get_current_context(), open_workspace()
+    context, workspace = get_current_context(), Workspace()
     incident = str(context["params"]["bisection"])
     if _is_from_the_form(context):
         incident = _open_unanswered(workspace, incident)
@@ -39,7 +39,7 @@ def start() -> str:
     return due[0] if due else (scheduled(workspace.store, incident) or [incident])[-1]
 
 
-def _open_unanswered(workspace: Any, prefix: str) -> str:
+def _open_unanswered(workspace: Workspace, prefix: str) -> str:
     """Returns the incident's whole id. A mistake in the form is not retried."""
     from torchhound.incidents.bisecting import bisect_unanswered
     from torchhound.incidents.decisions import find_incident
@@ -58,7 +58,7 @@ def _open_unanswered(workspace: Any, prefix: str) -> str:
 def plan(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import next_builds
 
-    jobs = next_builds(open_workspace(), bisection) if bisection else []
+    jobs = next_builds(Workspace(), bisection) if bisection else []
     return [{"job": job, "label": job.rpartition("/")[2][:12], "target": None} for job in jobs]
 
 
@@ -68,7 +68,7 @@ def plan_measuring(bisection: str) -> list[Order]:
     from torchhound.bisection.state import is_finished
     from torchhound.cluster.bisections import measuring_order
 
-    workspace = open_workspace()
+    workspace = Workspace()
     is_due = bisection and not is_finished(workspace.store, bisection)
     return [measuring_order(workspace, bisection)] if is_due else []
 
@@ -83,7 +83,7 @@ def report(bisection: str) -> list[Trigger]:
 
     if not bisection:
         return []
-    context, workspace, incident = get_current_context(), open_workspace(), incident_of(bisection)
+    context, workspace, incident = get_current_context(), Workspace(), incident_of(bisection)
     store, params = workspace.store, context["params"]
     if is_finished(store, bisection) and (answer := read_answer(store, scheduled(store, incident))):
         log_report(bisection_document(answer))

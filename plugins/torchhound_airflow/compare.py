@@ -2,16 +2,12 @@
 
 from airflow.sdk import get_current_context, task
 
+from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, store_of
 from torchhound.settings.loading import load_settings
-from torchhound_airflow.engine import open_workspace
+from torchhound.store import open_store
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import github_token
-
-
-def _pull_request() -> int | None:
-    number = get_current_context()["params"]["pull_request"]
-    return int(number) if number else None
 
 
 def _request_id(orders: list[Order]) -> str:
@@ -25,8 +21,8 @@ def plan() -> list[Order]:
     from torchhound.comparisons.requests import ComparisonRequest, pull_request_build
     from torchhound.suites.shipping import pack_suite
 
-    context, settings, number = get_current_context(), load_settings(), _pull_request()
-    form = context["params"]
+    context, workspace = get_current_context(), Workspace()
+    settings, form, number = workspace.settings, context["params"], context["params"]["pull_request"]
     request = ComparisonRequest(
         run=context["run_id"],
         control=form["control"],
@@ -37,7 +33,7 @@ def plan() -> list[Order]:
         device=form["device"],
         requirements=form["requirements"] or (),
     )
-    return [submit(open_workspace(), request, number)]
+    return [submit(workspace, request, number)]
 
 
 @task
@@ -52,11 +48,10 @@ def report(prepared: list[Order]) -> None:
     from torchhound.comparisons.requests import requested_comparison
     from torchhound.notify.github.comments import comment_on_pull_request
     from torchhound.report.comparison import comparison_report, report_document
-    from torchhound.store import open_store
 
     settings = load_settings()
     store, github = open_store(store_of(prepared[0], settings)), settings.github
     document = report_document(comparison_report(requested_comparison(store, _request_id(prepared))))
     log_report(document)
-    if github.repo and (number := _pull_request()):
+    if github.repo and (number := get_current_context()["params"]["pull_request"]):
         comment_on_pull_request(github, github_token(), number, document)

@@ -7,9 +7,9 @@ from typing import Any
 from airflow.sdk import get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, experiment_order
 from torchhound.nights.runs import NightRun
-from torchhound_airflow.engine import open_workspace
 from torchhound_airflow.logs import log_report
 from torchhound_airflow.notices import AlreadyReportedError, publish_pending
 from torchhound_airflow.triggers import Trigger, next_attempt
@@ -34,7 +34,7 @@ def record_failure(context: Any) -> None:
     from torchhound.nights.problems import read_problem, record_problem
 
     target, _, step = context["ti"].task_id.partition(".")
-    store, run, error = open_workspace().store, _night_run(target, context), context.get("exception")
+    store, run, error = Workspace().store, _night_run(target, context), context.get("exception")
     is_outage = step == "wait_for_wheel" and (known := read_problem(store, run)) and known.kind == "outage"
     if not (is_outage or isinstance(error, AirflowFailException)):  # the night's status already shows these
         record_problem(store, run, "failed", str(error or f"The task {step} was ended from outside."))
@@ -47,7 +47,7 @@ def wait_for_wheel(target: str) -> bool:
     if (only := get_current_context()["params"]["target"]) not in (None, target):
         raise AirflowSkipException(f"This run is only for {only}.")
     try:
-        return is_published(open_workspace(), _night_run(target), dt.datetime.now(dt.UTC))
+        return is_published(Workspace(), _night_run(target), dt.datetime.now(dt.UTC))
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
 
@@ -57,7 +57,7 @@ def plan(target: str) -> list[Order]:
     from torchhound.nights.plan import NoNightError, plan_night
 
     try:
-        jobs = plan_night(open_workspace(), _night_run(target)).jobs
+        jobs = plan_night(Workspace(), _night_run(target)).jobs
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
     return list(map(experiment_order, jobs))
@@ -67,7 +67,7 @@ def plan(target: str) -> list[Order]:
 def plan_second_look(target: str) -> list[Order]:
     from torchhound.nights.sequence import second_look
 
-    return list(map(experiment_order, second_look(open_workspace(), _night_run(target))))
+    return list(map(experiment_order, second_look(Workspace(), _night_run(target))))
 
 
 @task
@@ -76,7 +76,7 @@ def judge(target: str) -> list[Trigger]:
     from torchhound.nights.sequence import conclude_night, mark_reported
     from torchhound.report.night import nights_document, read_report
 
-    workspace = open_workspace()
+    workspace = Workspace()
     conclusion = conclude_night(workspace, _night_run(target))
     level = logging.WARNING if conclusion.announced or conclusion.night.status.notes else logging.INFO
     log_report(nights_document([read_report(workspace.store, conclusion)]), level)
@@ -109,5 +109,5 @@ def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
     from torchhound.bisection.state import incident_of
     from torchhound.incidents import lifecycle
 
-    due = lifecycle.due_bisections(open_workspace().store, target) if _night_run(target).may_alert else []
+    due = lifecycle.due_bisections(Workspace().store, target) if _night_run(target).may_alert else []
     return list(filter(None, (next_attempt(ti, each) for each in dict.fromkeys(map(incident_of, due)))))

@@ -13,9 +13,12 @@ from airflow.sdk.log import mask_secret
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
+from torchhound.builds.workspace import Workspace
+from torchhound.notify.notifiers import Notification, claim_notification, send
+from torchhound.pages.paths import OVERVIEW
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
-from torchhound_airflow.engine import open_workspace
+from torchhound_airflow.links import airflow_url, page_url
 
 GITHUB_CONNECTION = "torchhound_github"
 
@@ -25,7 +28,6 @@ class AlreadyReportedError(AirflowFailException):
 
 
 def notify(subject: str, body: str, url: str = "") -> None:
-    from torchhound.notify.notifiers import Notification, send
 
     send(load_settings().notices.notifiers, Notification(subject, body, url))
 
@@ -39,15 +41,10 @@ def github_token() -> str | None:
     return token
 
 
-def has_recipients(settings: Settings) -> bool:
-    return bool(settings.notices.notifiers or settings.github.repo)
-
-
 def publish_pending(target: str, today: dt.date | None = None) -> None:
     from torchhound.notify.pending import publish
-    from torchhound_airflow.links import airflow_url
 
-    workspace = open_workspace()
+    workspace = Workspace()
     token = github_token() if workspace.settings.github.repo else None
     publish(workspace, target, today or dt.datetime.now(dt.UTC).date(), token, airflow_url())
 
@@ -55,23 +52,20 @@ def publish_pending(target: str, today: dt.date | None = None) -> None:
 @task
 def send_digest() -> None:
     from torchhound.pages.overview import digest_text
-    from torchhound.pages.paths import OVERVIEW
-    from torchhound_airflow.links import page_url
 
     today = dt.datetime.now(dt.UTC).date()
-    notify(f"torchhound on {today}", digest_text(open_workspace(), today), page_url(OVERVIEW))
+    notify(f"torchhound on {today}", digest_text(Workspace(), today), page_url(OVERVIEW))
 
 
 def notify_of_failure(context: Any) -> None:
     """Called after a task's last try. Of a target's shards, only the first to fail is reported."""
-    from torchhound.notify.notifiers import claim_notification
 
     instance, error = context["ti"], context.get("exception")
     if isinstance(error, AlreadyReportedError):
         return
     name = f"failure-{digest(instance.dag_id, instance.run_id, instance.task_id, instance.try_number)}"
     with suppress(TorchhoundError):  # the store may be what failed
-        if not claim_notification(open_workspace().store, name):
+        if not claim_notification(Workspace().store, name):
             return
     body = f"{instance.task_id} failed in the run {instance.run_id}. {error or 'It was ended from outside.'}"
     notify(f"A run of {instance.dag_id} failed", body, getattr(instance, "log_url", ""))

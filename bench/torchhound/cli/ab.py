@@ -19,12 +19,7 @@ def ab(
     tags: options.TagOption = None,
     device: options.DeviceOption = "cpu",
     requirements: options.WithOption = None,
-    base: Annotated[
-        str | None,
-        typer.Option(
-            metavar="BUILD", help="Put the Python files of git: builds into this wheel, and compile nothing."
-        ),
-    ] = None,
+    base: options.BaseOption = None,
     framework: Annotated[
         str | None, typer.Option(metavar="MODULE", help="What the treatment's cases get as `torch`.")
     ] = None,
@@ -39,7 +34,7 @@ def ab(
     ] = None,
     store: options.StoreOption = None,
     issue_path: options.IssuePathOption = None,
-    format: options.ReportFormatOption = options.ReportFormat.text,
+    format: options.ReportFormatOption = "text",
 ) -> None:
     """Measure two builds against each other. Exits with 1 on a signal or a failed gate.
 

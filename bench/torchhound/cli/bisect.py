@@ -71,7 +71,7 @@ def bisect(
     skip_update: Annotated[str | None, typer.Option(hidden=True)] = None,
     skip_install: Annotated[bool, typer.Option("--skip-install-torchbench", "--debug", hidden=True)] = False,
     store: options.StoreOption = None,
-    format: options.FormatOption = options.Format.text,
+    format: options.FormatOption = "text",
 ) -> None:
     """Find the commit that made something slower, bigger or broken. Exits with 1 on a culprit.
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from torchhound.cli.opening import workspace_for
-from torchhound.cli.options import Format, FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
+from torchhound.cli.options import FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
 from torchhound.cli.output import progress, show
 from torchhound.report.document import Code, Table
 
@@ -20,7 +20,7 @@ def cases(
         typer.Option("--build", metavar="BUILD", help="Load the suite with this build, if it imports one."),
     ] = None,
     requirements: WithOption = None,
-    format: FormatOption = Format.text,
+    format: FormatOption = "text",
 ) -> None:
     """List a suite's cases and their tags."""
     from torchhound.builds.companions import with_companions

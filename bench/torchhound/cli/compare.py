@@ -2,26 +2,21 @@
 
 import math
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli.opening import settings_for
-from torchhound.cli.options import IssuePathOption, ReportFormat, ReportFormatOption
+from torchhound.cli.options import IssuePathOption, ReportFormatOption
 from torchhound.cli.output import SIGNAL, show_report
 from torchhound.cli.output_files import prepare_outputs, write_text
 
 if TYPE_CHECKING:
     from torchhound.records.runs import ToolRun
 
-
-class Rule(StrEnum):
-    floor = "floor"
-    torchbench = "torchbench"
-    performance_bot = "performance-bot"
+Rule = Literal["floor", "torchbench", "performance-bot"]
 
 
 def compare(
@@ -35,7 +30,7 @@ def compare(
     treatment: Annotated[
         str | None, typer.Option("--treatment", "--new", metavar="FILE", help="In place of TREATMENT_FILE.")
     ] = None,
-    rule: Annotated[Rule, typer.Option(help="Our own rule, or that of another tool.")] = Rule.floor,
+    rule: Annotated[Rule, typer.Option(help="Our own rule, or that of another tool.")] = "floor",
     deviations: Annotated[
         float,
         typer.Option(
@@ -64,7 +59,7 @@ def compare(
         Path | None, typer.Option(metavar="FILE", help="Also write TorchBench's regression YAML.")
     ] = None,
     issue_path: IssuePathOption = None,
-    format: ReportFormatOption = ReportFormat.text,
+    format: ReportFormatOption = "text",
 ) -> None:
     """Compare two runs that another tool measured. Exits with 1 on a signal.
 
@@ -83,7 +78,7 @@ def compare(
 
     policy = settings_for().judging.policy(1)
     higher, lower = tuple(higher_is_better or ()), tuple(lower_is_better or ())
-    criteria = Criteria(policy, rule.value, deviations, higher, any_machine, lower)
+    criteria = Criteria(policy, rule, deviations, higher, any_machine, lower)
     if len(names) == 2:  # a regression YAML lists only what changed, which may be nothing
         check_related(before, after)
     verdicts = judge_runs(before, after, criteria)
@@ -92,7 +87,7 @@ def compare(
     signals = [row for row in verdicts if row.is_signal]
     if output:
         either_way = [row for row in verdicts if row.is_signal or row.verdict in ("improved", "fixed")]
-        flagged = {(row.case, row.metric) for row in (either_way if rule is Rule.torchbench else signals)}
+        flagged = {(row.case, row.metric) for row in (either_way if rule == "torchbench" else signals)}
         write_text(output, regression_yaml(before, after, flagged))
     show_report(format, report, issue_path if signals else None)
     if signals:

@@ -9,7 +9,7 @@ import typer
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli.bisect import show_result
 from torchhound.cli.opening import store_for, workspace_for
-from torchhound.cli.options import Format, FormatOption, StoreOption
+from torchhound.cli.options import BaseOption, FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, say, show
 from torchhound.report.text import plain
 from torchhound.store import Store
@@ -24,16 +24,16 @@ def _warn(message: str) -> None:
 
 
 @incidents.callback(invoke_without_command=True)
-def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = Format.text) -> None:
+def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = "text") -> None:
     """List incidents. Show, bisect or accept one, check a fix for it, or mute a case."""
     if context.invoked_subcommand is None:
         list_incidents(store, format)
     else:  # these options may also come before the subcommand
-        context.default_map = {context.invoked_subcommand: {"store": store, "format": format.value}}
+        context.default_map = {context.invoked_subcommand: {"store": store, "format": format}}
 
 
 @incidents.command("list")
-def list_incidents(store: StoreOption = None, format: FormatOption = Format.text) -> None:
+def list_incidents(store: StoreOption = None, format: FormatOption = "text") -> None:
     """List the open incidents, then the closed ones, newest first. Also list the muted cases."""
     from torchhound.incidents.lost import read_checked_incidents
     from torchhound.incidents.records import read_mutes
@@ -51,7 +51,7 @@ def list_incidents(store: StoreOption = None, format: FormatOption = Format.text
 
 @incidents.command("show")
 def show_incident(
-    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = Format.text
+    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = "text"
 ) -> None:
     """Show an incident's signals, its culprit, and the fixes that have been checked."""
     from torchhound.incidents.decisions import find_incident
@@ -65,7 +65,7 @@ def show_incident(
 
 @incidents.command("bisect")
 def bisect_incident(
-    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = Format.text
+    incident: IncidentArgument, store: StoreOption = None, format: FormatOption = "text"
 ) -> None:
     """Bisect an open incident that has no answer yet, in this process. Exits with 1 on a culprit.
 
@@ -88,14 +88,9 @@ def bisect_incident(
 def check(
     incident: IncidentArgument,
     build: Annotated[str, typer.Argument(metavar="BUILD", help="The proposed fix, written as for `ab`.")],
-    base: Annotated[
-        str | None,
-        typer.Option(
-            metavar="BUILD", help="Put a git: build's Python files into this wheel, and do not compile."
-        ),
-    ] = None,
+    base: BaseOption = None,
     store: StoreOption = None,
-    format: FormatOption = Format.text,
+    format: FormatOption = "text",
 ) -> None:
     """Measure a proposed fix beside an incident's good and bad builds. Exits with 1 unless it fixes it.
 

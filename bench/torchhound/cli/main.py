@@ -57,7 +57,7 @@ def main() -> None:
     # Treat these signals as Ctrl-C, so that workers and Airflow's processes are ended too.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
+            signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no ×
     try:
@@ -68,10 +68,6 @@ def main() -> None:
             print(scrub(traceback.format_exc()), file=sys.stderr)
         print(f"torchhound: {_shown(_explain(error))}", file=sys.stderr)
         sys.exit(CANNOT)
-
-
-def _interrupt(number: int, frame: object) -> None:
-    raise KeyboardInterrupt
 
 
 def _shown(message: str) -> str:

@@ -7,7 +7,7 @@ import typer
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli.opening import workspace_for
-from torchhound.cli.options import Format, FormatOption, StoreOption
+from torchhound.cli.options import FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, show
 
 
@@ -24,7 +24,7 @@ def night(
         typer.Option("--backfill", help="Compare with the control alone, and announce and bisect nothing."),
     ] = False,
     store: StoreOption = None,
-    format: FormatOption = Format.text,
+    format: FormatOption = "text",
 ) -> None:
     """Run one night in this process, bisections included. Exits with 1 on a signal.
 

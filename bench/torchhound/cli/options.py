@@ -1,26 +1,12 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-
-class Format(StrEnum):
-    text = "text"
-    markdown = "markdown"
-    json = "json"
-
-
-class ReportFormat(StrEnum):
-    """The report on two builds can also be an HTML page."""
-
-    text = "text"
-    markdown = "markdown"
-    json = "json"
-    html = "html"
-
+Format = Literal["text", "markdown", "json"]
+ReportFormat = Literal[Format, "html"]
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How to print the result.")]
@@ -47,4 +33,8 @@ WithOption = Annotated[
 ]
 TagOption = Annotated[
     list[str] | None, typer.Option("--tag", metavar="TAG", help="Only the cases that have this tag.")
+]
+BaseOption = Annotated[
+    str | None,
+    typer.Option(metavar="BUILD", help="Put a git: build's Python files into this wheel. Compiles nothing."),
 ]

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.status import Status
 
 from torchhound.base.secrets import scrub_data
-from torchhound.cli.options import Format, ReportFormat
+from torchhound.cli.options import ReportFormat
 from torchhound.cli.output_files import write_text
 from torchhound.report.document import Document, Paragraph
 from torchhound.report.markdown import as_markdown
@@ -36,7 +36,7 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
-def show(format: Format | ReportFormat, document: Document, data: Any) -> None:
+def show(format: ReportFormat, document: Document, data: Any) -> None:
     """Print a result: `data` as JSON, or else the document."""
     if format == "text":
         show_text(document)
@@ -52,7 +52,7 @@ def show_report(format: ReportFormat, report: "Report", issue_path: Path | None)
 
     if issue_path:
         write_text(issue_path, as_markdown(report_document(report)) + "\n")
-    if format is ReportFormat.html:
+    if format == "html":
         from torchhound.pages.rendering import report_html
 
         show_plain(report_html(report))

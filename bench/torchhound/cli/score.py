@@ -27,7 +27,7 @@ def score(
     device: options.DeviceOption = "cpu",
     requirements: options.WithOption = None,
     store: options.StoreOption = None,
-    format: options.FormatOption = options.Format.text,
+    format: options.FormatOption = "text",
 ) -> None:
     """Sum up a suite's speed in one number: 1000 is equal, and more is faster.
 

@@ -14,13 +14,6 @@ from torchhound.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class BisectionView:
-    status: IncidentStatus
-    """The incident, with the result of this bisection alone."""
-    progress: BisectionProgress | None
-
-
-@dataclass(frozen=True)
 class IncidentView:
     status: IncidentStatus
     signals: Sequence[tuple[Row, RunView | None]]
@@ -29,13 +22,13 @@ class IncidentView:
     """The comparison that gave the worst signal."""
     packages: Sequence[str]
     """How the dependencies of its two builds differ."""
-    bisections: Sequence[BisectionView]
-    """Oldest first."""
+    bisections: Sequence[tuple[IncidentStatus, BisectionProgress | None]]
+    """Oldest first. Each status has the result of that bisection alone."""
 
     @property
     def progress(self) -> BisectionProgress | None:
         """Of the bisection that is running."""
-        return next((each.progress for each in self.bisections if each.status.is_bisecting), None)
+        return next((progress for status, progress in self.bisections if status.is_bisecting), None)
 
 
 def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
@@ -56,7 +49,7 @@ def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
         compared=compared,
         packages=read_packages(snapshot, compared) if compared else [],
         bisections=[
-            BisectionView(read_status(snapshot, incident, name), read_progress(snapshot, name))
+            (read_status(snapshot, incident, name), read_progress(snapshot, name))
             for name in incident.bisections
         ],
     )

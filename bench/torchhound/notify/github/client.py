@@ -97,6 +97,15 @@ class Client:
         """For a request that does no harm when it is repeated."""
         return _json(self._repeat(method, url, body))
 
+    def call_unless_gone(self, method: str, url: str) -> Any:
+        """None if the issue or comment was deleted, or moved to a repository that the token cannot read."""
+        try:
+            return self.call(method, url)
+        except RefusedError as error:
+            if error.status not in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
+                raise
+            return None
+
     def wrote(self, item: Item) -> bool:
         return item["user"] is not None and str(item["user"]["login"]).lower() == self.account.lower()
 

@@ -2,11 +2,9 @@
 
 import logging
 
-import httpx
-
 from torchhound.base.errors import TorchhoundError
 from torchhound.notify.github.bodies import LIMIT, fit
-from torchhound.notify.github.client import Client, RefusedError, connect
+from torchhound.notify.github.client import Client, connect
 from torchhound.report.document import Document
 from torchhound.report.markdown import as_markdown
 from torchhound.settings.github import GitHub
@@ -39,8 +37,4 @@ def put_comment(client: Client, url: str, name: str, document: Document) -> None
     if oldest["body"] != body:
         client.call("PATCH", oldest["url"], {"body": body})
     for duplicate in duplicates:
-        try:
-            client.call("DELETE", duplicate["url"])
-        except RefusedError as error:
-            if error.status != httpx.codes.NOT_FOUND:  # the other writer deleted it first
-                raise
+        client.call_unless_gone("DELETE", duplicate["url"])  # the other writer may have deleted it first

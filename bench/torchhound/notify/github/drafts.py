@@ -116,7 +116,10 @@ def _section(store: Store, incident: Incident, result: BisectionResult | None) -
             "differs": ", ".join(if_intact(lambda: _package_changes(store, job)) or ()),
             "reproduce": reproduce_command(job, control, treatment, worst.verdict.case),
         }
-    builds = [_build_row("control", control), _build_row("treatment", treatment)]
+    builds = [
+        (arm, *(Code(fact) if fact else "unknown" for fact in (build.name, build.version, build.commit)))
+        for arm, build in (("control", control), ("treatment", treatment))
+    ]
     return [
         Heading(Code(incident.target), 2),
         Paragraph(incident_title(incident)),
@@ -140,10 +143,6 @@ def _package_changes(store: Store, job: Job) -> list[str]:
             _, conditions = samples.read_result(store, job, case)
             return package_changes(conditions.control, conditions.treatment)
     return []
-
-
-def _build_row(arm: str, build: Build) -> tuple[Span, ...]:
-    return arm, *(Code(fact) if fact else "unknown" for fact in (build.name, build.version, build.commit))
 
 
 def _added_and_dropped(store: Store, incident: Incident) -> Iterator[Block]:

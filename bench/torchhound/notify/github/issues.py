@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import httpx
-
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.builds.workspace import Workspace
@@ -110,7 +108,9 @@ def _apply(client: Client, store: Store, url: str, update: _Update) -> _IssueRec
     if last is None:  # if GitHub's answer is lost, the next update then still finds and closes the issue
         _save(store, client.settings, update, _IssueRecord("creating"))
     number = last and last.number
-    issue = _read(client, f"{url}/{number}") if number else _find_or_open(client, url, update)
+    issue = (
+        client.call_unless_gone("GET", f"{url}/{number}") if number else _find_or_open(client, url, update)
+    )
     number = number or (issue["number"] if issue else None)
     # An issue that we closed gets an update only if another target joined while we were closing it.
     reopening = last is not None and last.state == "closed"
@@ -128,16 +128,6 @@ def _apply(client: Client, store: Store, url: str, update: _Update) -> _IssueRec
         client.call("PATCH", issue["url"], {"state": "closed", "state_reason": draft.closing})
     log.info("Incident %s is at %s", update.first.id, issue["html_url"])
     return _IssueRecord("closed" if draft.closing else "open", number, update.content)
-
-
-def _read(client: Client, url: str) -> Item | None:
-    """None for an issue that was deleted, or moved to a repository that the token cannot read."""
-    try:
-        return dict(client.call("GET", url))
-    except RefusedError as error:
-        if error.status not in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
-            raise
-        return None
 
 
 def _find_or_open(client: Client, url: str, update: _Update) -> Item | None:
