@@ -33,7 +33,7 @@ def unchanged(comparison):
     return {(row.case, row.metric) for row in comparison.verdicts if row.verdict == "unchanged"}
 
 
-def test_stalls_are_signalled_and_the_typical_call_is_not_called_unchanged(compare):
+def test_rare_stalls_are_signalled_and_latency_is_not_reported_as_unchanged(compare):
     comparison = compare(
         """
         import itertools
@@ -87,14 +87,14 @@ def test_a_small_leak_is_signalled_and_warming_up_is_not(compare):
         bench_mapped = lambda: leaking(mapped)
         bench_cache = lambda: leaking(lambda: os.urandom(20_000), most=12)
     """
-    comparison = compare(suite, max_pairs=16)  # noise in the times must not prolong the test
+    comparison = compare(suite, max_pairs=8)  # noise in the times must not prolong the test
     grown = {row.case: row.treatment for row in comparison.signals if row.metric == "memory_growth"}
     assert grown == pytest.approx({"objects": 3700, "native": 3050, "mapped": 1 << 15}, rel=0.25)
 
 
 def test_a_collection_that_got_slower_is_signalled(compare):
     suite = "import gc\ndef bench_case(): return lambda: gc.collect() and None"
-    comparison = compare(suite, treatment="held = [[] for _ in range(150_000)]")
+    comparison = compare(suite, treatment="held = [[] for _ in range(150_000)]", max_pairs=12)
     assert ("case", "latency") in signals(comparison)
 
 

@@ -125,7 +125,7 @@ def test_prepare_runs_untimed_before_each_call_and_one_input_exists_at_a_time(on
     assert min(pair.control.samples["latency"]) < 0.02
 
 
-def test_a_cases_patches_reach_neither_the_clock_nor_the_answers(one_pair):
+def test_a_cases_patches_affect_neither_the_workers_clock_nor_its_replies(one_pair):
     pair = one_pair("""
         import builtins, json
         def bench_case():
@@ -160,7 +160,7 @@ def test_a_cached_result_gives_a_warning_in_the_log_and_the_report(plan, workspa
     assert warning in as_markdown(report_document(comparison_report(comparison)))
 
 
-def test_later_calls_are_compared_unless_state_could_have_blown_up_rounding(one_pair):
+def test_later_calls_are_compared_unless_state_could_have_amplified_rounding(one_pair):
     measured = one_pair("""
         import itertools
         def right_for(count, step=0):
@@ -190,7 +190,7 @@ def test_an_output_that_cannot_be_written_is_reported_as_uncompared(one_pair, mo
     assert "FileNotFoundError" in pair.output_detail
 
 
-def test_a_full_disk_is_our_fault_and_no_result(one_pair, monkeypatch):
+def test_a_full_disk_stops_the_job_and_does_not_fail_the_case(one_pair, monkeypatch):
     monkeypatch.setattr(CaseProcess, "_output_path", lambda *_: Path("/dev/full"))
     with pytest.raises(TorchhoundError, match="the disk is full"):
         one_pair("def bench_case(): return lambda: [0.5] * 10_000")

@@ -1,4 +1,4 @@
-"""The extra work of some pairs finds what short turns miss, and breaks no working case."""
+"""Long pairs and page-fault counts find what short turns miss, and do not break a working case."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,7 +48,7 @@ def test_the_timed_pair_is_kept_when_counting_faults_fails_in_both_arms(close_pa
     assert "default_page_faults" not in pair.control.samples
 
 
-def test_a_failure_while_confirming_a_leak_blames_nobody(close_pair):
+def test_a_failure_while_confirming_a_leak_is_ignored(close_pair):
     pair = close_pair("""
         def bench_case():
             kept = []
@@ -64,7 +64,7 @@ def test_a_failure_while_confirming_a_leak_blames_nobody(close_pair):
     assert "memory_growth" not in pair.treatment.samples
 
 
-def test_arms_that_need_one_lock_run_apart_and_a_broken_arm_does_not(plan):
+def test_arms_that_need_one_lock_run_one_after_the_other_and_a_broken_arm_does_not(plan):
     job = plan("""
         import fcntl
         def bench_lock():

@@ -193,7 +193,7 @@ def test_throttling_never_hides_a_failure(on_gpu, nvml):
     assert (pair.treatment.status, processes_started()) == ("error", 2)
 
 
-def test_an_allocator_that_was_squeezed_gets_the_device_to_itself(on_gpu):
+def test_arms_run_one_after_the_other_once_an_allocator_had_to_retry(on_gpu):
     suite = """
         import fcntl
         def bench_case(torch):

@@ -127,7 +127,7 @@ def test_a_case_gets_its_cores(one_pair):
 
 
 @pytest.mark.parametrize("on_import", ["", THREAD], ids=["forking", "threaded"])
-def test_all_of_an_arms_processes_stand_still_in_the_other_arms_turn(one_pair, on_import):
+def test_all_of_an_arms_processes_are_paused_in_the_other_arms_turn(one_pair, on_import):
     pair = one_pair(f"""
         import contextlib, subprocess
         from pathlib import Path

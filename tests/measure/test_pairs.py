@@ -95,7 +95,7 @@ def test_a_slow_case_gets_its_whole_time_and_a_quick_one_ends_early(turns, share
     assert is_enough(turns, share_of_time) is ends
 
 
-def test_no_case_is_charged_for_the_imports(plan, monkeypatch):
+def test_the_imports_count_towards_no_cases_time(plan, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: Path("imports").stat().st_size)
     monkeypatch.setattr("torchhound.measure.pairs.time", clock)
     job = plan("""
@@ -109,7 +109,7 @@ def test_no_case_is_charged_for_the_imports(plan, monkeypatch):
     assert clock.monotonic() == 4
 
 
-def test_a_short_call_gets_an_inner_loop_even_after_a_hiccup(plan, monkeypatch):
+def test_a_short_call_gets_an_inner_loop_even_after_one_slow_call(plan, monkeypatch):
     monkeypatch.setattr("torchhound.measure.turns._TURN_SECONDS", {"cpu": 0.05, "cuda": 0.05})
     job = plan("""
         def bench_case():

@@ -12,5 +12,5 @@ def test_long_cases_are_spread_and_short_ones_fill_up():
     assert names(durations, known="abcde", shards=2) == ["ad", "ceb"]
 
 
-def test_with_no_history_the_cases_are_dealt_out():
+def test_without_durations_the_cases_are_split_evenly():
     assert names(dict.fromkeys("abcde", 1), known="", shards=3) == ["ad", "be", "c"]
