@@ -51,7 +51,9 @@ def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> l
 
 
 def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
-    request = has_request(store, incident.id) and if_intact(partial(read_request, store, incident.id))
+    if not has_request(store, incident.id):
+        return []
+    request = if_intact(partial(read_request, store, incident.id))
     return [request.workload] if request and isinstance(request.workload, Job) else []
 
 
