@@ -25,20 +25,18 @@ def backfill(
     """
     from torchhound.builds.resolve import parse_night
     from torchhound.embedded import backfill as airflow
+    from torchhound.judge.table import SCHEMA, to_rows
+    from torchhound.nights.history import night_results
     from torchhound.report.phrases import headline
-    from torchhound.store.verdicts import read_verdicts
+    from torchhound.store.verdicts import summaries
 
     settings = settings_for(store)
     start, end = parse_night(first), parse_night(last or first)
     with progress():
         nights = airflow.backfill(settings, start, end, bisect=bisect, backwards=backwards)
     opened = store_for(store)
-    rows = [
-        row
-        for target in settings.targets
-        for row in read_verdicts(opened, target, start, end)
-        if row.role == "night"
-    ]
+    runs = [run for target in settings.targets for run in summaries(opened, target, start, end)]
+    rows = [row for _, table in night_results(opened, runs, SCHEMA.names) for row in to_rows(table)]
     lines = []
     for each in nights:
         verdicts = [row.verdict for row in rows if row.night == each.night]
