@@ -193,21 +193,14 @@ def test_a_native_and_a_python_culprit(history, bisect, suite, tmp_path, monkeyp
     assert compilations == done.result["compilations"] <= 2 + 2 * math.ceil(math.log2(len(native)))
 
 
-def test_python_commits_are_laid_over_a_base_and_nothing_is_compiled(history, bisect, suite, tmp_path):
-    for number in range(1, 5):
-        history.commit({INIT: toy.source(work=10)} if number == 3 else None)
-    wheel = toy.make_wheel(tmp_path, commit=history.commits[0])
-    done = bisect("--suite", suite, "-k", "work", "--base", wheel)
-    assert (done.blamed, done.result["compilations"]) == ([[history.commits[3]]], 0)
-    assert f"--base {wheel}" in done.result["culprits"][0]["reproduce"]
-
-
-def test_a_slowdown_beside_a_crash_is_searched_too(history, bisect, suite, tmp_path):
+def test_a_base_spares_compiling_and_a_slowdown_beside_a_crash_is_found(history, bisect, suite, tmp_path):
     slow = toy.source().replace("spin(0.0005)", "spin(0.005)")
     for code in (toy.source() + "\n", slow, slow.replace("def work():", "def work(missing):")):
         history.commit({INIT: code})
-    done = bisect("--suite", suite, "--base", toy.make_wheel(tmp_path, commit=history.commits[0]))
-    assert done.blamed == [[history.commits[3]], [history.commits[2]]]
+    wheel = toy.make_wheel(tmp_path, commit=history.commits[0])
+    done = bisect("--suite", suite, "--base", wheel)
+    assert (done.blamed, done.result["compilations"]) == ([[history.commits[3]], [history.commits[2]]], 0)
+    assert all(f"--base {wheel}" in culprit["reproduce"] for culprit in done.result["culprits"])
 
 
 def test_a_commands_value_is_searched_up_to_its_failure(history, bisect):
@@ -314,7 +307,7 @@ def test_editing_the_suite_and_its_helper_changes_no_running_bisection(history, 
         history.commit({INIT: f"{toy.source(work)}# {len(history.commits)}\n" + "MIDDLE = 1" * middle})
     wheel = toy.make_wheel(suite.parent, commit=history.commits[0])
 
-    done = bisect("--suite", suite, "--base", wheel, good=0)
+    done = bisect("--suite", suite, "-k", "work", "--base", wheel, good=0)
 
     assert suite.read_text() == "This is no longer Python."
     assert done.blamed == [[history.commits[3]]]
