@@ -1,4 +1,4 @@
-"""Nightly wheels, mirrored in the store because the index forgets them and may change their bytes."""
+"""Copies nightly wheels into the store, because the index deletes old ones and may change their content."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.secrets import scrub
-from torchhound.builds.companions import matched
+from torchhound.builds.companions import with_companions
 from torchhound.builds.dependencies import Dependencies
 from torchhound.builds.index import Link, fitting_wheels, read_index, variant_url
 from torchhound.builds.wheels import Wheels
@@ -56,7 +56,8 @@ class Mirror:
         """That night's build, mirrored with all that it and `requirements` need from the nightly index."""
         build = self.build(night)
         assert build.wheel
-        self._dependencies.mirror(build.name, build.wheel, self._variant, matched(build, requirements))
+        wanted = with_companions(build, requirements)
+        self._dependencies.mirror(build.name, build.wheel, self._variant, wanted)
         return build
 
     def forget(self, night: dt.date) -> None:
@@ -65,11 +66,11 @@ class Mirror:
         others = [each for each in self._store.keys("nightlies/") if each != key]
         staying = (each.rpartition("/")[2].removesuffix(".json") for each in others)
         self._dependencies.forget(read_record(self._store, key, Wheel), staying)
-        self._store.delete(key)  # last, so that what a kill leaves is found again
+        self._store.delete(key)  # last, so that the next run can finish the work if this one is killed
 
     def _fetch(self, night: dt.date) -> Wheel:
         if night not in self._published:
-            self.latest()
+            self.latest()  # raises if there is no night at all
             nearest = min(self.nights(), key=lambda other: abs(other - night))
             raise TorchhoundError(
                 f"{self._where} has no wheel for nightly:{night}. The nearest is {nearest}."

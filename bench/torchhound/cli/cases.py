@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from torchhound.cli.opening import workspace_for
-from torchhound.cli.options import Format, FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
+from torchhound.cli.options import FormatOption, KeywordOption, SuiteOption, TagOption, WithOption
 from torchhound.cli.output import progress, show
 from torchhound.report.document import Code, Table
 
@@ -20,10 +20,10 @@ def cases(
         typer.Option("--build", metavar="BUILD", help="Load the suite with this build, if it imports one."),
     ] = None,
     requirements: WithOption = None,
-    format: FormatOption = Format.text,
+    format: FormatOption = "text",
 ) -> None:
     """List a suite's cases and their tags."""
-    from torchhound.builds.companions import matched
+    from torchhound.builds.companions import with_companions
     from torchhound.builds.requirements import portable
     from torchhound.builds.resolve import resolve
     from torchhound.measure.listing import list_cases
@@ -41,7 +41,7 @@ def cases(
         beside = [portable(requirement) for requirement in requirements or ()]
         variant = settings.target_for("cpu").variant
         resolved = resolve(build or f"python:{sys.executable}", workspace, variant, None, beside)
-        with workspace.environments.open(resolved, matched(resolved, beside)) as environment:
+        with workspace.environments.open(resolved, with_companions(resolved, beside)) as environment:
             found = list_cases(unpack_suite(selection, workspace.cache), environment, settings.measuring)
     chosen = select(found, selection)
     table = Table(("case", "tags"), [(Code(case.name), Code(" ".join(case.tags))) for case in chosen])

@@ -51,9 +51,9 @@ def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> l
 
 
 def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
-    request = (
-        if_intact(partial(read_request, store, incident.id)) if has_request(store, incident.id) else None
-    )
+    if not has_request(store, incident.id):
+        return []
+    request = if_intact(partial(read_request, store, incident.id))
     return [request.workload] if request and isinstance(request.workload, Job) else []
 
 
