@@ -28,7 +28,6 @@ class AlreadyReportedError(AirflowFailException):
 
 
 def notify(subject: str, body: str, url: str = "") -> None:
-
     send(load_settings().notices.notifiers, Notification(subject, body, url))
 
 
@@ -59,7 +58,6 @@ def send_digest() -> None:
 
 def notify_of_failure(context: Any) -> None:
     """Called after a task's last try. Of a target's shards, only the first to fail is reported."""
-
     instance, error = context["ti"], context.get("exception")
     if isinstance(error, AlreadyReportedError):
         return

@@ -22,7 +22,7 @@ def with_companions(build: Build, requirements: Sequence[str], needed: Sequence[
 
 
 def _ranges(torch: Version, is_nightly: bool) -> dict[str, str]:
-    """The installer takes the newest version whose Requires-Dist admits the build.
+    """The installer takes the newest version whose Requires-Dist allows the build.
 
     These ranges exclude the versions that do not pin torch: the earliest of both packages, and the latest of
     torchaudio, whose version numbers follow torch's.
@@ -38,7 +38,7 @@ def _ranges(torch: Version, is_nightly: bool) -> dict[str, str]:
 def _unpinned_torchvisions(torch: Version) -> list[str]:
     """The releases that the installer could wrongly choose when a nightly's own torchvision is missing.
 
-    From 0.29, which came with torch 2.14, a release admits every later torch. One arm would then get a
+    From 0.29, which came with torch 2.14, a release allows every later torch. One arm would then get a
     nightly and the other a release, built for any version of CUDA. A requirement cannot say "no release".
     """
     return [f"0.{minor}.{patch}" for minor in range(29, torch.minor + 17) for patch in range(3)]

@@ -51,7 +51,7 @@ class PackedRepo(Repo):
 
 
 def _history(repo: Repo, ends: Sequence[str]) -> dict[str, list[str]]:
-    """The commits to pack together with all their parents, and those parents."""
+    """The commits whose parents must be packed too, each mapped to its parents."""
     if not ends:
         return {}
     between = _commits(repo, *ends, "--not", *_common_ancestors(repo, ends))

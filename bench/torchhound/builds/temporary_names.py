@@ -1,4 +1,4 @@
-"""Finds identifiers that native code gained and lost again between two wheels, so that neither has them."""
+"""Finds names that were added to native code after one wheel, and removed before the next."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Opens what the settings and `--store` name. The engine is imported only then, so `--help` stays quick."""
+"""Opens the settings, store and workspace. Imports are lazy, so `--help` stays quick."""
 
 from typing import TYPE_CHECKING, Any
 

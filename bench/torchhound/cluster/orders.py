@@ -18,7 +18,7 @@ class Order(TypedDict):
     pull_request: NotRequired[int | None]
     """The pull request whose code it runs, which is not trusted."""
     isolated: NotRequired[str]
-    """For other code that is not trusted: the name of its store, beside those of pull requests."""
+    """For untrusted code that is not a pull request: the name of its separate store."""
 
 
 def is_trusted(order: Order) -> bool:

@@ -1,4 +1,4 @@
-"""Decides whether the code that the `compare` form names may run in a pod that can write the trusted store.
+"""Decides whether code from the `compare` form may run in a pod that can write to the trusted store.
 
 It may only if the installation's own settings would run that code anyway. Other code runs isolated.
 """
@@ -48,7 +48,7 @@ def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int |
 def _trusted_request(request: ComparisonRequest, workspace: Workspace) -> ComparisonRequest:
     """The request with its commits as hashes, so that the pod builds the very commits that were checked."""
     settings, suite = workspace.settings, request.selection.suite
-    is_built_in = "/" not in suite  # the reference to any other is an absolute path
+    is_built_in = "/" not in suite  # any other suite is an absolute path
     if not is_built_in and suite != suite_reference(settings.suite):
         raise _UntrustedError(f"The suite {suite} is neither built in nor the one in the settings.")
     configured = {portable(each) for target in settings.targets.values() for each in target.requirements}

@@ -33,7 +33,7 @@ def pull_request_build(settings: Settings, number: int) -> str:
 
 
 def storable(request: ComparisonRequest) -> ComparisonRequest:
-    """The request as another machine can read it. One that holds a secret is refused."""
+    """Make the request usable on another machine. Refuse it if it holds a secret."""
     for build in (request.control, request.treatment):
         if scrub(build) != build:
             raise TorchhoundError(

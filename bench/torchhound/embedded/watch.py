@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 class RunWatcher:
-    """A condition to wait for: it logs tasks as they start, and holds once the runs have ended."""
+    """Poll this: it logs tasks as they start, and returns True once the runs have ended."""
 
     def __init__(self, api: Api, is_watched: Callable[[DagRun], bool]) -> None:
         self.runs: list[DagRun] = []

@@ -18,7 +18,7 @@ def is_in_order(values: Sequence[Any]) -> bool:
 
 @lru_cache(maxsize=64)  # most series of a file have the same indexes
 def two_part_reading(cells: tuple[str, ...]) -> tuple[str, str]:
-    """How to read the cells, which are in the file's order. If that is unclear, also a cell to report."""
+    """DECIMAL, RELEASE or EITHER for cells in file order, and an ambiguous cell if there is one."""
     parts = {cell: cell.replace(",", ".").partition(".") for cell in cells}
     fractions = {cell: minor for cell, (_, _, minor) in parts.items() if minor}
     releases = {cell: (int(major), int(minor or 0)) for cell, (major, _, minor) in parts.items()}

@@ -23,7 +23,7 @@ def triage(
     known = {incident.id: incident for incident in incidents}
     touched = []
     signals = [row for row in tonight if row.verdict.is_signal and not is_muted(row, mutes)]
-    # The narrowest comparison goes first, and then explains what wider ones saw of the same change.
+    # Newest control first, so that its incident explains the same change against older controls.
     signals.sort(key=lambda row: (row.control, row.role != "anchor"), reverse=True)
     for _, comparison in groupby(signals, lambda row: (row.control, row.role)):
         steps = Slowdowns(known.values())
@@ -39,7 +39,7 @@ def triage(
 
 
 def with_outputs_fixed(rows: Sequence[Row], incidents: Sequence[Incident]) -> list[Row]:
-    """Judges again the outputs that differ from a control known to be wrong. The change may be the fix."""
+    """Rejudge outputs that differ from a control known to be wrong, since that may be the fix."""
     of_outputs = (each for each in incidents if each.kind == "output")
     wrong = by_case(each for each in of_outputs if each.state in ("open", "recovered"))
     outputs = {(row.verdict.case, row.control): row.verdict for row in rows if _is_output(row)}
@@ -83,7 +83,7 @@ def _incident_for(target: str, signal: Row, known: dict[str, Incident], earlier:
 
 
 def _already_showed(row: Row, signal: Row) -> bool:
-    """Whether an earlier row already showed most of the signal's change, without being sure of it."""
+    """Whether an earlier row showed most of this change, though too weakly for a signal."""
     then, now = row.verdict, signal.verdict
     if (then.case, then.metric, then.definition) != (now.case, now.metric, now.definition):
         return False

@@ -38,7 +38,7 @@ def has_finished(store: Store, plan: Plan) -> bool:
 
 
 def plan_or_jobs(store: Store, run: NightRun) -> Plan | None:
-    """The plan of a run that was judged. If it is lost, report that and rebuild it from its jobs."""
+    """A judged run's plan. If it is lost, report that and rebuild it from the run's jobs."""
     return intact_record(store, run.key, Plan) or plan_from_jobs(store, run)
 
 

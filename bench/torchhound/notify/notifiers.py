@@ -18,7 +18,7 @@ _SENT = "told/"
 @dataclass(frozen=True)
 class Notification:
     subject: str
-    """It holds no text that a case or a commit could choose."""
+    """Never holds text from a case or a commit."""
     body: str
     url: str = ""
     name: str = ""
@@ -91,7 +91,7 @@ def send(notifiers: Sequence[Notifier], notification: Notification) -> None:
 def _send(notifier: Notifier, notification: Notification) -> str:
     """Returns what went wrong, or nothing."""
     text = scrub(f"{notification.body.rstrip()}\n{notification.url}".rstrip())
-    # Escaped like this, a case's name is text in Slack's markup and in HTML alike.
+    # Escaped so that neither Slack nor HTML reads a case's name as markup.
     values = {"subject": notification.subject, "body": html.escape(text, quote=False), "plain_body": text}
     try:
         pkgutil.resolve_name(notifier.notifier)(**notifier.arguments)({"torchhound": values})

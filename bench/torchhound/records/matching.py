@@ -30,7 +30,7 @@ def match(control: ToolRun, treatment: ToolRun) -> list[MatchedMeasurements]:
         lambda each: (source(each), each.case, each.metric, each.variant, each.quantity.unit, each.details),
         lambda each: (source(each), each.plain_case, each.metric, each.variant, each.quantity.unit),
         lambda each: (source(each), each.plain_case, each.metric, each.variant),
-        # Another tool spells a metric in its own way, and may know a case only by its short name.
+        # Another tool may spell a metric differently, and use only a case's short name.
         lambda each: (source(each), each.short_case or each.case, each.metric),
     )
     unmatched, counterparts = dict(enumerate(control.measurements)), {}

@@ -21,7 +21,7 @@ class Metric:
     unit: str
     kind: Literal["time", "memory"]
     words: tuple[str, str]
-    """What reports call a higher value and a lower one."""
+    """The reports' words for a higher and a lower value."""
     floor: float
     """The smallest change worth a signal, as a fraction."""
     tolerance: float
@@ -29,7 +29,7 @@ class Metric:
     least: float = 0
     """The smallest change worth a signal, in `unit`."""
     lowest_share: float = 0
-    """Zero has no ratio, so where it is common, a value counts as at least this share of `least`."""
+    """Smaller values are raised to this share of `least`, because zero has no ratio."""
     higher_is_better: bool = False
     sampled_as: str | None = None
     """The name of the worker's samples that it is computed from, if that is not its own name."""
@@ -127,7 +127,7 @@ class WatchedSeries:
     case: str
     metric: str
     pairs: int = 0
-    """After a failure or a wrong output: the clean pairs that it takes to show that the problem is gone."""
+    """After a failure or a wrong output: how many clean pairs show that it is fixed."""
 
 
 @dataclass(frozen=True)

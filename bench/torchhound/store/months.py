@@ -1,6 +1,6 @@
 """A month of a target's verdicts, split by case, so that one case's history is a few small reads.
 
-Each part lists the summaries that it was made from, so a reader knows which it must still read itself.
+Each part lists the nightly summaries that it covers. A reader must fetch any others itself.
 """
 
 import datetime as dt
