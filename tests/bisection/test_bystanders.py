@@ -2,11 +2,15 @@
 
 import datetime as dt
 
+import pytest
+
 from tests import toy
 from tests.bisection.histories import NEW_FUNCTION, SLOW_C, SLOW_PYTHON
 from tests.bisection.library import CORE, C
 from tests.bisection.shortcuts import ask_in_place_of_timing
 from torchhound.builds.workspace import Workspace
+
+pytestmark = pytest.mark.full  # they need a C compiler
 
 NEEDS_NEW_LIFT = (CORE, "return 0\n", "return lift.NEW\n")
 

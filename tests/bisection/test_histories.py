@@ -20,6 +20,8 @@ from torchhound.judge.verdicts import Verdict
 from torchhound.report.bisection import bisection_document, bisection_json
 from torchhound.report.markdown import as_markdown
 
+pytestmark = pytest.mark.full  # they need a C compiler
+
 cli = in_process.cli
 
 

@@ -14,6 +14,8 @@ from torchhound.builds.failures import BuildFailedError
 from torchhound.builds.workspace import Workspace
 from torchhound.settings.model import Recipe, Settings
 
+pytestmark = pytest.mark.full  # they need a C compiler
+
 NVCC = """#!/bin/sh
 case $1 in
   --version) echo "Cuda compilation tools, release $STAND_IN_CUDA, V$STAND_IN_CUDA.88" ;;

@@ -2,7 +2,6 @@ import hashlib
 import json
 import math
 import shlex
-import shutil
 import subprocess
 import sys
 import time
@@ -172,7 +171,7 @@ def test_a_job_that_cannot_be_done_names_the_cause(history, bisect, options, end
     assert message in done.stderr
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.full  # it needs a C compiler
 def test_a_native_and_a_python_culprit(history, bisect, suite, tmp_path, monkeypatch):
     monkeypatch.setenv("COMPILATIONS", str(tmp_path / "compilations"))
     suite.write_text(

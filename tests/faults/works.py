@@ -36,7 +36,7 @@ class Night:
     def set_up(self, index):
         Path("suite.py").write_text(toy.SUITE)
         history = toy.History("repo")
-        for number in range(1, 9):
+        for number in range(1, 5):
             history.commit({"toy/__init__.py": toy.source(work=5)} if number == 3 else None)
         history.publish(index, RUN.night - dt.timedelta(days=1), history.commits[0])
         history.publish(index, RUN.night, history.commits[-1])

@@ -95,6 +95,7 @@ def test_an_edit_restarts_only_the_series_of_cases_that_use_the_code(tmp_path, f
 
 
 @pytest.mark.torch
+@pytest.mark.full  # Inductor needs a C++ compiler
 def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory):
     """One test, because each would install torch again. `run_cases.py cpu` runs every variant."""
     cases = described()

@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from ruptures import KernelCPD
 from scipy.ndimage import maximum_filter1d, median_filter
 
 Floats = NDArray[np.float64]
@@ -87,6 +86,8 @@ def _relative(values: Floats) -> Floats:
 
 
 def _cuts(points: Floats) -> list[int]:
+    from ruptures import KernelCPD  # it takes over a second to import, and most callers never get here
+
     trend = median_filter(points, _WINDOW, mode="mirror")
     jitter = _sigma(points, block=1)
     clipped = points.clip(trend - _CLIP_SIGMAS * jitter, trend + _CLIP_SIGMAS * jitter)

@@ -71,7 +71,9 @@ def _blocks(report: NightReport) -> Iterator[Block]:
         yield from (Heading(title), Paragraph(Code(builds), "dim"), *verdicts_document(verdicts))
     if checks.tests:
         alarms = f"{counted(checks.false_alarms, 'false alarm')} in {counted(checks.tests, 'test')}"
-        size = f"; a typical case would show a change of {checks.detectable:.1%}" if checks.detectable else ""
+        size = (
+            f"; a typical case could detect a change of {checks.detectable:.1%}" if checks.detectable else ""
+        )
         yield Paragraph(f"Self-checks on {night.run.target}: {alarms}{size}.", "dim")
     if ids := [incident.id for incident in report.conclusion.announced]:
         yield Paragraph((f"Announcing {counted(len(ids), 'incident')}: ", Code(", ".join(ids))), "bold red")

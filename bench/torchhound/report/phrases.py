@@ -62,7 +62,7 @@ def change(ratio: float | None, low: float | None, high: float | None, metric: s
 def note(verdict: Verdict) -> str:
     """A verdict's detail and, if it is inconclusive, the smallest change that would have been detected."""
     blind = verdict.verdict == "inconclusive" and verdict.detectable is not None
-    seen = f"a change of {verdict.detectable:.1%} would have shown" if blind else ""
+    seen = f"it could detect a change of {verdict.detectable:.1%}" if blind else ""
     return "; ".join(filter(None, (verdict.detail, seen)))
 
 
