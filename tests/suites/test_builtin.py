@@ -115,6 +115,7 @@ bench_compiled.preload = "torch._dynamo"
 
 
 @pytest.mark.torch
+@pytest.mark.full  # Inductor needs a C++ compiler
 def test_one_variant_of_each_case_runs_on_real_torch(workspace, tmp_path_factory):
     """One test, because each would install torch again. `run_cases.py cpu` runs every variant."""
     cases = described()
