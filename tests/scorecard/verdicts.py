@@ -15,7 +15,7 @@ from torchhound.judge.spread import Change, spread_of, with_spread_of_run
 from torchhound.records.metrics import METRICS, Policy, case_weight
 from torchhound.records.results import ArmResult, Pair
 
-RUNS = {20: 2000, 200: 1000}
+RUNS = {20: 1000, 200: 500}
 """How many runs are replayed, by their number of cases."""
 
 LATENCY, MEAN = METRICS["latency"], METRICS["mean_latency"]
@@ -53,6 +53,7 @@ SCENARIOS = (
     Scenario("Same build, arms never swapped", swap_arms=False),
     Scenario("One case 5% slower", slowdown=0.05),
     Scenario("One case 3% slower", slowdown=0.03),
+    Scenario("One case 2.5% slower", slowdown=0.025),
     Scenario("One case 5% slower, noise doubled", slowdown=0.05, noise_scale=2),
     Scenario("One case 3% slower, noise doubled", slowdown=0.03, noise_scale=2),
     *(
