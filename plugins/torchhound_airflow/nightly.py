@@ -54,12 +54,17 @@ def wait_for_wheel(target: str) -> bool:
 
 @task
 def plan(target: str) -> list[Order]:
+    """Where the jobs will run on this machine, their builds are installed too, while the device is free."""
+    from torchhound.measure.preparing import prepare_jobs
     from torchhound.nights.plan import NoNightError, plan_night
 
+    workspace = Workspace()
     try:
-        jobs = plan_night(Workspace(), _night_run(target)).jobs
+        jobs = plan_night(workspace, _night_run(target)).jobs
     except NoNightError as reason:
         raise AirflowSkipException(str(reason)) from None
+    if workspace.settings.runner == "local":
+        prepare_jobs(jobs, workspace)
     return list(map(experiment_order, jobs))
 
 

@@ -195,3 +195,44 @@ def test_a_cached_release_is_not_evicted_between_resolving_and_installing(pip, m
     control, treatment = build_of(workspace), resolve("toy==2.0", workspace)
     with workspace.environments.open(control), workspace.environments.open(treatment) as environment:
         assert environment.packages == {"toy": "2.0"}
+
+
+def test_one_build_in_both_arms_gets_two_installs_with_their_own_native_code(workspace):
+    build = build_of(workspace, files={"toy/lib/native.so.1": "code"})
+    with workspace.environments.open_both(build, build) as both:
+        one, other = (Path(ask(each, "toy", "__file__")).parent / "lib/native.so.1" for each in both)
+        assert both[0].packages == both[1].packages
+        assert one.read_text() == other.read_text()
+        assert not one.samefile(other)
+
+
+def test_a_new_environment_takes_the_bytecode_of_identical_files_only(workspace):
+    old, new = (
+        build_of(
+            workspace, f"{number}.0", files={"toy/same.py": "VALUE = 0", "toy/other.py": f"VALUE = {number}"}
+        )
+        for number in (1, 2)
+    )
+    with workspace.environments.open(old) as control:
+        assert [ask(control, f"toy.{name}", "VALUE") for name in ("same", "other")] == ["0", "1"]
+    with workspace.environments.open_both(old, new) as (_, treatment):
+        compiled = {path.name.partition(".")[0]: path for path in treatment.folder.rglob("toy/*/*.pyc")}
+        assert compiled.keys() == {"__init__", "same"}
+        before = compiled["same"].stat().st_ino
+        assert [ask(treatment, f"toy.{name}", "VALUE") for name in ("same", "other")] == ["0", "2"]
+        assert compiled["same"].stat().st_ino == before  # Python has accepted it
+
+
+def test_a_damaged_release_is_refused_at_its_install_and_fetched_again(pip):
+    wheel = toy.make_wheel(Path("releases").absolute(), "2.0")
+    pip(no_index=1, find_links=wheel.parent)
+    whole, workspace = wheel.read_bytes(), Workspace()
+    wheel.write_bytes(whole.replace(b"def spin", b"def spun"))
+    with (
+        pytest.raises(TorchhoundError, match="torn or damaged"),
+        workspace.environments.open(resolve("toy==2.0", workspace)),
+    ):
+        pass
+    wheel.write_bytes(whole)
+    with workspace.environments.open(resolve("toy==2.0", workspace)) as environment:
+        assert environment.packages == {"toy": "2.0"}

@@ -106,7 +106,7 @@ def test_the_imports_count_towards_no_cases_time(plan, monkeypatch):
     """)
     with open_runner(job, Workspace()) as (runner, _):
         assert runner.pair(runner.cases())["case"].seconds == 0
-    assert clock.monotonic() == 4
+    assert clock.monotonic() == 2  # the workers that listed the cases also ran the pair
 
 
 def test_a_short_call_gets_an_inner_loop_even_after_one_slow_call(plan, monkeypatch):

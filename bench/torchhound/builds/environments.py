@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -52,6 +52,8 @@ class Environment:
     """The top-level module of the package under test."""
     managed: bool = True
     """False for a `python:` build, whose environment belongs to the user."""
+    is_new: bool = False
+    """Whether `open_both` has just installed it."""
 
     @property
     def folder(self) -> Path:
@@ -100,7 +102,7 @@ class Environments:
                 share_bytecode(_site_packages(giver.folder), _site_packages(taker.folder))
             if any(are_new):
                 self.trim_cache()
-            yield old, new
+            yield replace(old, is_new=are_new[0]), replace(new, is_new=are_new[1])
 
     def _is_new(self, build: Build, is_second: bool = False) -> bool:
         return build.wheel is not None and not self._cache.holds("environments", _name(build, is_second))

@@ -6,9 +6,9 @@ import re
 import signal
 import socket
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.programs import Process, last_lines, start, stop, tail_of
 from torchhound.base.secrets import scrub
 from torchhound.builds.environments import Environment
+from torchhound.measure.layout import Layout
 from torchhound.measure.temp_folder import TempFolder
 from torchhound.measure.variables import folder_variables, worker_variables
-from torchhound.measure.worker.system import descendants
+from torchhound.measure.worker.system import children, descendants, threads
 from torchhound.records.results import ArmStatus
 from torchhound.records.settings import Measuring
 from torchhound.suites.shipping import SuiteFiles
@@ -64,14 +65,31 @@ class Launch:
     """The folder for compiled code. The default is a new, empty one."""
     only_listing: bool = False
     """If true, the worker only lists the cases, and does not import the framework."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
+
+
+@dataclass(frozen=True)
+class Imports:
+    """What a worker's imports took."""
+
+    cpu_seconds: float = 0
+    resident: int = 0
+    bytecode: int = 0
+    """The bytes that were compiled."""
+    forks: bool = False
+    is_quiet: bool = False
+    """They started no thread or process, and wrote nothing but bytecode."""
 
 
 class Arm:
     """One build's worker. It is started again if it dies, or if it cannot fork and has run a case itself."""
 
     def __init__(
-        self, launch: Launch, workload: Workload, cases: list[str], hash_seed: int, folder: Path
+        self, launch: Launch, workload: Workload, cases: list[str] | None, hash_seed: int, folder: Path
     ) -> None:
+        """`cases` are those whose modules are preloaded. None stands for all."""
+        self.imports = Imports()
         self.folder = folder
         self.framework: str | None = None
         self.worker_pid = 0
@@ -79,21 +97,24 @@ class Arm:
         """The case's process, which leads a process group. `_outside_group` has the worker's other ones."""
         self._outside_group: list[psutil.Process] = []
         self._log = folder / "log"
-        environment = launch.environment
+        environment = launch.layout.linked(launch.environment, folder.parent, folder.name)
+        self._link = str(environment.folder), str(launch.environment.folder)
         self._command = [str(environment.python), "-u", str(_WORKER)]
         self._variables = worker_variables(environment, workload.measuring, hash_seed)
-        self._variables |= folder_variables(folder, launch.compile_cache or folder)
+        self._variables |= launch.layout.variables
+        self._variables |= folder_variables(folder, launch.compile_cache or folder) | dict(launch.variables)
         self._log.touch()
         self._temp_folder = TempFolder(folder)
         self._suite = suite = workload.suite
-        self._config = {
+        self._config: Message = {
             "suite": str(suite.path),
             "source": str(suite.source),
             "copies": suite.copies and str(suite.copies),
             "device": workload.device,
             "module": environment.module,
             "framework": launch.framework,
-            "python": str(environment.python),
+            "python": str(launch.environment.python),
+            "layout_seed": launch.layout.seed,
             "cases": cases,
             "only_listing": launch.only_listing,
             "steady_allocator": workload.measuring.steady_allocator,
@@ -109,6 +130,7 @@ class Arm:
             return
         self._suite.check_unchanged()
         self._temp_folder.empty()
+        self.imports = Imports(is_quiet=True)
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_POLL_SECONDS)
         self._unread = b""
@@ -131,12 +153,34 @@ class Arm:
             if not self._loaded:
                 self._loaded = self._receive(self._timeout)
                 self._temp_folder.keep()
+                self._note_imports(self._loaded)
         except CaseFailedError as failure:
             self._import_failure = CaseFailedError(failure.status, f"on import: {failure.detail}")
+            self.imports = Imports()
             self.close()
             raise self._import_failure from None
         self.framework, self.worker_pid = self._loaded["framework"], self._loaded["pid"]
         return list(self._loaded["cases"])
+
+    def preload(self, cases: list[str]) -> None:
+        """Start to import the modules that further cases need. `cases` waits for that."""
+        if self._config["cases"] is None or not (new := sorted({*cases} - {*self._config["cases"]})):
+            return
+        self._config["cases"] = [*self._config["cases"], *new]
+        if self._process:
+            self.cases()
+            self._loaded = None
+            with suppress(ConnectionError):  # `cases` reports a dead worker as such
+                self._socket.sendall(json.dumps({"preload": new}).encode() + b"\n")
+
+    def move_to(self, cores: Collection[int]) -> None:
+        """Parents go first, so that a process that starts meanwhile inherits the cores."""
+        parents = [self._process.pid] if self._process else []
+        for pid in parents:
+            for thread in threads(pid):
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread, cores)
+            parents += children(pid)
 
     def begin(self, case: str) -> None:
         """Start a process for the case, and leave it paused."""
@@ -176,6 +220,12 @@ class Arm:
         elif self.case_pid:
             self.close()
 
+    def ask_to_close(self) -> None:
+        """`close` is quicker afterwards, since the kernel has had time to free the worker's memory."""
+        self._kill_case()
+        if self._process:
+            self._process.terminate()
+
     def close(self) -> None:
         self._kill_case()
         if self._process:
@@ -183,6 +233,16 @@ class Arm:
             self._socket.close()
         self._process = self._loaded = None
         self._outside_group = []
+
+    def _note_imports(self, loaded: Message) -> None:
+        is_quiet = loaded["forks"] and not (loaded["has_written"] or children(loaded["pid"]))
+        self.imports = Imports(
+            cpu_seconds=loaded["cpu_seconds"],
+            resident=loaded["resident"],
+            bytecode=self.imports.bytecode + loaded["bytecode"],
+            forks=loaded["forks"],
+            is_quiet=self.imports.is_quiet and is_quiet,
+        )
 
     def _signal_all(self, number: int) -> None:
         for process in self._outside_group:
@@ -204,7 +264,7 @@ class Arm:
         if "fault" in message:
             raise TorchhoundError(f"Cannot measure: {scrub(message['fault'])}.")
         if "failed" in message:
-            detail = scrub(message["detail"])[:_DETAIL_CHARACTERS]
+            detail = scrub(message["detail"].replace(*self._link))[:_DETAIL_CHARACTERS]
             raise CaseFailedError(message["failed"], detail + _place(message.get("frames", ())))
         if "ended" in message:
             self._kill_case()
@@ -243,7 +303,7 @@ class Arm:
         how = f"was killed by {killer}" if status < 0 else f"exited with status {status}"
         with self._log.open("rb") as log:
             output, _, stack = tail_of(log).partition("Fatal Python error: ")
-        printed = last_lines(output, lines=2)
+        printed = last_lines(output.replace(*self._link), lines=2)
         detail = f"the process {how}" + (f": {printed}" if printed else "") + _place(_FRAME.findall(stack))
         # SIGKILL is how the kernel ends a process that has run out of memory.
         return CaseFailedError("out_of_memory" if status == -signal.SIGKILL else "crash", detail)

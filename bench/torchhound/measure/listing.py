@@ -18,7 +18,7 @@ def list_cases(suite: SuiteFiles, environment: Environment, measuring: Measuring
     launch, workload = Launch(environment, only_listing=True), Workload(suite, "cpu", measuring)
     with (
         tempfile.TemporaryDirectory(prefix="torchhound-") as folder,
-        closing(Arm(launch, workload, [], 0, Path(folder, "arm"))) as arm,
+        closing(Arm(launch, workload, None, 0, Path(folder, "arm"))) as arm,
     ):
         try:
             return [case_from(each) for each in arm.cases()]

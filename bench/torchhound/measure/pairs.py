@@ -2,34 +2,35 @@
 
 import logging
 import math
-import os
 import random
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-
-import psutil
+from statistics import fmean
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.builds.environments import Environment
-from torchhound.judge.observations import both_ran
+from torchhound.judge.observations import both_ran, observation
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
 from torchhound.measure.case_process import CaseProcess
+from torchhound.measure.compile_cache import IMPORTS, CompileCache
 from torchhound.measure.gpu import find_gpu, was_throttled
 from torchhound.measure.output_checker import OutputChecker
+from torchhound.measure.solo import SOLO_RUN, needing_long_pairs
 from torchhound.measure.turns import Turns
+from torchhound.measure.worker_supply import WorkerSupply
+from torchhound.measure.workers import Workers, load
 from torchhound.records.counts import Count, counts_in
+from torchhound.records.metrics import METRICS
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
 
 log = logging.getLogger(__name__)
 
-_CUDA_CORES = 4  # the autograd engine and the driver have threads of their own
 _THROTTLED_RETRIES = 2
 _COOLING_SECONDS = 5.0
 _FAULT_BATCHES, _SLOW_CALL_SECONDS = 3, 0.25
@@ -53,25 +54,34 @@ class PairRunner:
         self._gpu = find_gpu(workload.device)
         self._random = random.Random()
         self._output_checkers: defaultdict[str, OutputChecker] = defaultdict(OutputChecker)
-        self._closer: Mapping[str, Collection[str]] = {}
+        self._closer: dict[str, Collection[str]] = {}
         self._sequential: set[str] = set()
         """The cases whose arms must run one after the other."""
         self._clash_checked: set[str] = set()
         self._warmed: set[str] = set()
         self._stays_throttled = self._has_neighbours = False
+        self._workers = WorkerSupply(self._launches, workload)
+        self._caches = [CompileCache(folder) for folder in compile_caches if folder]
+        self._log_ratios: defaultdict[str, list[float]] = defaultdict(list)
+        self._solo_due: set[str] = set()
+
+    def close(self) -> None:
+        self._workers.discard_waiting()
 
     def cases(self) -> list[Case]:
-        """The cases that either build has. Loading them also writes the bytecode that pairs will need."""
+        """The cases that either build has. The workers that list them are kept for the next pair."""
         described: dict[str, Message] = {}
         failures, suite = [], self._workload.suite
-        with self._arms([]) as arms:
-            self._load(arms)
-            for arm in arms:
-                try:
-                    described |= {case["name"]: case for case in arm.cases()}
-                except CaseFailedError as failure:
-                    failures.append(failure)
-            self.frameworks = arms[0].framework, arms[1].framework
+        workers = self._workers.take([], with_links=False)
+        self._workers.keep(workers)
+        self._load(arms := workers.arms)
+        for arm in arms:
+            try:
+                described |= {case["name"]: case for case in arm.cases()}
+            except CaseFailedError as failure:
+                failures.append(failure)
+        self.frameworks = arms[0].framework, arms[1].framework
+        self._note_compiled(IMPORTS)
         if len(failures) == len(arms):
             raise TorchhoundError(f"The suite {suite.path} fails with both builds, {failures[-1]}")
         return cases_from(suite.source, described.values())
@@ -83,20 +93,24 @@ class PairRunner:
 
         `closer` names, for each case, the metrics to measure with extra effort. Those in `NEED_LONG_PAIRS`
         make the pair longer, and `page_faults` and `counts` each take another process in each arm.
+        With `SOLO_RUN`, the pair is long only if a run of the treatment alone shows the need.
         """
-        self._closer = closer or {}
-        sharing = [case.name for case in cases if not case.cold and case.name not in self._sequential]
-        with self._arms(sharing) as arms:
-            if sharing:
-                self._load(arms)  # here, so that the imports do not count towards the first case's time
-            pairs = {}
-            for case in self._random.sample(cases, len(cases)):
-                start = time.monotonic()
-                pair = self._with_page_faults(self._warmed_pair(case, arms), case, arms)
-                pair = self._with_counts(pair, case, arms)
-                pairs[case.name] = replace(pair, seconds=time.monotonic() - start)
-                self._warn_of_neighbours(pairs[case.name])
-            return pairs
+        self._closer = dict(closer or {})
+        apart = [case for case in cases if case.cold or case.name in self._sequential]
+        groups: dict[bool, list[Case]] = {}
+        for case in self._random.sample(cases, len(cases)):
+            if not (case.cold or case.name in self._sequential):
+                groups.setdefault(case.name in self._warmed and self._may_move(case), []).append(case)
+        pairs: dict[str, Pair] = {}
+        rounds = sorted(groups.items())
+        for number, (with_links, group) in enumerate(rounds, start=1):
+            upcoming = rounds[number % len(rounds)][1] if number < len(rounds) or not apart else []
+            pairs |= self._round(group, with_links, upcoming)
+        for case in self._random.sample(apart, len(apart)):
+            self._workers.discard_waiting()
+            with self._arms([case.name]) as arms:
+                pairs[case.name] = self._whole_pair(case, arms)
+        return pairs
 
     def profile(
         self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False
@@ -134,6 +148,50 @@ class PairRunner:
                 paths = [path for each in processes for path in each.ask("executed_files").get("paths", ())]
         return {path.rpartition("-packages/")[2] for path in paths if "-packages/" in path}
 
+    def _round(self, cases: list[Case], with_links: bool, upcoming: list[Case]) -> dict[str, Pair]:
+        """Measure cases with one fresh worker for each arm, while those for the `upcoming` cases start."""
+        names = [case.name for case in cases]
+        workers = self._workers.loaded(names, with_links)
+        try:
+            self._note_compiled(IMPORTS)
+            self._workers.start_ahead(workers, cases, upcoming, all(map(self._may_move, upcoming)))
+            pairs = {case.name: self._whole_pair(case, workers.arms) for case in cases}
+            return pairs | self._long_pairs_where_needed(cases, pairs, workers)
+        finally:
+            workers.close()
+
+    def _may_move(self, case: Case) -> bool:
+        """Whether the case can run under a new path. Compiled code would have to be compiled again there."""
+        return not any(cache.is_used_by(name) for cache in self._caches for name in (IMPORTS, case.name))
+
+    def _whole_pair(self, case: Case, arms: list[Arm]) -> Pair:
+        start = time.monotonic()
+        pair = self._with_page_faults(self._warmed_pair(case, arms), case, arms)
+        pair = self._with_counts(pair, case, arms)
+        if self._closer.get(case.name):
+            self._note_compiled(case.name)
+        if (log_ratio := observation(pair, "latency")) is not None:
+            self._log_ratios[case.name].append(log_ratio)
+        self._warn_of_neighbours(pair)
+        return replace(pair, seconds=time.monotonic() - start)
+
+    def _long_pairs_where_needed(
+        self, cases: list[Case], pairs: Mapping[str, Pair], workers: Workers
+    ) -> dict[str, Pair]:
+        """A long pair replaces the short one, since both come from the same workers."""
+        due = [case for case in cases if case.name in self._solo_due and both_ran(pairs[case.name])]
+        self._solo_due.clear()
+        short = [(case, pairs[case.name].treatment) for case in due]
+        start = time.monotonic()
+        with self._workers.lanes(workers, short) as lanes:
+            needed = needing_long_pairs(short, lanes, self._workload, self._gpu)
+        share = (time.monotonic() - start) / max(len(short), 1)
+        found = {case.name: _plus_seconds(pairs[case.name], share) for case in due}
+        for case in needed:
+            self._closer[case.name] = {*self._closer[case.name], *NEED_LONG_PAIRS}
+            found[case.name] = _plus_seconds(self._whole_pair(case, workers.arms), found[case.name].seconds)
+        return found
+
     def _with_counts(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
         """Count in new processes, so as not to disturb the timed ones. A failure only loses the counts."""
         is_wanted = "counts" in self._closer.get(case.name, ()) and not case.cold
@@ -157,7 +215,9 @@ class PairRunner:
         processes, counted = self._processes(case, arms), {}
         for process in self._random.sample(processes, len(processes)):
             process.begin()
-            counted[process] = process.count_faults(self._cores(case), 1 if is_slow else _FAULT_BATCHES)
+            counted[process] = process.count_faults(
+                self._workers.cores(case), 1 if is_slow else _FAULT_BATCHES
+            )
             process.arm.end()
         failures = [process.failure.status for process in processes if process.failure]
         if len(failures) == len(processes) or "timeout" in failures:
@@ -170,18 +230,31 @@ class PairRunner:
         return replace(pair, control=control, treatment=treatment)
 
     def _warmed_pair(self, case: Case, arms: list[Arm]) -> Pair:
-        """Repeat a case's first pair if it compiled code. That raises peak memory, often in only one arm."""
-        if case.cold or case.name in self._warmed:
+        """Repeat a pair that compiled code for the first time. That raises peak memory, often in one arm."""
+        if case.cold:
             return self._unthrottled_pair(case, arms)
+        self._tune_again(case, arms)
+        may_repeat = case.name not in self._warmed or self._may_move(case)
         self._warmed.add(case.name)
-        before = self._compiled_files()
         pair = self._unthrottled_pair(case, arms)
-        has_compiled = both_ran(pair) and self._compiled_files() > before
-        return self._unthrottled_pair(case, arms) if has_compiled else pair
+        if not (self._note_compiled(case.name) and may_repeat and both_ran(pair)):
+            return pair
+        pair = self._unthrottled_pair(case, arms)
+        self._note_compiled(case.name)
+        return pair
 
-    def _compiled_files(self) -> int:
-        caches = {launch.compile_cache for launch in self._launches if launch.compile_cache}
-        return sum(len(files) for cache in caches for _, _, files in os.walk(cache))
+    def _tune_again(self, case: Case, arms: list[Arm]) -> None:
+        """Draw autotuning's picks anew, in processes of their own, since tuning takes time and memory."""
+        if not sum(cache.forget_picks(case.name) for cache in self._caches):
+            return
+        for process in self._processes(case, arms):
+            process.begin()
+            process.set_up(self._workers.cores(case), self._gpu)
+            process.arm.end()
+        self._note_compiled(case.name)
+
+    def _note_compiled(self, name: str) -> bool:
+        return sum(cache.note_additions(name) for cache in self._caches) > 0
 
     def _unthrottled_pair(self, case: Case, arms: list[Arm]) -> Pair:
         """Repeat a pair during which the GPU was throttled, unless repeating did not help the last time."""
@@ -210,6 +283,7 @@ class PairRunner:
             self._sequential.add(case.name)
         for arm in shared:
             arm.close()
+        self._workers.discard_waiting()
         with self._arms([case.name], cold=case.cold) as arms:
             processes = self._processes(case, arms)
             for process in self._random.sample(processes, len(processes)):
@@ -230,12 +304,30 @@ class PairRunner:
     def _measure(self, case: Case, processes: list[CaseProcess]) -> CaseProcess | None:
         """Measure the processes. Return the one that set up second, if only its set-up failed."""
         processes = self._random.sample(processes, len(processes))
+        start = time.monotonic()
         with self._started(case, processes) as turns:
             failed = _failed_second(processes)
             if not case.cold:
-                turns.measure(long=not NEED_LONG_PAIRS.isdisjoint(self._closer.get(case.name, ())))
+                is_long = self._is_long(case, processes, turns, time.monotonic() - start)
+                turns.measure(is_long, brief=self._seems_unchanged(case))
             turns.finish()
         return failed
+
+    def _is_long(self, case: Case, processes: list[CaseProcess], turns: Turns, set_up_seconds: float) -> bool:
+        """A solo run is left out where it would save no time."""
+        closer = self._closer.get(case.name, ())
+        self._solo_due.discard(case.name)
+        if SOLO_RUN not in closer or not NEED_LONG_PAIRS.isdisjoint(closer):
+            return not NEED_LONG_PAIRS.isdisjoint(closer)
+        forks = len(processes) == 2 and all(process.arm.imports.forks for process in processes)
+        if not forks or set_up_seconds > self._workload.measuring.seconds or turns.is_long_pair_cheap():
+            return True
+        self._solo_due.add(case.name)
+        return False
+
+    def _seems_unchanged(self, case: Case) -> bool:
+        earlier = self._log_ratios[case.name]
+        return bool(earlier) and abs(fmean(earlier)) < METRICS["latency"].floor
 
     def _pair_of(self, case: Case, processes: list[CaseProcess]) -> Pair:
         control, treatment = processes
@@ -252,18 +344,11 @@ class PairRunner:
 
     @contextmanager
     def _arms(self, cases: list[str], cold: bool = False) -> Iterator[list[Arm]]:
-        hash_seed = self._random.randrange(1, 1 << 32)  # the same in both arms, so its effect cancels
-        launches = [replace(each, compile_cache=None) if cold else each for each in self._launches]
-        with tempfile.TemporaryDirectory(prefix="torchhound-") as folder:
-            arms = [
-                Arm(launch, self._workload, cases, hash_seed, Path(folder, str(number)))
-                for number, launch in enumerate(launches)
-            ]
-            try:
-                yield arms
-            finally:
-                for arm in arms:
-                    arm.close()
+        workers = self._workers.cold(cases) if cold else self._workers.take(cases, with_links=False)
+        try:
+            yield workers.arms
+        finally:
+            workers.close()
 
     def _processes(self, case: Case, arms: list[Arm]) -> list[CaseProcess]:
         processes = [CaseProcess(arm, case, case.timeout or self._workload.measuring.timeout) for arm in arms]
@@ -271,17 +356,13 @@ class PairRunner:
         return processes
 
     def _load(self, arms: list[Arm]) -> None:
-        for arm in self._random.sample(arms, len(arms)):
-            arm.launch()
-        for arm in arms:
-            with suppress(CaseFailedError):  # the arm raises it again when it is next used
-                arm.cases()
+        load(arms)
 
     @contextmanager
     def _started(self, case: Case, processes: list[CaseProcess], set_up: bool = True) -> Iterator[Turns]:
         """Start the processes, set them up in the order given, and end them afterwards."""
         self._load([process.arm for process in processes])
-        cores = self._cores(case)
+        cores = self._workers.cores(case)
         for process in processes:
             process.begin()
         for process in processes:
@@ -292,16 +373,6 @@ class PairRunner:
         yield Turns(processes, self._workload, self._gpu)
         for process in processes:
             process.arm.end()
-
-    def _cores(self, case: Case) -> list[int]:
-        """The cores to pin a case to. They start at the driver's own, which the kernel has found free."""
-        measuring = self._workload.measuring
-        if not measuring.pin:
-            return []
-        here = psutil.Process().cpu_num()
-        allowed = sorted(os.sched_getaffinity(0), key=lambda core: (core < here, core))
-        least = 1 if self._workload.device == "cpu" else _CUDA_CORES
-        return allowed[: max(measuring.threads, case.cores or 1, least)]
 
 
 def _failed_second(processes: list[CaseProcess]) -> CaseProcess | None:
@@ -315,6 +386,10 @@ def _failed_second(processes: list[CaseProcess]) -> CaseProcess | None:
 def _was_short_of_memory(arm: ArmResult) -> bool:
     """This includes a GPU allocator that had to free its cache and retry, which slows the case."""
     return arm.status == "out_of_memory" or any(arm.samples.get("device_retries", ()))
+
+
+def _plus_seconds(pair: Pair, seconds: float) -> Pair:
+    return replace(pair, seconds=pair.seconds + seconds)
 
 
 def _in_both_arms(pair: Pair, **values: float) -> Pair:

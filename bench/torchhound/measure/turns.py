@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections.abc import Sequence
 
 from torchhound.measure.arm import Message, Workload
 from torchhound.measure.case_process import CaseProcess
@@ -17,15 +18,28 @@ _MOST_LENGTHENINGS = 8
 _LEAST_TURNS, _MOST_TURNS = 5, 300
 # A pair is one observation however long it is, so a fast case stops early, and gets more pairs if needed.
 _AMPLE_TURNS, _AMPLE_SHARE = 30, 0.4
+# A brief pair stops once the standard error of its log ratio is well under what differs between processes.
+_BRIEF_TURNS, _BRIEF_SHARE, _BRIEF_ERROR = 10, 0.08, 0.004
 # A long pair catches stalls that happen only once in many calls, and lets a small leak add up.
 _LONG_TURNS, _LONG_CALLS, _LONG_SHARE = 10, 512, 4
 _LEAK_SHARE = 2
-_WARM_UP_SHARE = 0.1
+_WARM_UP_SHARE, _BRIEF_WARM_UP_SHARE = 0.1, 0.02
 _SENSOR_SECONDS = 0.1
 
 
 def is_enough(turns: int, share_of_time: float) -> bool:
     return turns >= _LEAST_TURNS and share_of_time > (_AMPLE_SHARE if turns >= _AMPLE_TURNS else 1)
+
+
+def is_precise(log_ratios: Sequence[float], share_of_time: float) -> bool:
+    """It looks only at the spread of the turns, and not at their mean, so stopping favours neither arm."""
+    turns = len(log_ratios)
+    if turns < _BRIEF_TURNS or share_of_time < _BRIEF_SHARE:
+        return False
+    ordered, cut = sorted(log_ratios), turns // 5
+    clipped = [ordered[cut]] * cut + ordered[cut : turns - cut] + [ordered[-cut - 1]] * cut
+    deviation = math.dist(clipped, [sum(clipped) / turns] * turns) / math.sqrt(turns - 1)
+    return deviation * math.sqrt(turns) / (turns - 2 * cut) < _BRIEF_ERROR  # that of a trimmed mean
 
 
 def is_long_enough(turns: int, loops: int, share_of_time: float) -> bool:
@@ -41,30 +55,36 @@ class Turns:
         self._gpu = gpu
         self._random = random.Random()
 
-    def measure(self, long: bool) -> None:
+    def measure(self, long: bool, brief: bool = False) -> None:
+        """If `brief`, the turns end as soon as they give a precise ratio."""
         seconds = self._workload.measuring.seconds * len(self._processes) / 2
         before = {process: process.background() for process in self._processes}
         loops = self._calibrate()
         busy_loops = self._calibrate_if_busy(loops)
         self._record({"loops": busy_loops or loops})
-        self._take_all(busy_loops or loops, seconds, long)
+        self._take_all(busy_loops or loops, seconds, long, brief and not long)
         if busy_loops:
             for process, since in before.items():
                 process.note_process_time(since)
 
-    def _take_all(self, loops: int, seconds: float, long: bool) -> None:
-        end = time.monotonic() + seconds * _WARM_UP_SHARE
+    def _take_all(self, loops: int, seconds: float, long: bool, brief: bool) -> None:
+        is_warm_soon = brief and not self._gpu  # a GPU's clock takes time to rise
+        end = time.monotonic() + seconds * (_BRIEF_WARM_UP_SHARE if is_warm_soon else _WARM_UP_SHARE)
         for _ in range(_MOST_TURNS):
             if time.monotonic() > end or not self.take(loops):
                 break
         start, sensors_due = time.monotonic(), 0.0
+        log_ratios: list[float] = []
         for turn in range(max(_MOST_TURNS, _LONG_CALLS // loops if long else 0)):
             share = (time.monotonic() - start) / seconds
             is_done = is_enough(turn, share) and (not long or is_long_enough(turn, loops, share))
-            if is_done or not (replies := self._ask(loops)):
+            if is_done or is_precise(log_ratios, share) or not (replies := self._ask(loops)):
                 return
             for process, reply in replies.items():
                 process.record({name: reply[name] for name in ("latency", "cpu_time")})
+            if brief and len(replies) == 2:
+                one, other = (max(replies[process]["latency"], 1e-12) for process in self._processes)
+                log_ratios.append(math.log(one / other))
             if time.monotonic() > sensors_due:
                 self._read_sensors()
                 sensors_due = time.monotonic() + _SENSOR_SECONDS
@@ -78,6 +98,10 @@ class Turns:
             process.call_last()
         for process in self._processes:
             process.finish(_LEAK_SHARE * self._workload.measuring.seconds)
+
+    def is_long_pair_cheap(self) -> bool:
+        """Whether a long pair's calls fit in the time of a usual pair. It takes one turn to find out."""
+        return sum(self.take(1)) * _LONG_CALLS < self._workload.measuring.seconds
 
     def take(self, loops: int) -> list[float]:
         """Take one unrecorded turn in each process. Return the seconds per call, including preparation."""

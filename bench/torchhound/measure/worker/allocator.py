@@ -5,6 +5,7 @@ import ctypes
 import gc
 import mmap
 import os
+import random
 import re
 import sys
 import time
@@ -15,6 +16,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _NEVER_TRIM, _SMALLEST_MAPPING, _LARGEST_MAPPING = -1, 1 << 17, 1 << 25
 _PYTHON_BYTES = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
 _TEST_PAGES = 256
+_HUGE_PAGE, _POOL, _LARGEST_OBJECT, _BLOCKS = 1 << 21, 1 << 12, 512, 32
+_padding: list[object] = []
 
 
 class _MallocInfo(ctypes.Structure):
@@ -22,6 +25,19 @@ class _MallocInfo(ctypes.Structure):
         *(("unused", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("obsolete", ctypes.c_size_t * 2)),
         *(("in_heap", ctypes.c_size_t), ("free", ctypes.c_size_t * 2)),
     )
+
+
+def shift_allocations(seed: str) -> None:
+    """Hold a random amount of each kind of memory, so that what is allocated next lies somewhere else.
+
+    The kernel randomizes only the pages where the heap and the mappings start. This takes under 300 kB.
+    """
+    draw = random.Random(seed)
+    _padding.append(mmap.mmap(-1, draw.randrange(1, _HUGE_PAGE), mmap.MAP_PRIVATE))  # never touched
+    for _ in range(_BLOCKS):
+        libc("malloc", int(2 ** draw.uniform(4, 14)))
+    for size in range(48, _LARGEST_OBJECT + 1, 16):
+        _padding.append([bytes(size - sys.getsizeof(b"")) for _ in range(draw.randrange(_POOL // size))])
 
 
 def map_large_blocks() -> None:

@@ -10,7 +10,13 @@ import time
 from typing import Any
 
 from . import Message, SetUpError, UnsupportedError
-from .allocator import keep_freed_blocks, map_large_blocks, memory_in_use, page_fault_seconds
+from .allocator import (
+    keep_freed_blocks,
+    map_large_blocks,
+    memory_in_use,
+    page_fault_seconds,
+    shift_allocations,
+)
 from .counts import count
 from .device import Device
 from .growth import Growth
@@ -48,6 +54,8 @@ class CaseRunner:
         for thread in threads(os.getpid()) if cores else ():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, cores)
+        if seed := self.config["layout_seed"]:
+            shift_allocations(f"{seed} {self.name}")
         self.device = Device(self.framework, self.config["device"])
         self.growth = Growth(self.device)
         return {"imported": self.suite.imported_memory, "resident": memory()}

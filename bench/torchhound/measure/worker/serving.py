@@ -5,14 +5,16 @@ import json
 import os
 import resource
 import signal
+import time
 import traceback
 from collections.abc import Iterator
 
 from . import Message, SetUpError, UnsupportedError
-from .allocator import memory_in_use
+from .allocator import shift_allocations
+from .importing import Writes, few_collections
 from .run import CaseRunner
 from .suite import Suite
-from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, threads
+from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, memory, threads
 
 # From the allocators, from cuBLAS and cuDNN, and from a data loader whose worker the kernel has killed.
 NO_MEMORY = ("out of memory", "allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "by signal: Killed")
@@ -97,27 +99,44 @@ def supervise(channel: Channel) -> None:
         os._exit(0)
 
 
+def _loaded(suite: Suite, writes: Writes) -> Message:
+    # A thread pool or a CUDA context would not survive a fork, and a SIGCHLD handler could reap our child.
+    forks = len(threads(os.getpid())) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
+    framework = getattr(suite.framework, "__name__", None)
+    costs = {"cpu_seconds": time.process_time(), "resident": memory(), **writes.report()}
+    return {"cases": suite.describe(), "framework": framework, "forks": forks, "pid": os.getpid(), **costs}
+
+
 def main(config: Message) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
     channel = Channel(config["channel"])
     supervise(channel)
     libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
+    if config["layout_seed"]:
+        shift_allocations(str(config["layout_seed"]))
+    writes = Writes()
     try:
-        suite = Suite(config)
+        with few_collections():
+            suite = Suite(config)
     except BaseException as error:
         channel.send(failure(error))
         return
-    memory_in_use()
-    # A thread pool or a CUDA context would not survive a fork, and a SIGCHLD handler could reap our child.
-    forks = len(threads(os.getpid())) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
-    framework = getattr(suite.framework, "__name__", None)
-    channel.send({"cases": suite.describe(), "framework": framework, "forks": forks, "pid": os.getpid()})
+    channel.send(loaded := _loaded(suite, writes))
     for request in channel:
+        if "preload" in request:
+            writes = Writes()
+            try:
+                with few_collections():
+                    suite.preload(request["preload"])
+            except BaseException as error:
+                channel.send(failure(error))
+                return
+            channel.send(loaded := _loaded(suite, writes))
         if "case" not in request:
             continue  # meant for a child that has died
         from_import = children(os.getpid())  # the cases may need the processes that the imports started
-        child = channel.fork() if forks else 0
+        child = channel.fork() if loaded["forks"] else 0
         if child == 0:
             os.setpgid(0, 0)
             serve_case(CaseRunner(suite, request["case"], config), channel)

@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import sys
 import types
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from . import Message, SetUpError
 from .allocator import memory_in_use
 from .compiling import compile_in_pieces
 from .copies import import_from_copies, read_source
+from .importing import collecting_only_new_objects
 
 PREFIX = "bench_"
 OPTIONS = (
@@ -49,6 +51,12 @@ class Suite:
 
     def describe(self) -> list[Message]:
         return [{"name": name, **_options(function)} for name, function in self.cases.items()]
+
+    def preload(self, cases: Iterable[str]) -> None:
+        wanted = dict.fromkeys(module for name in cases for module in _imports(self.cases.get(name)))
+        if missing := [module for module in wanted if module not in sys.modules]:
+            with collecting_only_new_objects():
+                _preload(*missing)
 
     def opts_out(self, error: BaseException) -> bool:
         """Whether a `raise` statement in the suite's own code raised NotImplementedError.
@@ -95,8 +103,7 @@ class Suite:
         elif config["device"] != "cpu":
             _preload("torch")  # however late a case imports it, its device must be checked and waited for
         self.imported_memory = memory_in_use()
-        for name in config["cases"] or self.cases:
-            _preload(*_imports(self.cases.get(name)))
+        self.preload(self.cases if config["cases"] is None else config["cases"])
 
 
 def _options(function: Any) -> Message:

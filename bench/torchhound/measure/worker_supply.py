@@ -1,0 +1,134 @@
+"""Supplies fresh workers, and starts them ahead of time where there are cores and memory to spare."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import psutil
+
+from torchhound.measure.arm import Launch, Workload
+from torchhound.measure.solo import Lane
+from torchhound.measure.spare import spare_cores, spare_memory
+from torchhound.measure.workers import Workers, load
+from torchhound.records.results import ArmResult, Case
+
+_CUDA_CORES = 4  # the autograd engine and the driver have threads of their own
+_SLOW_IMPORT_SECONDS = 0.5
+_SHARE_OF_MEMORY = 0.25
+_MOST_LANES, _CASES_A_LANE = 4, 2
+
+
+class WorkerSupply:
+    def __init__(self, launches: Sequence[Launch], workload: Workload) -> None:
+        self._launches = launches
+        self._workload = workload
+        self._waiting: Workers | None = None
+        """Workers that have been started, and have run no case."""
+        self._reserved: list[int] = []
+        """The cores for cases, while other work has the rest."""
+        self._imported: set[str] = set()
+        self._are_managed = all(launch.environment.managed for launch in launches)
+        self._links_work = True
+
+    def take(self, cases: list[str], with_links: bool) -> Workers:
+        """The waiting workers if they fit, or else new ones that have not started yet."""
+        with_links &= self._links_work
+        if not (self._waiting and self._waiting.with_links == with_links):
+            self.discard_waiting()
+            return Workers(self._launches, self._workload, cases, with_links)
+        workers, self._waiting, self._reserved = self._waiting, None, []
+        workers.use_all_cores()
+        workers.preload(cases)
+        return workers
+
+    def loaded(self, cases: list[str], with_links: bool) -> Workers:
+        """Workers that have finished importing, and that are fit to be compared."""
+        workers = self.take(cases, with_links)
+        try:
+            load(workers.arms)
+        except BaseException:
+            workers.close()
+            raise
+        is_first = not self._imported.issuperset(cases)
+        self._imported.update(cases)
+        if workers.with_links and not self._are_managed and not workers.have_imported:
+            self._links_work = False  # a user's environment may find packages by a path that leads out of it
+        elif not (is_first and workers.compiled_unequally):
+            return workers
+        workers.close()
+        return self.loaded(cases, with_links)
+
+    def cold(self, cases: list[str]) -> Workers:
+        """Workers with empty compile caches. Nothing else runs beside them."""
+        self.discard_waiting()
+        launches = [replace(launch, compile_cache=None) for launch in self._launches]
+        return Workers(launches, self._workload, cases, with_links=self._are_managed)
+
+    def keep(self, workers: Workers) -> None:
+        self._waiting = workers
+
+    def discard_waiting(self) -> None:
+        if self._waiting:
+            self._waiting.close()
+        self._waiting, self._reserved = None, []
+
+    def start_ahead(
+        self, current: Workers, cases: Sequence[Case], upcoming: Sequence[Case], with_links: bool
+    ) -> None:
+        """Start the workers for the `upcoming` cases, on cores that the current `cases` do not need."""
+        imports = [arm.imports for arm in current.arms]
+        if not upcoming or max(each.cpu_seconds for each in imports) < _SLOW_IMPORT_SECONDS:
+            return
+        taken, spare = self._divide_cores(current, cases, sum(each.resident for each in imports))
+        # A library may size its thread pool by the cores that it finds when it is imported.
+        if len(spare) >= max(self._workload.measuring.threads, *(case.cores or 1 for case in upcoming)):
+            names = [case.name for case in upcoming]
+            self._waiting = Workers(self._launches, self._workload, names, with_links and self._links_work)
+            self._waiting.start_on(spare)
+            self._reserved = taken
+
+    @contextmanager
+    def lanes(self, current: Workers, short: Sequence[tuple[Case, ArmResult]]) -> Iterator[list[Lane]]:
+        """The treatment's worker, and more like it if these cases can have their solo runs side by side."""
+        arm, cases = current.arms[1], [case for case, _ in short]
+        more = min(len(cases) // _CASES_A_LANE, _MOST_LANES) - 1
+        taken: list[int] = []
+        spare: list[int] = []
+        if more > 0 and self._workload.device == "cpu" and arm.imports.cpu_seconds < _SLOW_IMPORT_SECONDS:
+            largest = max(result.samples["host_memory"][0] for _, result in short)
+            taken, spare = self._divide_cores(current, cases, largest * more)
+        if len(taken) != 1 or not spare or self._waiting:
+            yield [(arm, self.cores)]
+            return
+        names, cores = [case.name for case in cases], [*taken, *spare[:more]]
+        others = Workers([self._launches[1]] * len(cores[1:]), self._workload, names, current.with_links)
+        try:
+            load(others.arms)
+            arms = zip((arm, *others.arms), cores, strict=True)
+            yield [(each, partial(_only, core)) for each, core in arms]
+        finally:
+            others.close()
+
+    def cores(self, case: Case) -> list[int]:
+        """The cores to pin a case to. They start at the driver's own, which the kernel has found free."""
+        measuring = self._workload.measuring
+        if not measuring.pin:
+            return []
+        here = psutil.Process().cpu_num()
+        allowed = self._reserved or sorted(os.sched_getaffinity(0), key=lambda core: (core < here, core))
+        least = 1 if self._workload.device == "cpu" else _CUDA_CORES
+        return allowed[: max(measuring.threads, case.cores or 1, least)]
+
+    def _divide_cores(
+        self, current: Workers, cases: Sequence[Case], memory: float
+    ) -> tuple[list[int], list[int]]:
+        """The cores that the cases need, and those where more workers may run and take this much memory."""
+        taken = self.cores(max(cases, key=lambda case: case.cores or 1))
+        is_allowed = self._workload.measuring.use_spare_cores and taken and current.import_quietly
+        return taken, spare_cores(taken) if is_allowed and memory < spare_memory() * _SHARE_OF_MEMORY else []
+
+
+def _only(core: int, case: Case) -> list[int]:
+    return [core]
