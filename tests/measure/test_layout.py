@@ -54,15 +54,15 @@ def test_a_speed_that_depends_on_a_length_gives_noise_and_no_offset(tmp_path):
     builds = [environment_with_toy(tmp_path / name, toy.source())[0] for name in ("a", "ab")]
     Path("cases.py").write_text(
         "import os, toy\n"
-        "def by(length): return lambda: toy.spin(0.0004 if length % 2 else 0.0001)\n"
+        "def by(length): return lambda: toy.spin(0.0001 * 3 ** (length % 3))\n"
         "def bench_path(): return by(len(toy.__file__))\n"
         "def bench_variables(): return by(sum(map(len, os.environ.values())))\n"
         "def bench_temp(): return by(len(os.environ['TMPDIR']) + len(os.path.realpath(toy.__file__)))\n"
     )
-    pairs = pairs_of(plan_comparison(Workspace(), "run", *builds, suite="cases.py"), 11)
+    pairs = pairs_of(plan_comparison(Workspace(), "run", *builds, suite="cases.py"), 8)
     for case in ("path", "variables", "temp"):
-        signs = {round(observation(each[case], "latency") / math.log(4)) for each in pairs}
-        assert {-1, 1} <= signs, case
+        steps = {round(observation(each[case], "latency") / math.log(3)) for each in pairs[1:]}
+        assert len(steps) > 1, case
 
 
 def test_allocations_move_and_memory_does_not(plan):

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.scorecard.same_build import NIGHTS, two_nightlies
+from tests.scorecard.same_build import NIGHTS, ab, two_nightlies
 from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve, write_page
+from torchhound.demo.torch_wheel import REQUIREMENT, cpu_wheel
 from torchhound.embedded.server import running
 from torchhound.embedded.watch import RunWatcher
 from torchhound.measure.judged import judge_experiments
 from torchhound.nights.plan import read_plan
 from torchhound.nights.runs import NightRun
 from torchhound.report.markdown import table
-from torchhound.settings.model import PREFIX
+from torchhound.settings.model import PREFIX, Settings
 
 
 def run(data):
@@ -34,7 +35,18 @@ def run(data):
             spent = night(Workspace())
     whole = max(spent.values())
     rows = [(part, f"{seconds:.0f}", f"{100 * seconds / whole:.0f}") for part, seconds in spent.items()]
-    return table(("Part", "Seconds", "Share, %"), rows)
+    return f"{table(('Part', 'Seconds', 'Share, %'), rows)}\n\n{cold_ab()}"
+
+
+def cold_ab():
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        workspace = Workspace(Settings().model_copy(update={"home": Path(name, "fetching")}))
+        patch.setenv("PIP_FIND_LINKS", str(workspace.wheels.path(cpu_wheel(workspace).wheel).parent))
+        rows, seconds = ab(Path(name), REQUIREMENT, REQUIREMENT)
+    pairs = sum(row["pairs"] for row in rows if row["metric"] == "latency")
+    return (
+        f"`ab {REQUIREMENT} {REQUIREMENT}` from an empty home takes {seconds:.0f} seconds, for {pairs} pairs."
+    )
 
 
 def night(workspace):
