@@ -9,8 +9,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order
-from torchhound_airflow.logs import log_report
-from torchhound_airflow.notices import publish_pending
+from torchhound.records.jobs import Job
+from torchhound_airflow.notices import log_report, publish_pending
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,16 @@ def _is_from_the_form(context: Any) -> bool:
     params = context["params"]
     triggered = bisection_round(params["bisection"], params["attempt"], params["round"])
     return bool(context["run_id"] != triggered["trigger_run_id"])
+
+
+def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
+    """The round runs on its incident's target, and avoids the same nodes as the night did."""
+    from torchhound.bisection.state import read_request
+
+    workload = read_request(workspace.store, bisection_id).workload
+    target, avoid = (workload.target, workload.avoid) if isinstance(workload, Job) else ("on-demand", ())
+    workspace.settings.target(target)
+    return Order(job=f"bisection/{bisection_id}", label=f"on {target}", target=target, avoid=list(avoid))
 
 
 @task
@@ -66,7 +76,6 @@ def plan(bisection: str) -> list[Order]:
 @task(trigger_rule="none_failed")
 def plan_measuring(bisection: str) -> list[Order]:
     from torchhound.bisection.state import is_finished
-    from torchhound.cluster.bisections import measuring_order
 
     workspace = Workspace()
     is_due = bisection and not is_finished(workspace.store, bisection)
@@ -78,7 +87,6 @@ def report(bisection: str) -> list[Trigger]:
     """Report the incident's answer once the bisection has ended. Returns the next round, if one is needed."""
     from torchhound.bisection.answers import read_answer
     from torchhound.bisection.state import incident_of, is_finished, scheduled, unfinished
-    from torchhound.cluster.bisections import measuring_order
     from torchhound.report.bisection import bisection_document
 
     if not bisection:

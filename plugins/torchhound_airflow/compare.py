@@ -6,8 +6,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, store_of
 from torchhound.settings.loading import load_settings
 from torchhound.store import open_store
-from torchhound_airflow.logs import log_report
-from torchhound_airflow.notices import github_token
+from torchhound_airflow.notices import github_token, log_report
 
 
 def _request_id(orders: list[Order]) -> str:

@@ -10,8 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, experiment_order
 from torchhound.nights.runs import NightRun
-from torchhound_airflow.logs import log_report
-from torchhound_airflow.notices import AlreadyReportedError, publish_pending
+from torchhound_airflow.notices import AlreadyReportedError, log_report, publish_pending
 from torchhound_airflow.triggers import Trigger, next_attempt
 
 

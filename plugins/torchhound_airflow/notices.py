@@ -1,6 +1,7 @@
-"""Sends notifications through Airflow's notifiers and to GitHub, where the settings ask for them."""
+"""Sends what tasks have to say to their logs, to Airflow's notifiers and to GitHub, with secrets masked."""
 
 import datetime as dt
+import logging
 import os
 from contextlib import suppress
 from typing import Any
@@ -13,12 +14,17 @@ from airflow.sdk.log import mask_secret
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
+from torchhound.base.secrets import known_secrets
 from torchhound.builds.workspace import Workspace
-from torchhound.notify.notifiers import Notification, claim_notification, send
+from torchhound.notify.notifiers import claim_notification, send
 from torchhound.pages.paths import OVERVIEW
+from torchhound.report.document import Document
+from torchhound.report.text import as_text
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
 from torchhound_airflow.links import airflow_url, page_url
+
+log = logging.getLogger(__name__)
 
 GITHUB_CONNECTION = "torchhound_github"
 
@@ -27,8 +33,19 @@ class AlreadyReportedError(AirflowFailException):
     """A task fails because an earlier one did, which has sent its own notification."""
 
 
+def log_report(report: Document, level: int = logging.INFO) -> None:
+    log.log(level, "\n%s", as_text(report))
+
+
+def mask_secrets(context: object) -> None:
+    """Runs before each task, so that Airflow masks our secrets in other libraries' messages too."""
+    load_settings()  # which registers the secrets among the settings
+    for secret in known_secrets():
+        mask_secret(secret)
+
+
 def notify(subject: str, body: str, url: str = "") -> None:
-    send(load_settings().notices.notifiers, Notification(subject, body, url))
+    send(load_settings().notices.notifiers, subject, body, url)
 
 
 def github_token() -> str | None:

@@ -31,6 +31,7 @@ from tests.conftest import isolate
 from tests.dags.site import Site
 from tests.relay import relay
 from torchhound.builds.workspace import Workspace
+from torchhound.embedded.installation import Installation
 from torchhound.embedded.server import running
 
 PLACEHOLDERS = {
@@ -220,7 +221,9 @@ def site(tmp_path_factory):
         for name, value in (variables | keys["airflow"] | index_url).items():
             monkeypatch.setenv(name, value)
         workspace, database = Workspace(), enter(programs.postgres())
-        server = enter(running(workspace.settings, scheduled=False, database=database))
+        on_sqlite, on_postgres = Installation.variables, {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database}
+        monkeypatch.setattr(Installation, "variables", lambda *given: on_sqlite(*given) | on_postgres)
+        server = enter(running(workspace.settings, scheduled=False))
         planted = [password, token, *(each["AWS_SECRET_ACCESS_KEY"] for each in keys.values())]
         index = toy.Index(folder / "index", "")
         site = ClusterSite(

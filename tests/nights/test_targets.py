@@ -4,11 +4,11 @@ import pytest
 
 from tests.nights.simulated import Nights, date, number
 from torchhound.builds.workspace import Workspace
-from torchhound.cluster.bisections import measuring_order
 from torchhound.incidents.decisions import accept
 from torchhound.nights.retention import prune_mirror
 from torchhound.notify.notifiers import claim_notification
 from torchhound.notify.pending import pending
+from torchhound_airflow.bisection import measuring_order
 
 
 @pytest.fixture

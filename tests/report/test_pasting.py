@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from torchhound.base.printable import printable
-from torchhound.formats.spreadsheet import to_csv
+from torchhound.formats.exporting import to_csv
 from torchhound.report import markdown, text
 from torchhound.report.document import Facts
 

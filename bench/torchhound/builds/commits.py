@@ -16,7 +16,7 @@ from torchhound.base.programs import last_lines, run, try_run
 from torchhound.builds.cache import Cache
 from torchhound.builds.failures import UNREACHABLE, BuildFailedError, is_infrastructure_failure
 from torchhound.builds.git_logins import git_variables, remove_saved_logins
-from torchhound.records.commit import Commit
+from torchhound.records.bisection import Commit
 
 log = logging.getLogger(__name__)
 

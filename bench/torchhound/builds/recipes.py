@@ -6,13 +6,13 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name
 
+from torchhound.base.container_memory import own_cgroup
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.programs import last_lines, run_shell
@@ -34,8 +34,6 @@ log = logging.getLogger(__name__)
 
 # What uv prints after a backend's own error. It names no cause, and would crowd out the lines that do.
 _UV_TRAILER = re.compile(r"^error: Failed to build .*\n.*The build backend returned an error[\s\S]*", re.M)
-# A container's limit, under cgroup v2 and v1.
-_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 ANY_PACKAGE = Recipe(command='uv build --wheel --no-sources $UV_FLAGS --out-dir "$WHEEL_DIR"')
 # Build isolation is off, or the library would be compiled against a release and not the commit's wheel.
@@ -178,11 +176,8 @@ def _failure_lines(output: str) -> str:
 
 
 def _memory_bytes() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(path.read_text()))
-    return min(limits)
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(total, cgroup.limit) if (cgroup := own_cgroup()) else total
 
 
 def _build_requirements(repo: Repo, commit: str) -> list[str]:

@@ -5,16 +5,14 @@ from typing import Annotated
 import typer
 
 from torchhound.cli.opening import settings_for, store_for
-from torchhound.cli.options import StoreOption
+from torchhound.cli.options import LastNightArgument, StoreOption
 from torchhound.cli.output import CANNOT, SIGNAL, progress, show_text
 from torchhound.report.document import Table
 
 
 def backfill(
     first: Annotated[str, typer.Argument(metavar="FIRST", help="The first night, as YYYY-MM-DD.")],
-    last: Annotated[
-        str | None, typer.Argument(metavar="[LAST]", help="The last night. By default the first.")
-    ] = None,
+    last: LastNightArgument = None,
     bisect: Annotated[bool, typer.Option("--bisect", help="Also announce and bisect what it finds.")] = False,
     backwards: Annotated[bool, typer.Option("--backwards", help="Start with the last night.")] = False,
     store: StoreOption = None,

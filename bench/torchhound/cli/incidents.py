@@ -74,11 +74,11 @@ def bisect_incident(
     """
     from torchhound.incidents.decisions import find_incident
     from torchhound.nights.incident_commands import bisect_here
-    from torchhound.notify.pending import LocalPublisher
+    from torchhound.notify.pending import publish
 
     workspace = workspace_for(store)
     with progress():
-        result = bisect_here(workspace, LocalPublisher(workspace), find_incident(workspace.store, incident))
+        result = bisect_here(workspace, publish, find_incident(workspace.store, incident))
     show_result(format, result)
     if result.culprits:
         raise typer.Exit(SIGNAL)
@@ -96,16 +96,18 @@ def check(
 
     The result is recorded on the incident, which stays open until a night shows that it has recovered.
     """
+    from pydantic_core import to_jsonable_python
+
     from torchhound.incidents.decisions import find_incident
     from torchhound.nights.incident_commands import check_here
-    from torchhound.notify.pending import LocalPublisher
-    from torchhound.report.checks import check_document, check_json
+    from torchhound.notify.pending import publish
+    from torchhound.report.checks import check_document
 
     workspace = workspace_for(store)
     with progress():
         found = find_incident(workspace.store, incident)
-        done = check_here(workspace, LocalPublisher(workspace), found, build, base)
-    show(format, check_document(done), {"incident": found.id, **check_json(done)})
+        done = check_here(workspace, publish, found, build, base)
+    show(format, check_document(done), {"incident": found.id, **to_jsonable_python(done)})
     if done.outcome == "inconclusive":
         first = next(each for each in done.signals if each.outcome == "inconclusive")
         raise TorchhoundError(f"Cannot tell whether this build fixes {first.case}: {first.detail}.")

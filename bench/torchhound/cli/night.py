@@ -1,6 +1,7 @@
 """`torchhound night`"""
 
 import datetime as dt
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -33,7 +34,8 @@ def night(
     from torchhound.builds.resolve import parse_night
     from torchhound.nights.local import night_here
     from torchhound.nights.sequence import mark_reported
-    from torchhound.notify.pending import LocalPublisher
+    from torchhound.notify.notifiers import send
+    from torchhound.notify.pending import publish
     from torchhound.report.night import nights_document, nights_json, read_report
 
     workspace = workspace_for(store)
@@ -41,8 +43,9 @@ def night(
     if target is not None:
         workspace.settings.target(target)
     names = list(workspace.settings.targets) if target is None else [target]
+    alert = partial(send, workspace.settings.notices.notifiers)
     with progress():
-        nights = [night_here(workspace, LocalPublisher(workspace), name, day, backfill) for name in names]
+        nights = [night_here(workspace, publish, alert, name, day, backfill) for name in names]
         conclusions = [each.conclusion for each in nights if each.conclusion]
         reports = [read_report(workspace.store, each) for each in conclusions]
     if reports:

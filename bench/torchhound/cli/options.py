@@ -10,6 +10,9 @@ ReportFormat = Literal[Format, "html"]
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How to print the result.")]
+LastNightArgument = Annotated[
+    str | None, typer.Argument(metavar="[LAST]", help="The last night. By default the first.")
+]
 IssuePathOption = Annotated[
     Path | None,
     typer.Option(

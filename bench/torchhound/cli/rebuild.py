@@ -8,7 +8,7 @@ import typer
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.wording import counted
 from torchhound.cli.opening import workspace_for
-from torchhound.cli.options import StoreOption
+from torchhound.cli.options import LastNightArgument, StoreOption
 from torchhound.cli.output import progress, say
 from torchhound.store.objects import collect_damage
 
@@ -17,9 +17,7 @@ def rebuild(
     first: Annotated[
         str | None, typer.Argument(metavar="[FIRST]", help="The first night. By default all nights.")
     ] = None,
-    last: Annotated[
-        str | None, typer.Argument(metavar="[LAST]", help="The last night. By default the first.")
-    ] = None,
+    last: LastNightArgument = None,
     everything: Annotated[bool, typer.Option("--all", help="Also judge intact nights again.")] = False,
     store: StoreOption = None,
 ) -> None:

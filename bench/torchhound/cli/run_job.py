@@ -21,8 +21,8 @@ def run_job(
     ] = 0,
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
+    from torchhound.base.container_memory import guarding, own_cgroup
     from torchhound.bisection.rounds import compile_commit, measure, pack_history
-    from torchhound.cluster.memory import guarding, own_cgroup
     from torchhound.comparisons.requests import prepare, requested_job
     from torchhound.measure.experiment import run_experiment
     from torchhound.store.jobs import load_job

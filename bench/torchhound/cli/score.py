@@ -71,10 +71,9 @@ def score(
 
 def _anchor_scores(store: Store) -> list["Score"]:
     from torchhound.nights.scores import anchor_score
-    from torchhound.store.verdicts import summaries
+    from torchhound.store.verdicts import judged_targets
 
-    targets = sorted({each.target for each in summaries(store)})
-    scores = {target: anchor_score(store, target) for target in targets}
+    scores = {target: anchor_score(store, target) for target in judged_targets(store)}
     if not any(scores.values()):
         raise TorchhoundError(
             f"The store {store.location} holds no score: no target's latest comparison with its anchor "

@@ -6,12 +6,10 @@ from typing import Literal
 
 from torchhound.base.programs import last_lines
 
-Level = Literal["ok", "skipped", "warning", "problem"]
-
 
 @dataclass(frozen=True)
 class Diagnostic:
-    level: Level
+    level: Literal["ok", "skipped", "warning", "problem"]
     topic: str
     fact: str
     next_step: str = ""

@@ -13,7 +13,6 @@ from torchhound.builds.workspace import Workspace
 from torchhound.formats.imported import intact_runs
 from torchhound.incidents.announcements import repair_places
 from torchhound.incidents.lost import (
-    IS_REAL_SIGNAL,
     find_lost_incidents,
     lost_results,
     name_lost_endings,
@@ -33,7 +32,7 @@ from torchhound.store.copies import copied_keys, repair_copied
 from torchhound.store.objects import collect_damage, if_intact, note_repaired
 from torchhound.store.pack import unpack
 from torchhound.store.snapshot import prefetched
-from torchhound.store.verdicts import judged_targets, read_verdicts
+from torchhound.store.verdicts import judged_targets, summaries
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +49,8 @@ def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything
     runs = rebuild_summaries(store, first, last, everything)
     incidents = read_incidents(store)
     for target in judged_targets(store):
-        signals = read_verdicts(store, target, first, last, IS_REAL_SIGNAL)
-        if found_again := find_lost_incidents(store, target, signals, incidents):
-            repair_records(store, found_again)
+        if found := find_lost_incidents(store, target, summaries(store, target, first, last), incidents):
+            repair_records(store, found)
     name_lost_endings(store, incidents)
     repair_places(store)
     _repair_bisections(workspace)

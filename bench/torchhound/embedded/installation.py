@@ -36,13 +36,12 @@ class AlreadyRunningError(TorchhoundError):
 
 
 class Installation:
-    def __init__(self, settings: Settings, database: str | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         try:
             self._version = version("apache-airflow-core")
         except PackageNotFoundError:
             raise TorchhoundError("This needs Airflow. Install torchhound[airflow].") from None
         self._settings = settings
-        self._database = database
         self.folder = settings.root / "airflow"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)  # it holds the password and the keys
@@ -85,8 +84,6 @@ class Installation:
             "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
             "DAG_PROCESSOR__PARSING_PROCESSES": "1",
         }
-        if self._database:
-            options["DATABASE__SQL_ALCHEMY_CONN"] = self._database
         variables = {
             name: value for name, value in os.environ.items() if not re.match("AIRFLOW(?!_CONN_)", name)
         }
@@ -99,7 +96,7 @@ class Installation:
     def prepare(self, port: int) -> None:
         """Create or upgrade the database, once for each version of Airflow."""
         stamp = self.folder / f"migrated-{self._version}"
-        if self._database or not (stamp.exists() and (self.folder / "airflow.db").exists()):
+        if not (stamp.exists() and (self.folder / "airflow.db").exists()):
             log.info("Setting up Airflow's database")
             run(airflow_command("db", "migrate"), "Cannot set up Airflow's database", self.variables(port))
             stamp.touch()

@@ -111,11 +111,9 @@ class Server:
 
 
 @contextmanager
-def running(
-    settings: Settings, port: int = 0, scheduled: bool = True, database: str | None = None
-) -> Iterator[Server]:
+def running(settings: Settings, port: int = 0, scheduled: bool = True) -> Iterator[Server]:
     """Run Airflow on `port`, or on any free one for 0. Unless `scheduled`, it starts no night itself."""
-    installation = Installation(settings, database)
+    installation = Installation(settings)
     with installation.claim() as address:
         port = _free_port(port)
         server = Server(installation, port, scheduled)

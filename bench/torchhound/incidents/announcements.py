@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, count
 
 from torchhound.incidents.model import Incident
 from torchhound.incidents.records import incident_folders, read_incidents, restore_announcement
-from torchhound.store.objects import Store, if_intact, note_repaired
-from torchhound.store.records import agree_on, read_record
+from torchhound.store.objects import Store, note_repaired
+from torchhound.store.records import agree_on, intact_record
 from torchhound.store.snapshot import prefetched
 
 _PREFIX = "announcements/"
@@ -67,7 +66,7 @@ def _read_places(store: Store) -> list[_Place | None]:
     view = prefetched(store, keys := store.keys(_PREFIX))
     names = (key.removeprefix(_PREFIX).removesuffix(".json") for key in keys)
     total = max((int(name) + 1 for name in names if name.isdigit()), default=0)
-    return [if_intact(partial(read_record, view, _key(number), _Place)) for number in range(total)]
+    return [intact_record(view, _key(number), _Place) for number in range(total)]
 
 
 def group_leader(incident: Incident, groups: Iterable[Sequence[Incident]]) -> Incident:

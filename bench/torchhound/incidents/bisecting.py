@@ -4,7 +4,6 @@ They run one after the other, oldest first, so that each can try the culprits of
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
 from torchhound.bisection import state
 from torchhound.bisection.answers import is_answer, read_results, searched_series
@@ -39,12 +38,17 @@ def bisect_unanswered(workspace: Workspace, incident: Incident, job_for: JobFor)
         raise IncidentError(f"{problem}, and only an open one can be bisected.")
     opened = _opened(store, incident)
     for name in state.unfinished(store, incident.id):
-        request = if_intact(partial(state.read_request, store, name))
-        if request and isinstance(request.workload, Job) and is_outdated(request.workload.selection):
+        if (job := bisected_job(store, name)) and is_outdated(job.selection):
             state.cancel(store, name, "Its suite was edited, and it has no copy of the suite.")
     answered = [name for name, result in read_results(store, opened).items() if is_answer(result)]
     _open_for_rest(workspace, incident, opened, [*answered, *state.unfinished(store, incident.id)], job_for)
     return state.unfinished(store, incident.id)
+
+
+def bisected_job(store: Store, bisection_id: str) -> Job | None:
+    """The job in a bisection's request. None if the request cannot be read."""
+    request = if_intact(lambda: state.read_request(store, bisection_id))
+    return request.workload if request and isinstance(request.workload, Job) else None
 
 
 def job_between(workspace: Workspace, incident: Incident, jobs: Sequence[Job]) -> Job:

@@ -21,13 +21,11 @@ from torchhound.incidents.records import (
 from torchhound.incidents.steps import Slowdowns
 from torchhound.incidents.triage import triage
 from torchhound.judge.rows import Row
-from torchhound.judge.table import IS_CHECK, IS_SIGNAL
+from torchhound.judge.table import IS_CHECK, IS_SIGNAL, to_rows
 from torchhound.store import Store
 from torchhound.store.copies import has_copied
 from torchhound.store.objects import report_missing
-from torchhound.store.verdicts import WINDOW, read_verdicts, summaries
-
-IS_REAL_SIGNAL = IS_SIGNAL & ~IS_CHECK  # a self-check's signal is a false alarm
+from torchhound.store.verdicts import WINDOW, Summary, summaries, verdict_table
 
 # How the reason of a bisection starts when the end of its incident cancelled it.
 _ENDINGS = {
@@ -41,8 +39,7 @@ def read_checked_incidents(store: Store) -> list[Incident]:
     """Every incident. Logs any that a recent night opened and whose records are all lost."""
     incidents = read_incidents(store)
     for target, newest in {each.target: each.night for each in summaries(store)}.items():
-        signals = read_verdicts(store, target, newest - WINDOW, newest, IS_REAL_SIGNAL)
-        find_lost_incidents(store, target, signals, incidents)
+        find_lost_incidents(store, target, summaries(store, target, newest - WINDOW, newest), incidents)
     name_lost_records(store, incidents)
     return incidents
 
@@ -97,11 +94,12 @@ def _answer_was_sent(store: Store, incident: Incident) -> bool:
 
 
 def find_lost_incidents(
-    store: Store, target: str, signals: Iterable[Row], known: Sequence[Incident]
+    store: Store, target: str, runs: Iterable[Summary], known: Sequence[Incident]
 ) -> list[Incident]:
-    """Replay the nights of `signals`. Logs and returns the incidents that are missing or lack a signal."""
+    """Replay the signals of these runs. Logs and returns the incidents that are missing or lack a signal."""
     incidents = {each.id: each for each in known if each.target == target}
-    if not (signals := sorted(signals, key=lambda row: row.night)):
+    table = verdict_table(store, runs, IS_SIGNAL & ~IS_CHECK)  # a self-check's signal is a false alarm
+    if not (signals := sorted(to_rows(table), key=lambda row: row.night)):
         return []
     folders, mutes, steps = incident_folders(store, target), all_mutes(store), Slowdowns(incidents.values())
     unreadable = folders.keys() - incidents.keys()

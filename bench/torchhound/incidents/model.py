@@ -132,10 +132,11 @@ class Incident:
 
     def holds(self, verdict: Verdict) -> bool:
         """Whether one of its signals is on this verdict's case and metric."""
-        return verdict.kind == self.kind and (verdict.case, verdict.metric) in self._series
+        return verdict.kind == self.kind and (verdict.case, verdict.metric) in self.series
 
     @cached_property
-    def _series(self) -> set[tuple[str, str]]:
+    def series(self) -> set[tuple[str, str]]:
+        """The case and metric of each signal."""
         return {(signal.verdict.case, signal.verdict.metric) for signal in self.signals}
 
 

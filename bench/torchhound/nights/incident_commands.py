@@ -15,14 +15,14 @@ from torchhound.incidents.model import FixCheck, Incident
 from torchhound.judge.rows import Row
 from torchhound.measure.gpu import find_gpu
 from torchhound.nights.incident_jobs import incident_job
-from torchhound.nights.local import Publisher
+from torchhound.nights.local import Publish
 from torchhound.records.bisection import BisectionResult
 from torchhound.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
 
-def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) -> BisectionResult:
+def bisect_here(workspace: Workspace, publish: Publish, incident: Incident) -> BisectionResult:
     """Returns the incident's answer. If a bisection could not test its ends, it returns that one's result."""
     store = workspace.store
     in_a_pod = (
@@ -44,7 +44,7 @@ def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) 
             log.warning("This bisection was opened with no `repo` setting, so it ends between two wheels.")
         log.info("Running the bisection %s", name, extra={"keep": True})
         run_to_end(workspace, name)
-        _publish(publisher, incident)
+        _publish(workspace, publish, incident)
     blocked = [result for name in due if (result := read_result(store, name)) and result.blocked]
     answer = blocked[0] if blocked else read_answer(store, scheduled(store, incident.id))
     if answer is None:
@@ -53,12 +53,12 @@ def bisect_here(workspace: Workspace, publisher: Publisher, incident: Incident) 
 
 
 def check_here(
-    workspace: Workspace, publisher: Publisher, incident: Incident, build: str, base: str | None = None
+    workspace: Workspace, publish: Publish, incident: Incident, build: str, base: str | None = None
 ) -> FixCheck:
     in_a_pod = f"compare the fix with nightly:{incident.control} in the form of the DAG `compare`"
     job = _for_this_machine(workspace, incident_job(workspace, incident, incident.signals), in_a_pod)
     check = check_fix(workspace, incident, job, build, base)
-    _publish(publisher, incident)
+    _publish(workspace, publish, incident)
     return check
 
 
@@ -73,9 +73,9 @@ def _for_this_machine(workspace: Workspace, job: Job, in_a_pod: str) -> Job:
     return job
 
 
-def _publish(publisher: Publisher, incident: Incident) -> None:
+def _publish(workspace: Workspace, publish: Publish, incident: Incident) -> None:
     """Send the result, but only for an incident that a night has already announced."""
     try:
-        publisher.publish(incident.target, dt.datetime.now(dt.UTC).date())
+        publish(workspace, incident.target, dt.datetime.now(dt.UTC).date())
     except (TorchhoundError, OSError) as error:
         log.warning("The result is stored, and the next night will send it. %s", error)

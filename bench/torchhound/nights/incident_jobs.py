@@ -1,11 +1,10 @@
 """The job that measures an incident's cases again, outside a night."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from torchhound.bisection.state import has_request, read_request
+from torchhound.bisection.state import has_request
 from torchhound.builds.workspace import Workspace
-from torchhound.incidents.bisecting import job_between
+from torchhound.incidents.bisecting import bisected_job, job_between
 from torchhound.incidents.model import Incident
 from torchhound.judge.rows import Row
 from torchhound.judge.table import distinct
@@ -14,7 +13,6 @@ from torchhound.nights.plan import Plan
 from torchhound.nights.runs import NightRun
 from torchhound.records.jobs import Job
 from torchhound.store import Store
-from torchhound.store.objects import if_intact
 from torchhound.store.records import intact_record
 from torchhound.store.verdicts import intact_summaries, summaries
 from torchhound.suites.shipping import is_outdated
@@ -26,7 +24,9 @@ def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row
     The suite, device, threads and requirements are that night's. The rest comes from today's settings.
     """
     settings, store = workspace.settings, workspace.store
-    jobs = _planned_jobs(store, incident, signals) or _requested_jobs(store, incident)
+    jobs = _planned_jobs(store, incident, signals)
+    if not jobs and has_request(store, incident.id) and (bisected := bisected_job(store, incident.id)):
+        jobs = [bisected]
     if not jobs or is_outdated(jobs[0].selection):
         return _from_settings(workspace, incident)
     job = job_between(workspace, incident, jobs)
@@ -48,13 +48,6 @@ def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> l
         if known[run] and (plan := intact_record(store, run.key, Plan)):
             return [each.shards[0] for each in plan.comparisons if each.role != "self_check"]
     return []
-
-
-def _requested_jobs(store: Store, incident: Incident) -> list[Job]:
-    if not has_request(store, incident.id):
-        return []
-    request = if_intact(partial(read_request, store, incident.id))
-    return [request.workload] if request and isinstance(request.workload, Job) else []
 
 
 def _from_settings(workspace: Workspace, incident: Incident) -> Job:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Protocol
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection.rounds import run_to_end
@@ -21,15 +20,10 @@ from torchhound.store.verdicts import summary_key
 
 log = logging.getLogger(__name__)
 
-
-class Publisher(Protocol):
-    """Tells people what a night found. `notify.pending.LocalPublisher` is the real one."""
-
-    def publish(self, target: str, night: dt.date) -> None:
-        """Send the notifications that are due, and update the GitHub issues."""
-
-    def alert(self, title: str, body: str) -> None:
-        """Send one message to every notifier."""
+Publish = Callable[[Workspace, str, dt.date], None]
+"""Sends a target's pending notifications, and updates its GitHub issues."""
+Alert = Callable[[str, str], None]
+"""Sends a subject and a body to every notifier."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,7 @@ class LocalNight:
 
 
 def night_here(
-    workspace: Workspace, publisher: Publisher, target: str, night: dt.date, backfill: bool = False
+    workspace: Workspace, publish: Publish, alert: Alert, target: str, night: dt.date, backfill: bool
 ) -> LocalNight:
     store = workspace.store
     run = _next_run(store, target, night, backfill)
@@ -69,12 +63,12 @@ def night_here(
     if run.may_alert:
         problem = read_problem(store, run)
         if failure and (conclusion or (problem and problem.kind in ("failed", "outage"))):
-            attempt(lambda: publisher.alert(f"The night of {night} failed on {target}", failure))
-        attempt(partial(publisher.publish, target, night))
+            attempt(lambda: alert(f"The night of {night} failed on {target}", failure))
+        attempt(partial(publish, workspace, target, night))
         for bisection in due_bisections(store, target):
             log.info("Running the bisection %s", bisection, extra={"keep": True})
             attempt(partial(run_to_end, workspace, bisection))
-            attempt(partial(publisher.publish, target, night))
+            attempt(partial(publish, workspace, target, night))
     if faults and conclusion and not failure:
         record_problem(store, run, "failed", faults[-1])
     return LocalNight(run, conclusion, failure, list(dict.fromkeys(faults)))

@@ -4,7 +4,6 @@ import html
 import pkgutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
@@ -32,6 +31,8 @@ class Deliveries:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._names = {key.removeprefix(_SENT) for key in store.keys(_SENT)}
+        self._begun = {name.partition(".")[0] for name in self._names}
 
     def is_done(self, name: str) -> bool:
         """Whether every notifier has it."""
@@ -62,14 +63,6 @@ class Deliveries:
             failures += failed
         _raise_for(failures)
 
-    @cached_property
-    def _names(self) -> set[str]:
-        return {key.removeprefix(_SENT) for key in self._store.keys(_SENT)}
-
-    @cached_property
-    def _begun(self) -> set[str]:
-        return {name.partition(".")[0] for name in self._names}
-
     def _has(self, notifier: Notifier, name: str) -> bool:
         return self.is_done(name) or _name_for(notifier, name) in self._names
 
@@ -83,9 +76,9 @@ def claim_notification(store: Store, name: str) -> bool:
     return store.create(f"{_SENT}{name}", b"")
 
 
-def send(notifiers: Sequence[Notifier], notification: Notification) -> None:
+def send(notifiers: Sequence[Notifier], subject: str, body: str, url: str = "") -> None:
     """Send to every notifier, with no record."""
-    _raise_for([_send(notifier, notification) for notifier in notifiers])
+    _raise_for([_send(notifier, Notification(subject, body, url)) for notifier in notifiers])
 
 
 def _send(notifier: Notifier, notification: Notification) -> str:

@@ -3,7 +3,6 @@
 import datetime as dt
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torchhound.base.ids import digest
 from torchhound.builds.workspace import Workspace
@@ -13,7 +12,7 @@ from torchhound.judge.self_check import SELF_CHECK_WINDOW, unfit_nodes
 from torchhound.judge.table import IS_CHECK, to_rows
 from torchhound.nights.status import stored_status
 from torchhound.notify.github.issues import sync_issues
-from torchhound.notify.notifiers import Deliveries, Notification, send
+from torchhound.notify.notifiers import Deliveries, Notification
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 from torchhound.report.incidents import incident_document, read_status
 from torchhound.report.text import as_text, plain
@@ -22,15 +21,16 @@ from torchhound.store.verdicts import intact_summaries, summaries
 
 
 def publish(
-    workspace: Workspace, target: str, today: dt.date, github_token: str | None, airflow_url: str = ""
+    workspace: Workspace, target: str, today: dt.date, github_token: str | None = None, airflow_url: str = ""
 ) -> None:
     """Send what is pending to the notifiers, and bring the GitHub issues up to date."""
     settings, store = workspace.settings, workspace.store
     try:
         if notifiers := settings.notices.notifiers:
-            Deliveries(store).deliver(notifiers, pending(store, target, today, airflow_url))
+            due = pending(store, target, today, airflow_url)
+            Deliveries(store).deliver(notifiers, due)
     finally:
-        sync_issues(workspace, github_token, airflow_url)
+        sync_issues(workspace, github_token or os.environ.get("GITHUB_TOKEN"), airflow_url)
 
 
 def pending(store: Store, target: str, today: dt.date, airflow_url: str = "") -> list[Notification]:
@@ -92,16 +92,3 @@ def _about_nights(store: Store, target: str, today: dt.date, airflow_url: str) -
             framed_url(airflow_url, OVERVIEW),
             f"node-{digest(target, node)}-{today:%G-%V}",
         )
-
-
-@dataclass(frozen=True)
-class LocalPublisher:
-    """Notifies from a command, where no Airflow connection holds GitHub's token."""
-
-    workspace: Workspace
-
-    def publish(self, target: str, night: dt.date) -> None:
-        publish(self.workspace, target, night, os.environ.get("GITHUB_TOKEN"))
-
-    def alert(self, title: str, body: str) -> None:
-        send(self.workspace.settings.notices.notifiers, Notification(title, body))

@@ -1,6 +1,5 @@
 """Finds the series that keep getting no conclusive verdict, and the cases that take the most device time."""
 
-import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +22,6 @@ class Undecided:
     verdict: Verdict
     """The newest verdict of the series."""
     nights: int
-    since: dt.date
 
 
 @dataclass(frozen=True)
@@ -36,23 +34,19 @@ class CaseCost:
 
 def undecided(judged: Sequence[RunView]) -> list[Undecided]:
     """The series of the newest run that have had no conclusive verdict for some nights, the longest first."""
-    streaks: dict[tuple[str, ...], tuple[int, dt.date]] = {}
+    streaks: dict[tuple[str, ...], int] = {}
     continuing = None
     for nights, run in enumerate(reversed(judged), 1):
         continuing = _undecided_series(run) if continuing is None else continuing & _undecided_series(run)
         if not continuing:
             break
-        streaks |= dict.fromkeys(continuing, (nights, run.night))
-    newest = {
+        streaks |= dict.fromkeys(continuing, nights)
+    newest: dict[tuple[str, ...], Verdict] = {
         (row.verdict.case, row.verdict.metric): row.verdict
         for run in judged[-1:]
         for row in run.rows(~IS_CHECK & _IS_UNDECIDED)
     }
-    long = (
-        Undecided(newest[case, metric], *streak)
-        for (case, metric), streak in streaks.items()
-        if streak[0] >= _UNDECIDED_NIGHTS
-    )
+    long = (Undecided(newest[key], count) for key, count in streaks.items() if count >= _UNDECIDED_NIGHTS)
     return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case, streak.verdict.metric))
 
 

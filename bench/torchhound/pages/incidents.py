@@ -1,15 +1,14 @@
 """The incidents of a snapshot of the store."""
 
 from torchhound.incidents.decisions import find_incident
-from torchhound.incidents.lost import IS_REAL_SIGNAL, find_lost_incidents, name_lost_records
+from torchhound.incidents.lost import find_lost_incidents, name_lost_records
 from torchhound.incidents.model import Incident, IncidentError
 from torchhound.incidents.records import read_incidents
-from torchhound.judge.table import to_rows
 from torchhound.pages.paths import NoPageError
 from torchhound.pages.runs import last_summaries
 from torchhound.report.incidents import by_urgency
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import intact_summary, judged_targets
+from torchhound.store.verdicts import judged_targets
 
 _CHECKED_DAYS = 28
 
@@ -20,11 +19,10 @@ def stored_incidents(snapshot: Snapshot) -> list[Incident]:
 
 def check_incidents(snapshot: Snapshot) -> None:
     """Report as damage the lost records of known incidents, and of those that recent nights opened."""
-    name_lost_records(snapshot, stored_incidents(snapshot))
+    incidents = stored_incidents(snapshot)
+    name_lost_records(snapshot, incidents)
     for target in judged_targets(snapshot):
-        tables = (intact_summary(snapshot, each) for each in last_summaries(snapshot, target, _CHECKED_DAYS))
-        signals = [row for table in tables if table for row in to_rows(table, IS_REAL_SIGNAL)]
-        find_lost_incidents(snapshot, target, signals, stored_incidents(snapshot))
+        find_lost_incidents(snapshot, target, last_summaries(snapshot, target, _CHECKED_DAYS), incidents)
 
 
 def named_incident(snapshot: Snapshot, incident_id: str) -> Incident:

@@ -22,12 +22,11 @@ from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError
 from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days
 from torchhound.pages.search import MOST_ROWS
-from torchhound.records.jobs import Completion, Job
+from torchhound.records.jobs import Job
 from torchhound.records.results import CaseResult
 from torchhound.report.incidents import IncidentStatus, read_statuses
-from torchhound.store.jobs import completion_key
+from torchhound.store.jobs import completed_cases, completion_key
 from torchhound.store.objects import if_intact
-from torchhound.store.records import find_record
 from torchhound.store.samples import Conditions, has_result, read_result
 from torchhound.store.snapshot import Snapshot
 
@@ -140,15 +139,9 @@ def read_samples(
     snapshot: Snapshot, compared: ComparisonView, case: str
 ) -> tuple[CaseResult, Conditions] | None:
     stored = (job for job in compared.shards if has_result(snapshot, job, case))
-    job = next(stored, None) or next((job for job in compared.shards if _measured(snapshot, job, case)), None)
-    if job is None:
-        return None
-    return if_intact(partial(read_result, snapshot, job, case))
-
-
-def _measured(snapshot: Snapshot, job: Job, case: str) -> bool:
-    completion = if_intact(partial(find_record, snapshot, completion_key(job), Completion))
-    return completion is not None and case in completion.cases
+    completed = (job for job in compared.shards if case in completed_cases(snapshot, job))
+    job = next(stored, None) or next(completed, None)
+    return if_intact(partial(read_result, snapshot, job, case)) if job else None
 
 
 def read_packages(snapshot: Snapshot, compared: ComparisonView) -> list[str]:

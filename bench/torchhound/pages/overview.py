@@ -55,13 +55,13 @@ class Overview:
     closed: Sequence[IncidentStatus]
     """The most recent closed incidents."""
     mutes: Sequence[Mute]
-    is_damaged: bool
-    """Some stored objects cannot be read, so an incident may be missing."""
+    damage: Sequence[str]
+    """A message for each stored object that cannot be read. If there are any, an incident may be missing."""
 
     @property
     def headline(self) -> str:
         started = [target for target in self.targets if target.latest]
-        if not (started or self.open or self.is_damaged):
+        if not (started or self.open or self.damage):
             return "No night has run yet."
         warnings = [
             *(warning for target in started for warning in target.warnings),
@@ -70,7 +70,7 @@ class Overview:
                 for each in self.targets
                 if each.is_scheduled and not each.latest
             ),
-            *(["Part of the store cannot be read."] if self.is_damaged else []),
+            *(["Part of the store cannot be read."] if self.damage else []),
         ]
         return " ".join(
             [f"{counted(len(self.open), 'open incident').capitalize()}.", *(warnings or ["Last night ran."])]
@@ -91,20 +91,19 @@ def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> O
             open=still_open,
             closed=read_statuses(snapshot, incidents[len(still_open) :][:_CLOSED]),
             mutes=[mute for mute in read_mutes(snapshot) if mute.until >= today],
-            is_damaged=bool(damage.errors),
+            damage=damage.messages,
         )
 
 
 def digest_text(workspace: Workspace, today: dt.date) -> str:
     """Plain text, with one line for each fact. The caller escapes it for a medium that has markup."""
-    with collect_damage() as damage:
-        overview = read_overview(workspace, Snapshot(workspace.store), today)
+    overview = read_overview(workspace, Snapshot(workspace.store), today)
     parts = (
         [f"torchhound, {today}: {overview.headline}"],
         _some([_incident_line(each) for each in overview.open]),
         *(list(_target_lines(target)) for target in overview.targets),
         _some([f"Muted until {mute.until}: {mute.case}" for mute in overview.mutes]),
-        _some(damage.messages),
+        _some(overview.damage),
     )
     return "\n\n".join("\n".join(plain(line).plain for line in lines) for lines in parts if lines)
 
@@ -189,6 +188,6 @@ def _target_lines(target: TargetView) -> Iterator[str]:
         yield f"  No conclusive verdict for several nights: {', '.join(_some(cases))}."
 
 
-def _some(lines: list[str]) -> list[str]:
+def _some(lines: Sequence[str]) -> Sequence[str]:
     more = len(lines) - _MOST_LISTED
     return [*lines[:_MOST_LISTED], f"and {more} more"] if more > 0 else lines

@@ -68,7 +68,7 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
         for point in next((by_run[run.key] for run in runs if run.key in by_run), []):
             points[point.row.verdict.metric].append(point)
     histories = [
-        History(metric, _with_steps(each), [one for one in incidents if _is_about(one, case, metric)])
+        History(metric, _with_steps(each), [one for one in incidents if (case, metric) in one.series])
         for metric, each in sorted(
             points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
         )
@@ -98,7 +98,3 @@ def _with_steps(points: Sequence[Point]) -> list[Point]:
         for position, ratio in change_points([value for _, value in values])
     }
     return [Point(point.run_id, point.row, steps.get(point.row.night)) for point in points]
-
-
-def _is_about(incident: Incident, case: str, metric: str) -> bool:
-    return any((row.verdict.case, row.verdict.metric) == (case, metric) for row in incident.signals)

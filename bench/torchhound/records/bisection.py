@@ -1,12 +1,21 @@
 """A bisection's answer, as it is stored and reported."""
 
+import datetime as dt
 from typing import Literal
 
 from torchhound.base.models import Model
 from torchhound.records.build import Build
-from torchhound.records.commit import Commit
 
 BisectionOutcome = Literal["found", "not_reproduced", "environment", "inconclusive"]
+
+
+class Commit(Model):
+    hash: str
+    subject: str
+    author: str
+    date: dt.datetime
+    pull_request: int | None
+    files: tuple[str, ...]
 
 
 class CaseEffect(Model):

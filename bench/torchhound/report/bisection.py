@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchhound.base.wording import counted
-from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Operator, Revert
-from torchhound.records.commit import Commit
+from torchhound.records.bisection import BisectionResult, CaseEffect, Commit, Culprit, Operator, Revert
 from torchhound.report.document import Code, Document, Fact, Facts, Heading, Span, Table
 from torchhound.report.phrases import build_label, change, factor, quantity
 

@@ -1,9 +1,5 @@
 """The report on a proposed fix: whether it fixes the incident, and how much of each signal it removes."""
 
-from typing import Any
-
-from pydantic import TypeAdapter
-
 from torchhound.incidents.model import CheckedSignal, FixCheck
 from torchhound.judge.verdicts import Verdict
 from torchhound.report.document import Code, Document, Facts, Heading, Span, Table
@@ -29,10 +25,6 @@ def check_document(check: FixCheck) -> Document:
     ]
     table = Table(_HEADER, list(map(_row, check.signals)), _HEADER[-1:])
     return [Heading((before, Code(build_label(check.build)), after)), table, Facts(facts)]
-
-
-def check_json(check: FixCheck) -> dict[str, Any]:
-    return dict(TypeAdapter(FixCheck).dump_python(check, mode="json"))
 
 
 def _row(signal: CheckedSignal) -> tuple[Span, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from torchhound.base.wording import counted
 from torchhound.bisection.answers import is_answer, read_answer
@@ -99,10 +99,7 @@ def incidents_document(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]
 
 
 def incidents_json(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]) -> dict[str, Any]:
-    return {
-        "incidents": list(map(incident_json, statuses)),
-        "mutes": TypeAdapter(list[Mute]).dump_python(list(mutes), mode="json"),
-    }
+    return {"incidents": list(map(incident_json, statuses)), "mutes": to_jsonable_python(mutes)}
 
 
 def incident_document(incident: Incident, result: BisectionResult | None = None) -> Document:
@@ -117,11 +114,10 @@ def incident_document(incident: Incident, result: BisectionResult | None = None)
 
 def incident_json(status: IncidentStatus) -> dict[str, Any]:
     incident, result = status.incident, status.result
-    body = TypeAdapter(Incident).dump_python(incident, mode="json")
     return {
         "id": incident.id,
         "state": incident.state,
-        **body,
+        **to_jsonable_python(incident),
         "bisection": result and bisection_json(result),
     }
 

@@ -1,6 +1,6 @@
 """Stores an experiment's job, and reads it back."""
 
-from torchhound.records.jobs import Job
+from torchhound.records.jobs import Completion, Job
 from torchhound.store.objects import Store
 from torchhound.store.records import agree_on, intact_record, read_record
 
@@ -18,6 +18,12 @@ def sampled_jobs(store: Store, prefix: str) -> list[Job]:
     ids = sorted({key.rpartition("/")[2].partition("-")[0] for key in store.keys(prefix)})
     keys = (job_key(each) for each in ids if store.keys(f"experiments/{each}/"))
     return [job for key in keys if (job := intact_record(store, key, Job))]
+
+
+def completed_cases(store: Store, job: Job) -> tuple[str, ...]:
+    """The cases of a finished experiment. Empty if it has not finished, or if that record is damaged."""
+    completion = intact_record(store, key, Completion) if store.exists(key := completion_key(job)) else None
+    return completion.cases if completion else ()
 
 
 def job_key(job_id: str) -> str:

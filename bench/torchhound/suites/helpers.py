@@ -19,7 +19,8 @@ def read_helpers(suite: Path, package: str = "") -> dict[Path, bytes | None]:
     A checkout of `package` beside the suite is left out, because cases import that from the build.
     """
     root, room = suite.parent, MOST_HELPER_BYTES
-    provided = {*sys.stdlib_module_names, "torch", *map(_module_name, (package, _project_in(root)))}
+    under_test = (name.lower().replace("-", "_") for name in (package, _project_in(root)))
+    provided = {*sys.stdlib_module_names, "torch", *under_test}
     found: dict[Path, bytes | None] = {}
     pending, folders = deque([suite]), [root]
     while pending:
@@ -74,7 +75,3 @@ def _project_in(folder: Path) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError):
         return str(tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))["project"]["name"])
     return ""
-
-
-def _module_name(package: str) -> str:
-    return package.lower().replace("-", "_")

@@ -20,8 +20,7 @@ from torchhound.incidents.decisions import accept
 from torchhound.incidents.model import CheckedSignal, FixCheck
 from torchhound.incidents.records import record_bisection, record_check, record_signals
 from torchhound.measure.machine import this_machine
-from torchhound.notify.github.issues import sync_issues
-from torchhound.notify.github.leases import lease
+from torchhound.notify.github.issues import lease, sync_issues
 from torchhound.records.jobs import Completion
 from torchhound.records.results import Case, CaseResult
 from torchhound.store.jobs import completion_key

@@ -10,13 +10,13 @@ from pyarrow.compute import field
 
 from torchhound.base.ids import digest
 from torchhound.base.wording import package_changes
-from torchhound.bisection.state import read_request
 from torchhound.comparisons.comparison import reproduce_command
+from torchhound.incidents.bisecting import bisected_job
 from torchhound.incidents.model import Incident
 from torchhound.pages.paths import framed_url, incident_path
 from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
-from torchhound.records.jobs import Completion, Job
+from torchhound.records.jobs import Job
 from torchhound.report.bisection import bisection_document, culprit_title
 from torchhound.report.checks import check_document
 from torchhound.report.document import (
@@ -35,9 +35,8 @@ from torchhound.report.incidents import incident_title, read_status, worst_signa
 from torchhound.report.markdown import as_markdown, code
 from torchhound.report.verdicts import verdicts_document
 from torchhound.store import Store, samples
-from torchhound.store.jobs import completion_key
+from torchhound.store.jobs import completed_cases
 from torchhound.store.objects import if_intact
-from torchhound.store.records import find_record
 from torchhound.store.verdicts import read_verdicts
 
 # A title is not Markdown, so nothing can be escaped in it.
@@ -104,12 +103,10 @@ def _summary(group: Sequence[Incident]) -> Line:
 
 
 def _section(store: Store, incident: Incident, result: BisectionResult | None) -> Document:
-    request = if_intact(lambda: read_request(store, incident.id))
-    job = request.workload if request and isinstance(request.workload, Job) else None
     worst = incident.signals[0]
     facts = {f"{incident.state} because": incident.closing_reason}
     control, treatment = (Build(name=f"nightly:{night}") for night in (incident.control, incident.night))
-    if job:
+    if job := bisected_job(store, incident.id):
         control, treatment = job.control, job.treatment
         facts |= {
             "device": f"{job.device} on {worst.machine_class}",
@@ -137,8 +134,7 @@ def _section(store: Store, incident: Incident, result: BisectionResult | None) -
 
 def _package_changes(store: Store, job: Job) -> list[str]:
     """Each result of a job holds the packages of both builds."""
-    completion = find_record(store, completion_key(job), Completion)
-    for case in completion.cases if completion else ():
+    for case in completed_cases(store, job):
         if samples.has_result(store, job, case):
             _, conditions = samples.read_result(store, job, case)
             return package_changes(conditions.control, conditions.treatment)

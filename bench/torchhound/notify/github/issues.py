@@ -2,7 +2,10 @@
 
 import logging
 import re
+import time
+import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,16 +25,16 @@ from torchhound.notify.github.client import (
 )
 from torchhound.notify.github.comments import put_comment
 from torchhound.notify.github.drafts import Draft, draft_issue
-from torchhound.notify.github.leases import lease
 from torchhound.settings.github import GitHub
 from torchhound.store import Store
-from torchhound.store.objects import if_intact
-from torchhound.store.records import create_record, read_record
+from torchhound.store.records import agree_on, create_record, intact_record
 from torchhound.store.snapshot import prefetched
 
 log = logging.getLogger(__name__)
 
 _END = "<!-- torchhound end -->"
+_LEASES = "github/leases/"
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
     view = prefetched(store, newest.values())
     for group in groups:
         first = group[0]
-        last = _read_issue_record(view, newest[first.id]) if first.id in newest else None
+        key = newest.get(first.id)
+        # If the record is damaged, the issue's number is unknown, and it is looked for on GitHub.
+        last = (intact_record(view, key, _IssueRecord) or _IssueRecord("creating")) if key else None
         is_over = all(incident.state != "open" for incident in group)
         if is_over and (last is None or last.state in ("closed", "left")):
             continue
@@ -96,11 +101,6 @@ def _updates(store: Store, settings: GitHub, airflow_url: str) -> Iterator[_Upda
         content = digest(draft.markdown, draft.links, settings.mention)
         if last is None or last.content != content:
             yield _Update(first, draft, content, last)
-
-
-def _read_issue_record(store: Store, key: str) -> _IssueRecord:
-    """If the record is damaged, the issue's number is unknown, and it is looked for on GitHub."""
-    return if_intact(lambda: read_record(store, key, _IssueRecord)) or _IssueRecord("creating")
 
 
 def _apply(client: Client, store: Store, url: str, update: _Update) -> _IssueRecord:
@@ -172,3 +172,36 @@ def _save(store: Store, settings: GitHub, update: _Update, record: _IssueRecord)
 
 def _folder(settings: GitHub) -> str:
     return f"github/issues/{digest(settings.api_url, str(settings.repo).lower())}/"
+
+
+@dataclass(frozen=True)
+class _Lease:
+    """Lets one task at a time write to GitHub. The store has no locks, so this is a record that expires."""
+
+    holder: str
+    until: float
+
+
+@contextmanager
+def lease(store: Store, seconds: float) -> Iterator[None]:
+    """Wait for the previous lease to end or expire. The caller must be done within `seconds`."""
+    holder, give_up = uuid.uuid4().hex, time.time() + 2 * seconds
+    number = max((int(key.removeprefix(_LEASES).partition(".")[0]) for key in store.keys(_LEASES)), default=0)
+    stored = intact_record(store, f"{_lease_key(number)}.json", _Lease) if number else None
+    last = stored or _Lease("", 0)
+    while last.holder != holder:
+        if time.time() > last.until or store.exists(f"{_lease_key(number)}.ended"):
+            number += 1
+            last = agree_on(store, f"{_lease_key(number)}.json", _Lease(holder, time.time() + seconds))
+        elif time.time() > give_up:
+            raise TorchhoundError(f"Other tasks have been updating GitHub for {2 * seconds:.0f} s.")
+        else:
+            time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        store.create(f"{_lease_key(number)}.ended", b"")
+
+
+def _lease_key(number: int) -> str:
+    return f"{_LEASES}{number:08}"

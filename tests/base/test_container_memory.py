@@ -2,7 +2,7 @@ import signal
 import subprocess
 import sys
 
-from torchhound.cluster.memory import guarding, own_cgroup
+from torchhound.base.container_memory import guarding, own_cgroup
 
 HOLD = "import sys; block = b'x' * int(sys.argv[1]); print(flush=True); sys.stdin.read()"
 
