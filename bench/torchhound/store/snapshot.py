@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, NoReturn
 
 from torchhound.base.errors import TorchhoundError
@@ -19,6 +18,7 @@ class Snapshot:
 
     def __init__(self, store: Store) -> None:
         self.location = store.location
+        self.download = store.download
         self._store = store
         self._contents: dict[str, bytes | None] = {}
         self._keys = cache(store.keys)
@@ -56,9 +56,6 @@ class Snapshot:
 
     def folders(self, folder: str) -> list[str]:
         return list(self._folders(folder))
-
-    def download(self, key: str, path: Path) -> None:
-        self._store.download(key, path)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise PermissionError("A snapshot only reads the store.")
