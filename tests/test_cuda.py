@@ -81,3 +81,18 @@ def test_a_device_that_is_not_there_is_an_error(cli, tmp_path):
 
     assert done.returncode == 2
     assert "cuda:99" in done.stderr
+
+
+def test_an_explanation_counts_the_time_of_a_kernel_once(cli, tmp_path):
+    done = cli(
+        "ab", *cuda.planted_comparison(tmp_path, percent=200), "-k", "slower", "--explain", "--format", "json"
+    )
+
+    report = json.loads(done.stdout)
+    row = next(row for row in report["rows"] if row["metric"] == "latency")
+    changes = report["explanations"][0]["changes"]
+    assert changes[0]["name"] == "aten::matmul > aten::mm"
+    assert not any("Synchronize" in change["name"] for change in changes)
+    # The host's share of launching the kernels runs beside them, so it may come on top.
+    gained = sum(change["treatment"] - change["control"] for change in changes)
+    assert 0.7 < gained / (row["treatment"] - row["control"]) < 1.9

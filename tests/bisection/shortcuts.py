@@ -47,7 +47,7 @@ def ask_in_place_of_timing(patch, program=LIBRARY_COST, noise=0.005):
     patch.setattr(SuiteSampler, "open", open_pairs)
     patch.setattr(SuiteSampler, "counts", lambda *_: ())
     patch.setattr(SuiteSampler, "executed_files", lambda *_: {"toy/core.py"})
-    patch.setattr("torchhound.bisection.cases.operators", lambda *_: ((), ()))
+    patch.setattr("torchhound.bisection.cases.explain_culprit", lambda *_: {})
 
 
 def measure_each_pair_of_builds_once(patch):

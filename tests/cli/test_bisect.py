@@ -200,6 +200,10 @@ def test_a_base_spares_compiling_and_a_slowdown_beside_a_crash_is_found(history,
     done = bisect("--suite", suite, "--base", wheel)
     assert (done.blamed, done.result["compilations"]) == ([[history.commits[3]], [history.commits[2]]], 0)
     assert all(f"--base {wheel}" in culprit["reproduce"] for culprit in done.result["culprits"])
+    crash, slowdown = (culprit["explanation"] for culprit in done.result["culprits"])
+    first = slowdown["changes"][0]
+    assert (crash, first["name"]) == (None, "spin (toy/__init__.py:3)")
+    assert (first["edit"], first["caller"]["name"], first["caller"]["edit"]) == ("", "rest", "edited")
 
 
 def test_a_commands_value_is_searched_up_to_its_failure(history, bisect):

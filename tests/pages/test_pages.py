@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 import re
 import subprocess
 import sys
@@ -177,10 +178,19 @@ def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):
     assert "Nothing is measured yet" in page.text
 
 
-def test_the_profile_difference(full, stored):
+def test_the_explanation_and_the_operators_of_an_older_result(full, stored):
+    page = visit(full, paths.incident_path(stored.slowdown.id))
+    assert "spin toy/__init__.py:3" in page.text
+    assert {"class": "slower cause"} in page.all("g")
+
     (path,) = objects(full, f"bisections/{stored.slowdown.id}/result.json")
-    operator = '{"name": "aten::clone<T>", "control": {}, "treatment": {"seconds": 0.002, "count": 3}}'
-    path.write_text(path.read_text().replace('"operators": []', f'"operators": [{operator}]'))
+    result = json.loads(path.read_text())
+    (culprit,) = result["culprits"]
+    del culprit["explanation"]
+    culprit["operators"] = [
+        {"name": "aten::clone<T>", "control": {}, "treatment": {"seconds": 0.002, "count": 3}}
+    ]
+    path.write_text(json.dumps(result))
     assert "aten::clone<T> none → 2 ms 0 → 3" in visit(full, paths.incident_path(stored.slowdown.id)).text
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from torchhound.base.wording import counted
 from torchhound.bisection.blame import case_effect, culprit_of, result_of
 from torchhound.bisection.checks import check
-from torchhound.bisection.explanation import difference, operators
+from torchhound.bisection.explanation import difference, explain_culprit
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
@@ -136,7 +136,7 @@ class SuiteBisection:
         }
         if finding.commits:
             extras["revert"] = try_revert(finding, signal, ends, self._sampler)
-        if signal.kind != "failure" and self._journal.may_measure:
-            extras["operators"], extras["traces"] = operators(finding.arms, signal, self._sampler)
         repo = self._stages.repo if finding.commits else None
+        if signal.kind != "failure" and self._journal.may_measure:
+            extras |= explain_culprit(finding, signal, self._sampler, repo)
         return culprit_of(finding, signal, repo).model_copy(update=extras)

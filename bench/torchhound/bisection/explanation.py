@@ -1,67 +1,42 @@
-"""Explains why two builds differ: the operators that changed, or what differs between two wheels."""
+"""Explains why two builds differ: a culprit's profile, or what differs between two wheels."""
 
-import logging
 import zipfile
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from torchhound.base.ids import digest
+from torchhound.base.errors import TorchhoundError
 from torchhound.base.wording import counted, package_changes
-from torchhound.bisection.samplers import Arms, SuiteSampler
+from torchhound.bisection.findings import Finding
+from torchhound.bisection.samplers import SuiteSampler
 from torchhound.bisection.state import Signal, key
+from torchhound.builds.commits import Repo
 from torchhound.builds.workspace import Workspace
-from torchhound.measure.experiment import open_runner
-from torchhound.records.bisection import Difference, Operator, OperatorCost
+from torchhound.explanations.explain import explain, trace_paths
+from torchhound.explanations.native import with_native_edits
+from torchhound.records.bisection import Difference
 from torchhound.records.build import Build
 
-log = logging.getLogger(__name__)
-
-_MOST_OPERATORS = 6
-# An operator that is called as often as before is shown only if its change is this share of the largest.
-_LEAST_SHARE = 0.1
 _MOST_FILES = 5
 _HEADERS = ("Requires-Dist:", "Requires-Python:", "Tag:", "Generator:")
 
-Profile = Mapping[str, Mapping[str, float]]
 
-
-def operators(
-    arms: Arms, signal: Signal, sampler: SuiteSampler
-) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
-    """The operators that changed most, and where the traces are. Both are empty with no profiler."""
-    log.info("Profiling %s", signal.case)
-    job, journal, workspace = sampler.job(*arms, "profile"), sampler.journal, sampler.workspace
-    with open_runner(job, workspace) as (runner, _), workspace.cache.scratch() as scratch:
-        paths = scratch / "control.json", scratch / "treatment.json"
-        of_set_up = signal.metric in ("host_memory", "device_memory", "first_call")
-        profiles = runner.profile(sampler.case(runner, signal.case), paths, of_set_up)
-        if profiles is None:
-            return (), ()
-        keys = [key(journal.id, f"traces/{digest(job.id, signal.case)}-{path.name}") for path in paths]
-        for name, path in zip(keys, paths, strict=True):
+def explain_culprit(
+    finding: Finding, signal: Signal, sampler: SuiteSampler, repo: Repo | None
+) -> dict[str, object]:
+    """The fields of a culprit that say why it is worse. Only a case that uses torch has traces."""
+    job, journal, workspace = sampler.job(*finding.arms, "profile"), sampler.journal, sampler.workspace
+    with workspace.cache.scratch() as scratch:
+        (found,) = explain(job, workspace, [(sampler.known_case(signal.case), signal.metric)], scratch)
+        paths = trace_paths(scratch, signal.case)
+        traces = {key(journal.id, f"traces/{job.id}-{path.name}"): path for path in paths}
+        traces = traces if all(path.exists() for path in paths) else {}
+        for name, path in traces.items():
             workspace.store.create(name, path)
-    changed = most_changed(profiles[0], profiles[1], by_memory=signal.kind == "memory")
-    return changed, tuple(f"{workspace.store.location}/{name}" for name in keys)
-
-
-def most_changed(control: Profile, treatment: Profile, by_memory: bool) -> tuple[Operator, ...]:
-    rows = [
-        Operator(
-            name=name,
-            control=OperatorCost(**control.get(name, {})),
-            treatment=OperatorCost(**treatment.get(name, {})),
-        )
-        for name in sorted(control.keys() | treatment.keys())
-    ]
-
-    def growth(row: Operator) -> float:
-        old, new = row.control, row.treatment
-        return new.bytes - old.bytes if by_memory else new.seconds - old.seconds
-
-    least = _LEAST_SHARE * max((abs(growth(row)) for row in rows), default=0)
-    moved = [row for row in rows if abs(growth(row)) > least or row.control.count != row.treatment.count]
-    largest = sorted(moved, key=lambda row: -abs(growth(row)))[:_MOST_OPERATORS]
-    return tuple(sorted(largest, key=lambda row: -growth(row)))
+    if repo and finding.before:
+        with suppress(TorchhoundError):
+            found = with_native_edits(found, repo, finding.before, finding.commits[-1])
+    stored = tuple(f"{workspace.store.location}/{name}" for name in traces)
+    return {"explanation": found, "operators": found.operators, "traces": stored}
 
 
 def difference(control: Build, treatment: Build, workspace: Workspace) -> Difference:

@@ -106,8 +106,10 @@ class Journal:
 
     def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
         """Run `work` and store its result under `name`, unless a result is stored there already."""
-        where = key(self.id, f"{name}.json")
-        return if_intact(partial(find_record, self.store, where, kind)) or agree_on(self.store, where, work())
+        return self.find(name, kind) or agree_on(self.store, key(self.id, f"{name}.json"), work())
+
+    def find(self, name: str, kind: type[T]) -> T | None:
+        return if_intact(partial(find_record, self.store, key(self.id, f"{name}.json"), kind))
 
     def all_of(self, folder: str, kind: type[T]) -> list[T]:
         """What `once` has stored under the names in a folder."""

@@ -141,6 +141,11 @@ class SuiteSampler:
         known = self.journal.once("cases", _Cases, lambda: _Cases(cases=tuple(runner.cases())))
         return next((case for case in known.cases if case.name == name), Case(name))
 
+    def known_case(self, name: str) -> Case:
+        """Like `case`, for when pairs have been measured already."""
+        known = self.journal.find("cases", _Cases)
+        return next((case for case in (known.cases if known else ()) if case.name == name), Case(name))
+
     @contextmanager
     def open(self, control: Build, treatment: Build) -> Iterator[TakePair]:
         job = self.job(control, treatment, uuid.uuid4().hex)

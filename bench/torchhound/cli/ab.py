@@ -26,6 +26,9 @@ def ab(
     control_framework: Annotated[
         str | None, typer.Option(metavar="MODULE", help="The same for the control.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show which functions and operators gained or lost time.")
+    ] = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Also fail on a case that is inconclusive, removed or failing.")
     ] = False,
@@ -42,6 +45,7 @@ def ab(
     URL, git:REPO@REV, or python:INTERPRETER.
     """
     from torchhound.comparisons.comparison import judge_comparison, plan_comparison
+    from torchhound.comparisons.explaining import explain_comparison
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
     from torchhound.report.comparison import comparison_report
@@ -69,9 +73,10 @@ def ab(
             frameworks=(control_framework, framework),
         )
         run_experiment(job, workspace)
-    comparison = judge_comparison(workspace.store, job)
+        comparison = judge_comparison(workspace.store, job)
+        explanations = explain_comparison(comparison, workspace) if explain else None
     result = gate(comparison.gate_verdicts, waivers) if strict else None
     failed = comparison.failed or (result is not None and not result.passed)
-    show_report(format, comparison_report(comparison, result), issue_path if failed else None)
+    show_report(format, comparison_report(comparison, result, explanations), issue_path if failed else None)
     if failed:
         raise typer.Exit(SIGNAL)

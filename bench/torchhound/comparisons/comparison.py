@@ -16,7 +16,7 @@ from torchhound.measure.experiment import check_device
 from torchhound.measure.judged import judge_experiments
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
-from torchhound.records.results import Frameworks, are_different
+from torchhound.records.results import Case, Frameworks, are_different
 from torchhound.store import Store
 from torchhound.store.jobs import save_job
 from torchhound.store.samples import Conditions
@@ -31,6 +31,7 @@ class Comparison:
     speeds: tuple[Speed, ...] = ()
     """For the cases that have a speed gate, or for all cases when two frameworks are compared."""
     warnings: tuple[str, ...] = ()
+    cases: tuple[Case, ...] = ()
 
     @property
     def is_across_frameworks(self) -> bool:
@@ -132,7 +133,9 @@ def judge_comparison(store: Store, job: Job) -> Comparison:
     speeds = (speed(result, policy) for result in judged.results)
     shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
     warned = (f"{result.case.name}: {warning}." for result in judged.results for warning in warnings(result))
-    return Comparison(job, verdicts, conditions, shown, tuple(warned))
+    return Comparison(
+        job, verdicts, conditions, shown, tuple(warned), tuple(each.case for each in judged.results)
+    )
 
 
 def reproduce_command(

@@ -1,11 +1,10 @@
 """Measures pairs. In a pair, one fresh process for each build takes short turns on the same cores."""
 
 import logging
-import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -112,24 +111,15 @@ class PairRunner:
                 pairs[case.name] = self._whole_pair(case, arms)
         return pairs
 
-    def profile(
-        self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False
-    ) -> list[dict[str, dict[str, float]]] | None:
-        """Each arm's operators, with their `seconds`, `count` and `bytes` per call. None if profiling fails.
-
-        `of_set_up` gives totals for the set-up and the first two calls instead, the span of peak memory.
-        """
-        if case.cold:
-            return None
-        with self._arms([case.name]) as arms:
-            processes = self._processes(case, arms)
-            with self._started(case, processes, set_up=not of_set_up) as turns:
-                calls = 0 if of_set_up else min(20, math.ceil(1 / max(turns.take(1), default=1)))
-                replies = [
-                    process.ask("profile", calls=calls, trace=str(trace))
-                    for process, trace in zip(processes, traces, strict=True)
-                ]
-        return [reply["operators"] for reply in replies] if all(replies) else None
+    def visit(self, cases: Sequence[Case], use: Callable[[Case, list[CaseProcess]], object]) -> None:
+        """Give `use` each case with a fresh process in each arm, which has not set the case up yet."""
+        warm = [case for case in cases if not case.cold]
+        for group in filter(None, [warm, *([case] for case in cases if case.cold)]):
+            with self._arms([case.name for case in group], cold=group[0].cold) as arms:
+                for case in group:
+                    processes = self._processes(case, arms)
+                    with self._started(case, processes, set_up=False):
+                        use(case, processes)
 
     def counts(self, case: Case) -> tuple[Count, ...]:
         """The exact counts of one call, with no timing."""

@@ -12,12 +12,13 @@ from torchhound.base.secrets import scrub
 from torchhound.base.wording import counted, package_changes
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
-from torchhound.pages import charts, paths
+from torchhound.pages import charts, flame, paths
 from torchhound.pages.search import MOST_ROWS
 from torchhound.report import document, phrases
 from torchhound.report.bisection import certainty, culprit_document, culprit_title, result_facts
 from torchhound.report.checks import check_document
 from torchhound.report.comparison import Report
+from torchhound.report.explanations import explanation_document, explanations_document
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -61,6 +62,9 @@ _templates.globals.update(charts=charts, paths=paths, phrases=phrases, states=ST
 _templates.globals.update(certainty=certainty, culprit_title=culprit_title, result_facts=result_facts)
 _templates.globals.update(check_document=check_document, culprit_document=culprit_document)
 _templates.globals.update(package_changes=package_changes, equal_score=EQUAL, most_rows=MOST_ROWS)
+_templates.globals.update(
+    flame=flame, explanation_document=explanation_document, explanations_document=explanations_document
+)
 _templates.filters.update(
     quantity=phrases.quantity,
     counted=counted,

@@ -5,6 +5,7 @@ from typing import Literal
 from torchhound.base.models import Model
 from torchhound.records.build import Build
 from torchhound.records.commit import Commit
+from torchhound.records.explanation import Explanation, Operator
 
 BisectionOutcome = Literal["found", "not_reproduced", "environment", "inconclusive"]
 
@@ -26,20 +27,6 @@ class CaseEffect(Model):
     """The culprit's share of the incident's change in this case. Noise can take it over 1."""
 
 
-class OperatorCost(Model):
-    """An operator's part in one call of a case."""
-
-    seconds: float = 0
-    count: float = 0
-    bytes: float = 0
-
-
-class Operator(Model):
-    name: str
-    control: OperatorCost
-    treatment: OperatorCost
-
-
 class Revert(Model):
     """What reverting a culprit does on the newest wheel."""
 
@@ -59,10 +46,12 @@ class Culprit(Model):
     control: Build
     treatment: Build
     cases: tuple[CaseEffect, ...]
-    """The first is the case that it was found on, which `ratio`, `operators` and `error` are about."""
+    """The first is the case that it was found on, which `ratio`, `explanation` and `error` are about."""
     details: tuple[Commit, ...] = ()
     """The commits' details. A long range has them only for its last few commits."""
+    explanation: Explanation | None = None
     operators: tuple[Operator, ...] = ()
+    """The explanation's. An older result has only these."""
     traces: tuple[str, ...] = ()
     """Where the control's and the treatment's profiler traces are stored."""
     error: str = ""

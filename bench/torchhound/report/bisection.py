@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchhound.base.wording import counted
-from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Operator, Revert
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Revert
 from torchhound.records.commit import Commit
 from torchhound.report.document import Code, Document, Fact, Facts, Heading, Span, Table
-from torchhound.report.phrases import build_label, change, factor, quantity
+from torchhound.report.explanations import explanation_document, explanation_json, operators_table
+from torchhound.report.phrases import build_label, change, factor
 
 _CASES = ("case", "metric", "change", "share of the change", "pairs")
-_OPERATORS = ("operator", "time", "count", "allocated")
 _HEADLINES = {
     "not_reproduced": "Not reproduced",
     "environment": "No commit is to blame: the environment changed",
@@ -40,7 +40,8 @@ def bisection_document(result: BisectionResult) -> Document:
 
 def bisection_json(result: BisectionResult) -> dict[str, Any]:
     document = result.model_dump(mode="json")
-    for culprit in document["culprits"]:
+    for culprit, found in zip(document["culprits"], result.culprits, strict=True):
+        culprit["explanation"] = found.explanation and explanation_json(found.explanation)
         if culprit["inside"] is None:  # only a merge has it
             del culprit["inside"]
     return document
@@ -97,7 +98,8 @@ def culprit_document(culprit: Culprit) -> Document:
     return [
         Facts(facts),
         Table(_CASES, list(map(_case_row, culprit.cases)), _CASES[-2:]),
-        Table(_OPERATORS, list(map(_operator_row, culprit.operators)), _OPERATORS[1:]),
+        *(explanation_document(culprit.explanation) if culprit.explanation else ()),
+        operators_table(() if culprit.explanation else culprit.operators, with_times=True),
         Facts([*(("trace", trace) for trace in culprit.traces), ("reproduce", culprit.reproduce)]),
     ]
 
@@ -147,13 +149,3 @@ def _effect(case: CaseEffect) -> str:
     if not (case.ratio and case.low and case.high):
         return moved
     return f"{moved}, {factor(case.ratio)}× ({factor(case.low)}–{factor(case.high)})"
-
-
-def _operator_row(operator: Operator) -> tuple[Span, ...]:
-    sides = operator.control, operator.treatment
-    columns = (
-        [quantity(side.seconds, "s") if side.count else "none" for side in sides],
-        [f"{side.count:.4g}" for side in sides],
-        [quantity(side.bytes, "B") for side in sides],
-    )
-    return Code(operator.name), *(" → ".join(dict.fromkeys(column)) for column in columns)

@@ -8,8 +8,10 @@ from torchhound.base.wording import counted, package_changes
 from torchhound.comparisons.comparison import Comparison, reproduce_command
 from torchhound.judge.gate import Gate
 from torchhound.judge.verdicts import Verdict
+from torchhound.records.explanation import Explanation
 from torchhound.report.counts import counts_document, counts_json
 from torchhound.report.document import Block, Code, Document, Fact, Facts, Heading, Paragraph
+from torchhound.report.explanations import explanation_json, explanations_document
 from torchhound.report.phrases import BuildSummary, build_label, headline
 from torchhound.report.speed_stats import sorted_speeds, speed_stats_document
 from torchhound.report.verdicts import verdicts_document
@@ -33,6 +35,8 @@ class Report:
     """False if the verdicts rest on single runs."""
     notes: Sequence[Fact] = ()
     speed_stats: Sequence[Block] = ()
+    explanations: Sequence[Explanation] | None = None
+    """None unless they were asked for."""
     all_verdicts: Sequence[Verdict] = ()
     """For the JSON, if `verdicts` leaves some out."""
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -71,7 +75,9 @@ class Report:
         return f"{failing} rows with both builds, listed in the JSON" if failing > _MOST_FAILING else ""
 
 
-def comparison_report(comparison: Comparison, gate: Gate | None = None) -> Report:
+def comparison_report(
+    comparison: Comparison, gate: Gate | None = None, explanations: Sequence[Explanation] | None = None
+) -> Report:
     job, conditions, verdicts = comparison.job, comparison.conditions, comparison.decisive_verdicts
     packages = package_changes(conditions.control, conditions.treatment)
     report = Report(
@@ -85,6 +91,7 @@ def comparison_report(comparison: Comparison, gate: Gate | None = None) -> Repor
         reproduce=reproduce_command(job, job.control, job.treatment, job.selection.keyword),
         notes=[("experiment", job.id)],
         speed_stats=speed_stats_document(comparison),
+        explanations=explanations,
         all_verdicts=comparison.verdicts,
         extra={
             "machine": conditions.machine.model_dump(),
@@ -103,16 +110,19 @@ def report_document(report: Report) -> Document:
         *(Paragraph(("Warning: ", Code(warning)), "yellow") for warning in report.warnings),
         *verdicts_document(report.rows),
         *counts_document(report.verdicts),
+        *explanations_document(report.explanations),
         Facts(report.facts, 11, "dim"),
     ]
 
 
 def report_json(report: Report) -> dict[str, Any]:
     verdicts = report.all_verdicts or report.verdicts
+    explanations = list(map(explanation_json, report.explanations or ()))
     return {
         "headline": report.headline,
         "rows": [asdict(row) | {"confirmed": report.confirmed} for row in verdicts],
         "counts": counts_json(verdicts),
+        **({} if report.explanations is None else {"explanations": explanations}),
         "builds": {"control": asdict(report.control), "treatment": asdict(report.treatment)},
         "device": report.device or None,
         "differences": list(report.differences),

@@ -8,9 +8,10 @@ from torchhound.incidents.model import Incident, Recovery
 from torchhound.incidents.records import claim_announcement, record_ending, record_signals
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import Verdict
-from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit, Operator, OperatorCost
+from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit
 from torchhound.records.build import Build, Wheel
 from torchhound.records.commit import Commit
+from torchhound.records.explanation import Operator, OperatorCost
 from torchhound.records.jobs import Job, Selection
 from torchhound.settings.model import Bisecting
 

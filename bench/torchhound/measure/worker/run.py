@@ -21,6 +21,7 @@ from .counts import count
 from .device import Device
 from .growth import Growth
 from .outputs import write_output
+from .profiling import Profiler
 from .suite import PREFIX, Suite
 from .system import memory, threads
 from .timing import CallCost, Timer
@@ -44,6 +45,7 @@ class CaseRunner:
         self.device: Device
         self.timer: Timer
         self.growth: Growth
+        self.profiler: Profiler | None = None
         self.turns = CallCost()
         self.elapsed = 0.0
 
@@ -122,27 +124,11 @@ class CaseRunner:
         faults = self.timer.repeat(loops).faults
         return {"faults": faults / loops, "elapsed": time.monotonic() - start}
 
-    def profile(self, calls: int, trace: str) -> Message:
-        """Each operator's own time, count and allocations per call. If `calls` is 0, profile the set-up."""
-        if not hasattr(self.framework, "profiler"):
-            raise UnsupportedError("the build has no profiler")
-        with self.framework.profiler.profile(profile_memory=True) as profile:
-            if not calls:
-                self._set_up()
-                self.timer.once()
-            self.timer.repeat(calls or 1)
-        calls = calls or 1
-        profile.export_chrome_trace(trace)
-        device = "device" if self.device.cuda else "cpu"
-        operators = {
-            event.key: {
-                "seconds": (event.self_cpu_time_total + event.self_device_time_total) / calls / 1e6,
-                "count": event.count / calls,
-                "bytes": max(getattr(event, f"{device}_memory_usage"), 0) / calls,
-            }
-            for event in profile.key_averages()
-        }
-        return {"operators": operators}
+    def profile(self, step: str, **arguments: Any) -> Message:
+        """Replaces `set_up` and the turns. `step` is a method of `Profiler`."""
+        self.profiler = self.profiler or Profiler(self._set_up_for_profile, self.device)
+        reply: Message = getattr(self.profiler, step)(**arguments)
+        return reply
 
     def executed_files(self) -> Message:
         """The Python files that the set-up and one call run, up to any error."""
@@ -153,6 +139,10 @@ class CaseRunner:
             self.timer.once()
         sys.settrace(None)
         return {"paths": list(paths)}
+
+    def _set_up_for_profile(self) -> Timer:
+        self.set_up([])
+        return self.timer
 
     def _set_up(self) -> None:
         random.seed(SEED)

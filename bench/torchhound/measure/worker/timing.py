@@ -65,9 +65,9 @@ class Timer:
             total = total.plus(self._time_prepared(call))
         return total
 
-    def observe(self, observer: AbstractContextManager[Any]) -> None:
+    def observe(self, observer: AbstractContextManager[Any], is_first: bool = False) -> None:
         """One untimed call inside `observer`. Its input is prepared outside."""
-        call = self._call_to_its_end if self._is_lazy else self._call
+        call = self._call_to_its_end if self._is_lazy or is_first else self._call
         arguments = (self._runner.awaited(self._prepare()),) if self._prepare else ()
         self._synchronize()
         with observer:
