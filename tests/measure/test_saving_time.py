@@ -42,7 +42,7 @@ def test_a_solo_run_finds_what_only_many_calls_show(plan, monkeypatch):
     monkeypatch.setattr("torchhound.measure.turns._LONG_CALLS", 100)
     monkeypatch.setattr("torchhound.measure.turns._WARM_UP_SHARE", 0)
     monkeypatch.setattr("torchhound.measure.solo._STALLS", 1.0)
-    monkeypatch.setattr("torchhound.measure.solo._SLOWING_DOWN", math.inf)
+    monkeypatch.setattr("torchhound.measure.solo._DRIFT", math.inf)
     monkeypatch.setattr(Turns, "is_long_pair_cheap", lambda self: False)
     job = plan("""
         import itertools
@@ -72,7 +72,7 @@ def test_a_solo_run_finds_what_only_many_calls_show(plan, monkeypatch):
 @pytest.mark.usefixtures("idle_machine")
 @pytest.mark.parametrize("writes", [False, True])
 def test_the_next_workers_import_on_spare_cores_unless_importing_writes(plan, monkeypatch, writes):
-    monkeypatch.setattr(worker_supply, "_SLOW_IMPORT_SECONDS", 0)
+    monkeypatch.setattr("torchhound.measure.workers._SLOW_IMPORT_SECONDS", 0)
     started, start_on = [], worker_supply.Workers.start_on
     monkeypatch.setattr(
         worker_supply.Workers, "start_on", lambda self, cores: (started.append(cores), start_on(self, cores))

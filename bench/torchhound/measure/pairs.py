@@ -19,18 +19,19 @@ from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.compile_cache import IMPORTS, CompileCache
 from torchhound.measure.gpu import find_gpu, was_throttled
 from torchhound.measure.output_checker import OutputChecker
-from torchhound.measure.solo import SOLO_RUN, needing_long_pairs
+from torchhound.measure.solo import SOLO_RUN, has_drifted, needing_long_pairs
 from torchhound.measure.turns import Turns
 from torchhound.measure.worker_supply import WorkerSupply
 from torchhound.measure.workers import Workers, load
 from torchhound.records.counts import Count, counts_in
-from torchhound.records.metrics import METRICS
+from torchhound.records.metrics import METRICS, Policy
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
 
 log = logging.getLogger(__name__)
 
 _THROTTLED_RETRIES = 2
+_MOST_STRETCH = 4
 _COOLING_SECONDS = 5.0
 _FAULT_BATCHES, _SLOW_CALL_SECONDS = 3, 0.25
 
@@ -63,6 +64,9 @@ class PairRunner:
         self._caches = [CompileCache(folder) for folder in compile_caches if folder]
         self._log_ratios: defaultdict[str, list[float]] = defaultdict(list)
         self._solo_due: set[str] = set()
+        self._have_state: set[str] = set()
+        self._stretch = 1.0
+        """How many times longer this round's pairs are, for cases that the usual pairs have left in doubt."""
 
     def close(self) -> None:
         self._workers.discard_waiting()
@@ -144,6 +148,9 @@ class PairRunner:
         workers = self._workers.loaded(names, with_links)
         try:
             self._note_compiled(IMPORTS)
+            # With few cases left, the imports cost the most, and fewer, longer pairs decide sooner.
+            share = workers.slow_import_seconds / len(cases) / self._workload.measuring.seconds
+            self._stretch = min(max(2 * share, 1), _MOST_STRETCH)
             self._workers.start_ahead(workers, cases, upcoming, all(map(self._may_move, upcoming)))
             pairs = {case.name: self._whole_pair(case, workers.arms) for case in cases}
             return pairs | self._long_pairs_where_needed(cases, pairs, workers)
@@ -174,7 +181,7 @@ class PairRunner:
         short = [(case, pairs[case.name].treatment) for case in due]
         start = time.monotonic()
         with self._workers.lanes(workers, short) as lanes:
-            needed = needing_long_pairs(short, lanes, self._workload, self._gpu)
+            needed = needing_long_pairs(short, self._have_state, lanes, self._workload, self._gpu)
         share = (time.monotonic() - start) / max(len(short), 1)
         found = {case.name: _plus_seconds(pairs[case.name], share) for case in due}
         for case in needed:
@@ -299,7 +306,8 @@ class PairRunner:
             failed = _failed_second(processes)
             if not case.cold:
                 is_long = self._is_long(case, processes, turns, time.monotonic() - start)
-                turns.measure(is_long, brief=self._seems_unchanged(case))
+                stretch = self._stretch if len(self._log_ratios[case.name]) >= Policy.min_pairs else 1
+                turns.measure(is_long, stretch == 1 and self._seems_unchanged(case), stretch)
             turns.finish()
         return failed
 
@@ -322,6 +330,8 @@ class PairRunner:
     def _pair_of(self, case: Case, processes: list[CaseProcess]) -> Pair:
         control, treatment = processes
         pair = Pair(control.result(), treatment.result())
+        if case.name in self._solo_due and both_ran(pair) and has_drifted(control.returned):
+            self._have_state.add(case.name)
         if not both_ran(pair) or are_different(self.frameworks):  # their random inputs would differ
             return pair
         output, detail = self._output_checkers[case.name].compare(control.returned, treatment.returned)

@@ -4,7 +4,7 @@ Only the treatment runs, for as many calls as it would make in a long pair. Noth
 """
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -12,6 +12,7 @@ from torchhound.base.threads import in_background
 from torchhound.measure.arm import Arm, Workload
 from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.gpu import Gpu
+from torchhound.measure.output_checker import CallOutputs
 from torchhound.measure.outputs import compare
 from torchhound.measure.turns import Turns
 from torchhound.records.metrics import METRICS
@@ -21,7 +22,8 @@ SOLO_RUN = "solo_run"
 """Asks a pair's closer look for a solo run, and for a long pair only if that shows something."""
 
 _STALLS = 0.8 * METRICS["mean_latency"].floor
-_SLOWING_DOWN = 0.25  # from the first fifth of the turns to the last. The machine drifts too
+_STALLED_TURN = 2  # times a typical turn
+_DRIFT = 1.25  # with no other arm to compare with, smaller changes may be the machine's
 _MORE_MEMORY = METRICS["host_memory"].least / 2
 
 Lane = tuple[Arm, Callable[[Case], list[int]]]
@@ -29,14 +31,24 @@ Lane = tuple[Arm, Callable[[Case], list[int]]]
 
 
 def needing_long_pairs(
-    short: Sequence[tuple[Case, ArmResult]], lanes: Sequence[Lane], workload: Workload, gpu: Gpu | None
+    short: Sequence[tuple[Case, ArmResult]],
+    have_state: Collection[str],
+    lanes: Sequence[Lane],
+    workload: Workload,
+    gpu: Gpu | None,
 ) -> list[Case]:
-    """`short` has each case with the treatment's result in a short pair. The lanes run at the same time."""
+    """`short` has each case with the treatment's result in a short pair. The lanes run at the same time.
+
+    `have_state` names the cases whose output changes from call to call with the control too.
+    """
     waiting, found = iter(short), []
 
     def run(lane: Lane) -> None:
         for case, earlier in waiting:
-            if _shows_more(_run_alone(case, lane, workload, gpu), earlier):
+            process = _run_alone(case, lane, workload, gpu)
+            if _shows_more(process, earlier) or (
+                case.name not in have_state and has_drifted(process.returned)
+            ):
                 found.append(case)
 
     with ExitStack() as stack:
@@ -44,6 +56,12 @@ def needing_long_pairs(
             stack.enter_context(in_background(partial(run, lane)))
         run(lanes[0])
     return found
+
+
+def has_drifted(returned: CallOutputs) -> bool:
+    """Whether the last call's output differs from the first's, at a place where the second's does not."""
+    first, second, last = returned.outputs
+    return bool(compare(first, last, compare(first, second).differences.keys()).differences)
 
 
 def _run_alone(case: Case, lane: Lane, workload: Workload, gpu: Gpu | None) -> CaseProcess:
@@ -60,20 +78,25 @@ def _run_alone(case: Case, lane: Lane, workload: Workload, gpu: Gpu | None) -> C
 
 
 def _shows_more(process: CaseProcess, earlier: ArmResult) -> bool:
-    """Whether many calls bring a failure, stalls, more memory or another output."""
+    """Whether many calls bring a failure, stalls or more memory."""
     if process.failure:
         return True
     samples = process.result().samples
     times = samples["latency"]
     fifth = max(len(times) // 5, 1)
-    first, second, last = process.returned.outputs
     return (
-        samples["mean_latency"][0] > statistics.median(times) * (1 + _STALLS)
-        or statistics.median(times[-fifth:]) > statistics.median(times[:fifth]) * (1 + _SLOWING_DOWN)
+        _has_stalls(times, samples["mean_latency"][0])
+        or statistics.median(times[-fifth:]) > statistics.median(times[:fifth]) * _DRIFT
         or any(any(samples.get(name, ())) for name in ("memory_growth", "device_memory_growth"))
         or any(
             samples[name][0] > earlier.samples[name][0] + _MORE_MEMORY
             for name in {"host_memory", "device_memory"} & samples.keys() & earlier.samples.keys()
         )
-        or bool(compare(first, last, compare(first, second).differences.keys()).differences)
     )
+
+
+def _has_stalls(times: Sequence[float], mean: float) -> bool:
+    """A stall that is too rare for a short pair must be long to matter. `mean` leaves out other programs."""
+    typical = statistics.median(times)
+    stalled = sum(each - typical for each in times if each > _STALLED_TURN * typical) / len(times)
+    return min(stalled, mean - typical) > _STALLS * typical or mean > _DRIFT * typical

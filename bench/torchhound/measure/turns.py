@@ -18,8 +18,8 @@ _MOST_LENGTHENINGS = 8
 _LEAST_TURNS, _MOST_TURNS = 5, 300
 # A pair is one observation however long it is, so a fast case stops early, and gets more pairs if needed.
 _AMPLE_TURNS, _AMPLE_SHARE = 30, 0.4
-# A brief pair stops once the standard error of its log ratio is well under what differs between processes.
-_BRIEF_TURNS, _BRIEF_SHARE, _BRIEF_ERROR = 10, 0.08, 0.004
+# A brief pair stops once the standard error of its log ratio is small enough for `unchanged`.
+_BRIEF_TURNS, _BRIEF_SHARE, _BRIEF_ERROR = 10, 0.08, 0.008
 # A long pair catches stalls that happen only once in many calls, and lets a small leak add up.
 _LONG_TURNS, _LONG_CALLS, _LONG_SHARE = 10, 512, 4
 _LEAK_SHARE = 2
@@ -55,19 +55,19 @@ class Turns:
         self._gpu = gpu
         self._random = random.Random()
 
-    def measure(self, long: bool, brief: bool = False) -> None:
-        """If `brief`, the turns end as soon as they give a precise ratio."""
+    def measure(self, long: bool, brief: bool = False, stretch: float = 1) -> None:
+        """If `brief`, the turns end as soon as they give a precise ratio. `stretch` multiplies their time."""
         seconds = self._workload.measuring.seconds * len(self._processes) / 2
         before = {process: process.background() for process in self._processes}
         loops = self._calibrate()
         busy_loops = self._calibrate_if_busy(loops)
         self._record({"loops": busy_loops or loops})
-        self._take_all(busy_loops or loops, seconds, long, brief and not long)
+        self._take_all(busy_loops or loops, seconds, long, brief and not long, 1 if long else stretch)
         if busy_loops:
             for process, since in before.items():
                 process.note_process_time(since)
 
-    def _take_all(self, loops: int, seconds: float, long: bool, brief: bool) -> None:
+    def _take_all(self, loops: int, seconds: float, long: bool, brief: bool, stretch: float) -> None:
         is_warm_soon = brief and not self._gpu  # a GPU's clock takes time to rise
         end = time.monotonic() + seconds * (_BRIEF_WARM_UP_SHARE if is_warm_soon else _WARM_UP_SHARE)
         for _ in range(_MOST_TURNS):
@@ -75,8 +75,8 @@ class Turns:
                 break
         start, sensors_due = time.monotonic(), 0.0
         log_ratios: list[float] = []
-        for turn in range(max(_MOST_TURNS, _LONG_CALLS // loops if long else 0)):
-            share = (time.monotonic() - start) / seconds
+        for turn in range(max(int(_MOST_TURNS * stretch), _LONG_CALLS // loops if long else 0)):
+            share = (time.monotonic() - start) / seconds / stretch
             is_done = is_enough(turn, share) and (not long or is_long_enough(turn, loops, share))
             if is_done or is_precise(log_ratios, share) or not (replies := self._ask(loops)):
                 return

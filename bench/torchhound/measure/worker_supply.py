@@ -15,7 +15,6 @@ from torchhound.measure.workers import Workers, load
 from torchhound.records.results import ArmResult, Case
 
 _CUDA_CORES = 4  # the autograd engine and the driver have threads of their own
-_SLOW_IMPORT_SECONDS = 0.5
 _SHARE_OF_MEMORY = 0.25
 _MOST_LANES, _CASES_A_LANE = 4, 2
 
@@ -79,7 +78,7 @@ class WorkerSupply:
     ) -> None:
         """Start the workers for the `upcoming` cases, on cores that the current `cases` do not need."""
         imports = [arm.imports for arm in current.arms]
-        if not upcoming or max(each.cpu_seconds for each in imports) < _SLOW_IMPORT_SECONDS:
+        if not (upcoming and current.slow_import_seconds):
             return
         taken, spare = self._divide_cores(current, cases, sum(each.resident for each in imports))
         # A library may size its thread pool by the cores that it finds when it is imported.
@@ -96,7 +95,7 @@ class WorkerSupply:
         more = min(len(cases) // _CASES_A_LANE, _MOST_LANES) - 1
         taken: list[int] = []
         spare: list[int] = []
-        if more > 0 and self._workload.device == "cpu" and arm.imports.cpu_seconds < _SLOW_IMPORT_SECONDS:
+        if more > 0 and self._workload.device == "cpu" and not current.slow_import_seconds:
             largest = max(result.samples["host_memory"][0] for _, result in short)
             taken, spare = self._divide_cores(current, cases, largest * more)
         if len(taken) != 1 or not spare or self._waiting:

@@ -13,6 +13,7 @@ from torchhound.measure.arm import Arm, CaseFailedError, Launch, Workload
 from torchhound.measure.layout import Layout
 
 _UNEQUAL_BYTECODE = 1 << 18
+_SLOW_IMPORT_SECONDS = 0.5
 
 
 def load(arms: Sequence[Arm]) -> None:
@@ -59,6 +60,12 @@ class Workers:
         for arm in self.arms:
             with suppress(CaseFailedError):  # the arm raises it again when it is next used
                 arm.preload(cases)
+
+    @property
+    def slow_import_seconds(self) -> float:
+        """The CPU time of the slower arm's imports, or 0 if that is too little to matter."""
+        seconds = max(arm.imports.cpu_seconds for arm in self.arms)
+        return seconds if seconds >= _SLOW_IMPORT_SECONDS else 0
 
     @property
     def have_imported(self) -> bool:

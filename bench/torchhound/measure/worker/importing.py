@@ -3,9 +3,8 @@
 import contextlib
 import gc
 import os
-import sys
-import time
 from collections.abc import Iterator
+from importlib.machinery import SourceFileLoader
 
 from . import Message
 from .allocator import memory_in_use
@@ -13,7 +12,6 @@ from .system import read_proc
 
 # Allocations between collections. No build would choose this number, so we can tell if one chooses its own.
 _RARELY = 500_009
-_CLOCK_LAG_SECONDS = 0.02  # of the clock that stamps files
 
 
 @contextlib.contextmanager
@@ -41,26 +39,26 @@ def collecting_only_new_objects() -> Iterator[None]:
         gc.unfreeze()
 
 
-class Writes:
-    """What this process has written since the object was made, apart from what it printed."""
+@contextlib.contextmanager
+def counting_writes() -> Iterator[Message]:
+    """Afterwards the message has the bytes of new bytecode, and whether any other file was written."""
+    writes: Message = {"bytecode": 0}
+    before, original = _bytes_written(), vars(SourceFileLoader)["set_data"]
 
-    def __init__(self) -> None:
-        self._start = time.time()
-        self._before = _bytes_written()
+    def set_data(self: SourceFileLoader, path: str, data: bytes, **options: int) -> None:
+        writes["bytecode"] += len(data)
+        original(self, path, data, **options)
 
-    def report(self) -> Message:
-        """The bytes of bytecode that were compiled, and whether there were any others."""
-        written = _bytes_written() - self._before
-        bytecode = sum(map(self._new_bytecode, list(sys.modules.values()))) if written else 0
-        return {"bytecode": bytecode, "has_written": written > bytecode}
-
-    def _new_bytecode(self, module: object) -> int:
-        with contextlib.suppress(Exception):
-            status = os.stat(object.__getattribute__(module, "__dict__")["__cached__"])  # noqa: PTH116
-            return status.st_size if status.st_mtime >= self._start - _CLOCK_LAG_SECONDS else 0
-        return 0
+    SourceFileLoader.set_data = set_data  # type: ignore[method-assign, assignment]
+    try:
+        yield writes
+    finally:
+        if vars(SourceFileLoader)["set_data"] is set_data:
+            SourceFileLoader.set_data = original  # type: ignore[method-assign]
+    writes["has_written"] = _bytes_written() - before > writes["bytecode"]
 
 
 def _bytes_written() -> int:
+    """Without what was printed, which goes to a log file."""
     fields = read_proc("self/io").split()
     return int(fields[3]) - os.fstat(2).st_size if fields else 0

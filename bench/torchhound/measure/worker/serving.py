@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from . import Message, SetUpError, UnsupportedError
 from .allocator import shift_allocations
-from .importing import Writes, few_collections
+from .importing import counting_writes, few_collections
 from .run import CaseRunner
 from .suite import Suite
 from .system import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, children, end_children, libc, memory, threads
@@ -99,11 +99,11 @@ def supervise(channel: Channel) -> None:
         os._exit(0)
 
 
-def _loaded(suite: Suite, writes: Writes) -> Message:
+def _loaded(suite: Suite, writes: Message) -> Message:
     # A thread pool or a CUDA context would not survive a fork, and a SIGCHLD handler could reap our child.
     forks = len(threads(os.getpid())) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
     framework = getattr(suite.framework, "__name__", None)
-    costs = {"cpu_seconds": time.process_time(), "resident": memory(), **writes.report()}
+    costs = {"cpu_seconds": time.process_time(), "resident": memory(), **writes}
     return {"cases": suite.describe(), "framework": framework, "forks": forks, "pid": os.getpid(), **costs}
 
 
@@ -115,9 +115,8 @@ def main(config: Message) -> None:
     libc("prctl", PR_SET_CHILD_SUBREAPER, 1)
     if config["layout_seed"]:
         shift_allocations(str(config["layout_seed"]))
-    writes = Writes()
     try:
-        with few_collections():
+        with counting_writes() as writes, few_collections():
             suite = Suite(config)
     except BaseException as error:
         channel.send(failure(error))
@@ -125,9 +124,8 @@ def main(config: Message) -> None:
     channel.send(loaded := _loaded(suite, writes))
     for request in channel:
         if "preload" in request:
-            writes = Writes()
             try:
-                with few_collections():
+                with counting_writes() as writes, few_collections():
                     suite.preload(request["preload"])
             except BaseException as error:
                 channel.send(failure(error))
