@@ -154,6 +154,7 @@ def test_each_kind_of_planted_change_comes_first(builds, suite):
     audit, pause = first["busy"], first["sleeps"]
     assert (audit.file, audit.line) == ("toy/__init__.py", line_of("def audit():"))
     assert (audit.control, audit.calls) == (0, (0, 1))
+    assert audit.treatment > 0.0019
     assert (pause.caller.name, pause.caller.edited_line) == ("sleeps", line_of("    pause(0.005)"))
     assert found["import_late"].span == "first calls"
     assert [box.name for box in found["busy"].flame if box.gained > 0] == ["all", "busy", "audit"]

@@ -9,6 +9,13 @@ from typing import Any
 Frame = tuple[str, int, str]
 """A function's file, a line inside it, and its name. An operator has no file."""
 
+# A loop that watches a clock takes no longer under a profiler, so nothing is subtracted for these calls.
+CLOCKS = [
+    name + unit
+    for name in ("perf_counter", "monotonic", "time", "process_time", "thread_time")
+    for unit in ("", "_ns")
+]
+
 _MOST_NODES, _DEEPEST = 50_000, 400
 _SAMPLE_SECONDS = 0.001
 
@@ -68,12 +75,15 @@ class CallHook:
         self._stacks = stacks
 
     def __enter__(self) -> None:
+        clocks = {id(getattr(time, name)) for name in CLOCKS}
         clock, child, root = time.perf_counter_ns, self._stacks.child, self._stacks.root
         node, callers, last = root, [root], 0  # the first event is the return from this method
 
-        def hook(frame: FrameType, event: str, _: Any) -> None:
+        def hook(frame: FrameType, event: str, value: Any) -> None:
             nonlocal node, last
             now = clock()
+            if id(value) in clocks and event != "return":
+                return
             if last:
                 node.nanoseconds += now - last
             if event == "call":

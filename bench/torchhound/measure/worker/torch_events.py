@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .stacks import Frame, Node, Stacks
+from .stacks import CLOCKS, Frame, Node, Stacks
 
 _FUNCTION = re.compile(r"(.+)\((\d+)\): (.+)")
+_CLOCKS = {f"<built-in function {name}>" for name in CLOCKS}
 _BACKWARD = "autograd::engine::evaluate_function: "
 # Calls of CUDA's runtime or driver, and the profiler's notes on them.
 _OF_CUDA = re.compile(r"(cu|cuda|hip)[A-Z]\w+|Command Buffer Full|Activity Buffer Request")
@@ -101,7 +102,7 @@ def _add_call(
         limit, node = open_spans[-1]
         end = min(event.end, limit)
         if event.name.startswith("<built-in"):
-            node.builtin_calls += 1
+            node.builtin_calls += event.name not in _CLOCKS
         elif _OF_CUDA.fullmatch(event.name):
             if _WAIT.search(event.name):
                 node.nanoseconds -= end - event.start
