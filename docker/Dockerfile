@@ -9,11 +9,12 @@ ARG CUDA=""
 # The node provides the driver, and a nightly wheel installs its own CUDA libraries.
 # The libraries in this image are for a compiled wheel that requires none.
 # Install no cuDNN here: a wheel's copy would load the engines that it lacks from this one, and then fail.
-# torch.compile needs g++.
+# torch.compile needs g++, and a target with `instructions` needs Valgrind where there are no hardware counters.
 FROM ${BASE} AS runner
 ARG CUDA
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates catatonit curl g++ git python3-dev python3-venv \
+        valgrind \
     && if [ -n "$CUDA" ]; then \
         curl --fail --silent --show-error --location --output /tmp/keyring.deb \
             https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb \

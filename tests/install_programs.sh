@@ -11,3 +11,7 @@ if ! hash chromium 2>/dev/null && [ "$(id -u)" = 0 ] && hash apt-get 2>/dev/null
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-liberation >/dev/null
 fi
+if ! hash valgrind 2>/dev/null && [ "$(id -u)" = 0 ] && hash apt-get 2>/dev/null; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends valgrind >/dev/null
+fi

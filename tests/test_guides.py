@@ -2,7 +2,7 @@
 
 `python -m tests.test_guides` runs them at the default settings, and writes their output into the guides.
 A `python` block whose first line is `# NAME.py` is saved as that file. An `sh` block is not run: it is for
-commands that need torch, a network or a cluster.
+commands that need torch, a network or a cluster. The test also leaves out a `console valgrind` block.
 """
 
 import os
@@ -21,12 +21,12 @@ cli = in_process.cli
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-BLOCK = re.compile(r"^```(console|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(console|console valgrind|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INDEX_PORT = "8765"
 
 # What follows these words depends on the machine or on its noise, and so do these whole lines of `doctor`.
 VARYING_END = re.compile(r"(signal(?=s?:)|cpu on|UTC, on|Self-checks on|^probability|^cost|^revert\b).*")
-VARYING_LINE = re.compile(r"\w+ +(disk|noise) | {19}|\w+ problems?, ")
+VARYING_LINE = re.compile(r"\w+ +(disk|counter|noise) | {19}|\w+ problems?, ")
 # A change near zero may fall on either side, so its direction goes with its number.
 NUMBER = re.compile(
     r"[0-9a-f]{12,}|(?<![\w.])\d[\d.,]*(e[+-]\d+)?(%|× (slower|faster)| (ns|µs|ms|s|[KM]iB)\b)?|─+|[(–)]"
@@ -111,7 +111,7 @@ def test_the_guides_commands_print_what_the_guides_show(cli, pip, monkeypatch, t
     pip(no_index=1)
     with Terminal(monkeypatch, tmp_path, cli) as terminal:
         for guide in guides():
-            for block in BLOCK.findall(guide.read_text()):
+            for block in (each for each in BLOCK.findall(guide.read_text()) if "valgrind" not in each[0]):
                 for command, shown, printed in terminal.run_block(*block):
                     problem = f"{guide.name}: {command}\n{printed}"
                     assert (missing_lines(shown, printed), bool(shown)) == ([], bool(printed)), problem
@@ -143,7 +143,7 @@ def write_outputs():
 
     def refreshed(block):
         steps = [f"$ {command}\n{printed}" for command, _, printed in terminal.run_block(*block.groups())]
-        return f"```console\n{''.join(steps)}```" if steps else block[0]
+        return f"```{block[1]}\n{''.join(steps)}```" if steps else block[0]
 
     with (
         tempfile.TemporaryDirectory() as home,

@@ -32,7 +32,7 @@ def ask_in_place_of_timing(patch, program=LIBRARY_COST, noise=0.005):
         return costs[build.id, code]
 
     @contextmanager
-    def open_pairs(sampler, control, treatment):
+    def open_pairs(sampler, control, treatment, progress):
         arms = sampler.locked_arms(control, treatment)
 
         def trial(signal):
@@ -55,11 +55,11 @@ def measure_each_pair_of_builds_once(patch):
     real_open, trials = SuiteSampler.open, {}
 
     @contextmanager
-    def open_pairs(sampler, control, treatment):
+    def open_pairs(sampler, control, treatment, progress):
         def take_pair(signals):
             key = control.id, treatment.id, tuple(signals)
             if key not in trials:
-                with real_open(sampler, control, treatment) as take_real_pair:
+                with real_open(sampler, control, treatment, progress) as take_real_pair:
                     trials[key] = take_real_pair(signals)
             return trials[key]
 

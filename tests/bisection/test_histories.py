@@ -207,8 +207,8 @@ def test_a_faint_second_metric_of_a_case_with_a_culprit_takes_few_pairs(library,
     open_pairs, noise = SuiteSampler.open, itertools.cycle([0.07, -0.03])
 
     @contextmanager
-    def faint(sampler, control, treatment):
-        with open_pairs(sampler, control, treatment) as take_pair:
+    def faint(sampler, *arguments):
+        with open_pairs(sampler, *arguments) as take_pair:
             yield lambda signals: [
                 Trial(next(noise)) if each.metric == "first_call" else take_pair([each])[0]
                 for each in signals

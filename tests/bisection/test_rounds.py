@@ -11,7 +11,7 @@ from tests.bisection import shortcuts
 from torchhound.base.errors import TorchhoundError
 from torchhound.bisection import rounds, state
 from torchhound.bisection.journal import Journal
-from torchhound.bisection.samplers import SuiteSampler
+from torchhound.bisection.samplers import Progress, SuiteSampler
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
 from torchhound.doctor.repair import repair_store
@@ -157,7 +157,7 @@ def test_one_pair_gives_each_case_its_own_observation(history, incident):
     workspace = incident([0, 1], [signal("rest"), signal("work")])
     request = state.read_request(workspace.store, ID)
     sampler = SuiteSampler(request.workload, Journal(workspace.store, ID, request), workspace)
-    with sampler.open(*request.wheels) as take_pair:
+    with sampler.open(*request.wheels, Progress({})) as take_pair:
         rest, work = take_pair(request.signals)
     assert work.harm > rest.harm + 1
 

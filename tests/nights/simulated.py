@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import random
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest import mock
 
 from torchhound.base.errors import TorchhoundError
@@ -121,10 +122,14 @@ class Nights:
         tests, names = max(len(names), 1) * job.comparisons, names[job.shard :: job.shards]
         host = "two" if "one" in job.avoid else "one"
         machine = this_machine("cpu").model_copy(update={"processor": self.processor, "host": host})
+        machine = machine.model_copy(update={"counter": "Valgrind 3.19.0" if job.instructions else None})
         for name in names:
-            result, bias = CaseResult(Case(name, self.definition)), self.quirks.get((host, name), self.bias)
+            result = CaseResult(Case(name, self.definition, instructions=job.instructions))
+            bias = self.quirks.get((host, name), self.bias)
             while in_doubt(result, job.policy(tests)):
                 arms = self._arm(name, job.control, 1), self._arm(name, job.treatment, bias)
+                if job.instructions:
+                    arms = [replace(arm, samples={"instructions": arm.samples["latency"]}) for arm in arms]
                 result = CaseResult(result.case, (*result.pairs, Pair(*arms, self._output(name, job, arms))))
             write_result(
                 self.workspace.store, job, result, Conditions(machine=machine, control={}, treatment={})

@@ -9,7 +9,18 @@ from torchhound.measure.machine import this_machine
 
 PAGE = Path(__file__).parents[2] / "docs" / "scorecard.md"
 ON_RECORDED_DATA = ("verdicts", "changes", "bisection", "command")
-LIVE = ("idle", "busy", "live", "night", "explain", "compilations", "overhead", "scale", "kills")
+LIVE = (
+    "idle",
+    "busy",
+    "live",
+    "night",
+    "explain",
+    "instructions",
+    "compilations",
+    "overhead",
+    "scale",
+    "kills",
+)
 ON_REQUEST = ("gpu",)
 
 

@@ -73,5 +73,5 @@ def result_of(findings: Sequence[Finding], culprits: Sequence[Culprit], journal:
         blocked=all(finding.blocked for finding in findings),
         builds=len(journal.builds),
         compilations=len(journal.compilations),
-        measurements=sum(batch.measurements for batch in journal.batches),
+        measurements=sum(batch.measurements - batch.reused for batch in journal.batches),
     )

@@ -9,6 +9,7 @@ from torchhound.bisection.blame import case_effect, culprit_of, result_of
 from torchhound.bisection.checks import check
 from torchhound.bisection.explanation import difference, explain_culprit
 from torchhound.bisection.findings import Finding
+from torchhound.bisection.instructions import InstructionSampler
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
 from torchhound.bisection.reverting import try_revert
@@ -45,7 +46,7 @@ class SuiteBisection:
     def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
         self._journal = journal
-        self._sampler = SuiteSampler(job, journal, workspace)
+        self._sampler = (InstructionSampler if job.instructions else SuiteSampler)(job, journal, workspace)
         self._stages = Stages(self._sampler)
         self._findings: list[Finding] = []
         self._causes: dict[tuple[str, ...], _Cause] = {}

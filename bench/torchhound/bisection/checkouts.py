@@ -19,7 +19,7 @@ from torchhound.base.programs import last_lines, run_shell, tail_of
 from torchhound.base.secrets import scrub
 from torchhound.bisection.candidates import CommitCandidates
 from torchhound.bisection.journal import Journal, attempt_build
-from torchhound.bisection.samplers import Sampler, TakePair, Trial
+from torchhound.bisection.samplers import Progress, Sampler, TakePair, Trial
 from torchhound.bisection.state import Command, Signal
 from torchhound.builds.cache import Cache
 from torchhound.builds.commits import Repo
@@ -88,7 +88,7 @@ class Checkouts(CommitCandidates, Sampler):
         return run
 
     @contextmanager
-    def open(self, control: Build, treatment: Build) -> Iterator[TakePair]:
+    def open(self, control: Build, treatment: Build, progress: Progress) -> Iterator[TakePair]:
         def take_pair(signals: Sequence[Signal]) -> list[Trial]:
             runs = {name: self.run(name) for name in random.sample([control.name, treatment.name], 2)}
             return [_trial(runs[control.name], runs[treatment.name], signal) for signal in signals]

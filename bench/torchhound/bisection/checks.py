@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from torchhound.base.ids import digest
 from torchhound.bisection.journal import Batch
-from torchhound.bisection.samplers import BATCH_SECONDS, Arms, Sampler, Trial, batch_of
+from torchhound.bisection.samplers import BATCH_SECONDS, Arms, Progress, Sampler, Trial, batch_of
 from torchhound.bisection.state import Signal
-from torchhound.planner.contrast import LEAST_PAIRS, Contrast, contrast_failures, contrast_values
+from torchhound.planner.contrast import Contrast, contrast_failures, contrast_values, least_pairs
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +83,11 @@ def check(
         journal.check_open()
         log.info("Measuring %s against %s", treatment.name, control.name)
         have, start = min(checks[signal].pairs for signal in doubtful), time.monotonic()
-        wanted = LEAST_PAIRS - have if have < LEAST_PAIRS else have // 2
+        least = least_pairs(any(signal.may_repeat for signal in doubtful))
+        wanted = least - have if have < least else have // 2
+        progress = Progress({signal: checks[signal].pairs for signal in doubtful})
         pairs: list[list[Trial]] = []
-        with sampler.open(control, treatment) as take_pair:
+        with sampler.open(control, treatment, progress) as take_pair:
             while not pairs or (len(pairs) < wanted and time.monotonic() - start < BATCH_SECONDS):
                 pairs.append(take_pair(doubtful))
         seconds = (time.monotonic() - start) / len(doubtful)
@@ -97,5 +99,7 @@ def _judged(arms: Arms, signal: Signal, step: float, batches: list[Batch]) -> Pa
     harms = [harm for batch in batches for harm in batch.harms]
     if signal.failures and max(harms, default=1) <= 0 and (1 - step) ** len(harms) < _UNSEEN_CHANCE:
         return PairedCheck(arms, tuple(batches), Contrast("not_worse", 0.0))
-    contrast = contrast_failures(harms) if signal.failures else contrast_values(harms, step)
+    contrast = (
+        contrast_failures(harms) if signal.failures else contrast_values(harms, step, signal.may_repeat)
+    )
     return PairedCheck(arms, tuple(batches), contrast)

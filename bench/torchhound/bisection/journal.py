@@ -59,6 +59,8 @@ class Batch(Model):
     """The treatment's last error."""
     untestable: dict[int, str] = Field(default_factory=dict)
     measurements: int = 0
+    reused: int = 0
+    """The measurements among them that were taken for another batch."""
     seconds: float = 0
 
 

@@ -15,7 +15,7 @@ from torchhound.bisection.checks import PairedCheck
 from torchhound.bisection.findings import Finding
 from torchhound.bisection.journal import Batch, observations
 from torchhound.bisection.ranges import record_range
-from torchhound.bisection.samplers import BATCH_SECONDS, Sampler, TakePair, Trial, batch_of
+from torchhound.bisection.samplers import BATCH_SECONDS, Progress, Sampler, TakePair, Trial, batch_of
 from torchhound.bisection.state import Signal
 from torchhound.judge.readings import CLOCKED
 from torchhound.planner.contrast import Contrast
@@ -130,6 +130,7 @@ class SearchLoop:
             confirmations=confirmations,
             floor=search_floor(self._signal),
             failures=self._signal.failures,
+            may_repeat=self._signal.may_repeat,
             ranks=self._candidates.ranks,
             is_compiled=self._candidates.is_compiled,
             reverts=self._candidates.reverts,
@@ -138,7 +139,8 @@ class SearchLoop:
 
     def _counts(self) -> dict[int, dict[str, float]] | None:
         """A count may mislead, so no commit is compiled just to be counted."""
-        if self._candidates.is_compiled or self._signal.failures or self._signal.metric not in CLOCKED:
+        is_time = self._signal.metric in (*CLOCKED, "instructions")
+        if self._candidates.is_compiled or self._signal.failures or not is_time:
             return None
         batches = self._journal.batches_of(self._id)
         return {batch.treatment: batch.counts for batch in batches if batch.counts is not None}
@@ -168,7 +170,7 @@ class SearchLoop:
             if not (builds := self._candidates.arms(step)):
                 return
             log.info("Measuring %s against %s", *(self._name(position) for position in reversed(arms)))
-            with self._sampler.open(*builds) as take_pair:
+            with self._sampler.open(*builds, self._progress(step)) as take_pair:
                 trials = list(self._trials(take_pair, step, evidence, start))
         except InstallError as error:
             treatment = self._candidates.outcomes()[step.treatment].build
@@ -184,6 +186,16 @@ class SearchLoop:
         where = {"control": step.control, "treatment": step.treatment, "confirming": step.confirming}
         batch = batch_of(self._id, trials, time.monotonic() - start)
         self._journal.add_batch(batch.model_copy(update={**where, "untestable": untestable}))
+
+    def _progress(self, step: MeasureStep) -> Progress:
+        same = (
+            batch
+            for batch in self._journal.batches_of(self._id)
+            if (batch.control, batch.treatment, batch.confirming)
+            == (step.control, step.treatment, step.confirming)
+        )
+        is_probe = not step.confirming and step.treatment < len(self._candidates.names) - 1
+        return Progress({self._signal: sum(batch.measurements // 2 for batch in same)}, is_probe)
 
     def _trials(
         self, take_pair: TakePair, step: MeasureStep, evidence: Evidence, start: float

@@ -13,6 +13,7 @@ from torchhound.builds.cache import Cache
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
+from torchhound.measure.counters import find_counter
 from torchhound.measure.experiment import check_device
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -32,8 +33,12 @@ def suite_workload(
     device: str,
     requirements: Sequence[str],
     names: tuple[str, ...] | None = None,
+    instructions: bool = False,
 ) -> Job:
     check_device(device)
+    measuring = settings.measuring
+    if instructions:  # every round must use the same counter
+        measuring = measuring.model_copy(update={"counter": find_counter(measuring.counter, device).kind})
     whole = pack_suite(suite or settings.suite, settings.package)
     return Job(
         run="",
@@ -44,8 +49,9 @@ def suite_workload(
         treatment=Build(name="bad"),
         selection=whole.model_copy(update={"keyword": keyword, "names": names}),
         device=device,
+        instructions=instructions,
         requirements=tuple(portable(each, Cache(settings.cache)) for each in requirements),
-        measuring=settings.measuring,
+        measuring=measuring,
         judging=settings.judging,
     )
 

@@ -1,7 +1,7 @@
 """Measures pairs of any two builds, and reduces each pair to what the planner needs."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,6 +15,7 @@ from torchhound.judge.failures import failure_mode
 from torchhound.judge.observations import observation
 from torchhound.judge.readings import SECONDARY, measurable
 from torchhound.measure.experiment import open_runner
+from torchhound.measure.judged import Judged
 from torchhound.measure.locking import requirements_of, stored_lock
 from torchhound.measure.pairs import PairRunner
 from torchhound.records.build import Build, Pin
@@ -39,6 +40,17 @@ class Trial:
     declined: bool = False
     """An arm said that it cannot be tested, so another try would not help."""
     values: tuple[float, float] | None = None
+    reused: int = 0
+    """How many of its two measurements were taken earlier, for another comparison."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a comparison has come, for a sampler that reuses measurements."""
+
+    pairs: Mapping[Signal, int]
+    is_probe: bool = False
+    """Its pairs help to choose a suspect."""
 
 
 TakePair = Callable[[Sequence[Signal]], list[Trial]]
@@ -51,6 +63,7 @@ def batch_of(search: str, trials: Sequence[Trial], seconds: float) -> Batch:
         values=tuple(trial.values for trial in trials if trial.values),
         error=next((trial.errors[1] for trial in reversed(trials) if trial.errors[1]), ""),
         measurements=2 * len(trials),
+        reused=sum(trial.reused for trial in trials),
         seconds=seconds,
     )
 
@@ -58,7 +71,9 @@ def batch_of(search: str, trials: Sequence[Trial], seconds: float) -> Batch:
 class Sampler(Protocol):
     journal: Journal
 
-    def open(self, control: Build, treatment: Build) -> AbstractContextManager[TakePair]: ...
+    def open(
+        self, control: Build, treatment: Build, progress: Progress
+    ) -> AbstractContextManager[TakePair]: ...
 
     def counts(self, control: Build, treatment: Build, case: str) -> Sequence[Count]:
         """The exact counts of one call, where there are any."""
@@ -146,9 +161,12 @@ class SuiteSampler:
         known = self.journal.find("cases", _Cases)
         return next((case for case in (known.cases if known else ()) if case.name == name), Case(name))
 
+    def reuse(self, job: Job, survey: Judged) -> None:
+        """Keep the survey's measurements for later comparisons. A time cannot be reused."""
+
     @contextmanager
-    def open(self, control: Build, treatment: Build) -> Iterator[TakePair]:
-        job = self.job(control, treatment, uuid.uuid4().hex)
+    def open(self, control: Build, treatment: Build, progress: Progress) -> Iterator[TakePair]:
+        job = self.job(control, treatment, uuid.uuid4().hex).model_copy(update={"instructions": False})
         results: dict[str, CaseResult] = {}
 
         def take_pair(signals: Sequence[Signal]) -> list[Trial]:
@@ -164,7 +182,7 @@ class SuiteSampler:
                 pairs |= runner.pair(unstable, closer)
             for name, pair in pairs.items():
                 results[name] = CaseResult(results[name].case, (*results[name].pairs, pair))
-            return [_trial(pairs[signal.case], signal) for signal in signals]
+            return [trial_of(pairs[signal.case], signal) for signal in signals]
 
         with open_runner(job, self.workspace) as (runner, conditions):
             yield take_pair
@@ -179,7 +197,7 @@ def closer_look(result: CaseResult, signals: Sequence[Signal]) -> set[str]:
     return measurable(SECONDARY if is_failure else {signal.metric for signal in own}, result.pairs)
 
 
-def _trial(pair: Pair, signal: Signal) -> Trial:
+def trial_of(pair: Pair, signal: Signal) -> Trial:
     errors = _error(pair.control), _error(pair.treatment)
     if "unsupported" in (pair.control.status, pair.treatment.status):
         return Trial(None, errors, declined=True)

@@ -9,6 +9,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
 from torchhound.builds.commits import public_location
 from torchhound.judge.failures import failure_mode
+from torchhound.planner.repeats import is_narrow
 from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
@@ -41,6 +42,8 @@ class Signal(Model):
     """For values that are not all positive: harms are differences in this unit, and not log ratios."""
     manner: str = ""
     """How the case fails, where that is known. A build that fails in another way cannot be tested."""
+    may_repeat: bool = False
+    """Its pairs of instruction counts all gave the same harm, so later comparisons may need few."""
 
     @classmethod
     def of(cls, verdict: "Verdict") -> Self:
@@ -53,6 +56,8 @@ class Signal(Model):
             harm=verdict.harm,
             higher_is_better=metric.higher_is_better,
             manner=failure_mode(verdict.detail) if verdict.kind == "failure" else "",
+            may_repeat=verdict.metric == "instructions"
+            and is_narrow(verdict.low, verdict.high, verdict.floor),
         )
 
     @property

@@ -33,7 +33,9 @@ def survey(ends: Arms, sampler: SuiteSampler) -> list[Signal] | Finding:
     if not journal.batches_of("ends"):
         start = time.monotonic()
         run_experiment(job, workspace)
-        pairs = sum(len(result.pairs) for result in judge_experiments(workspace.store, [job]).results)
+        judged = judge_experiments(workspace.store, [job])
+        sampler.reuse(job, judged)
+        pairs = sum(len(result.pairs) for result in judged.results)
         journal.add_batch(Batch(search="ends", measurements=2 * pairs, seconds=time.monotonic() - start))
     try:
         comparison = judge_comparison(workspace.store, job)

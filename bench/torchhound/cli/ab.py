@@ -19,6 +19,7 @@ def ab(
     tags: options.TagOption = None,
     device: options.DeviceOption = "cpu",
     requirements: options.WithOption = None,
+    instructions: options.InstructionsOption = False,
     base: options.BaseOption = None,
     framework: Annotated[
         str | None, typer.Option(metavar="MODULE", help="What the treatment's cases get as `torch`.")
@@ -70,6 +71,7 @@ def ab(
             device=device,
             requirements=requirements or (),
             base=base,
+            instructions=instructions,
             frameworks=(control_framework, framework),
         )
         run_experiment(job, workspace)

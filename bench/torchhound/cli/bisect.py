@@ -29,6 +29,7 @@ def bisect(
         str | None, typer.Option(help="cpu, cuda or cuda:N. By default that of --config, or else cpu.")
     ] = None,
     requirements: options.WithOption = None,
+    instructions: options.InstructionsOption = False,
     bases: Annotated[
         list[str] | None,
         typer.Option(
@@ -92,6 +93,7 @@ def bisect(
         _refuse("it needs --command", given)
     else:
         given = {"--suite": suite, "-k": keyword, "--with": requirements, "--base": bases}
+        given |= {"--instructions": instructions}
         _refuse("it does not go with --command", given | {"--device": device not in (None, "cpu")})
     if max_hours == 0:
         raise typer.BadParameter("it must be over 0", param_hint="--max-hours")
@@ -114,7 +116,7 @@ def bisect(
         suite, device = suite or torchbench_repo_path, device or device_of(config)
         names = None if keyword else case_names(config, device)
     workload = (
-        suite_workload(settings, suite, keyword, device or "cpu", requirements or (), names)
+        suite_workload(settings, suite, keyword, device or "cpu", requirements or (), names, instructions)
         if command is None
         else command_workload(settings, command, build_command, higher_is_better)
     )

@@ -28,6 +28,10 @@ KeywordOption = Annotated[
     str, typer.Option("-k", metavar="TEXT", help="Only the cases whose names contain this text.")
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="cpu, cuda or cuda:N.")]
+InstructionsOption = Annotated[
+    bool,
+    typer.Option("--instructions", help="Count instructions in place of time, which suits a busy CPU."),
+]
 WithOption = Annotated[
     list[str] | None, typer.Option("--with", metavar="REQUIREMENT", help="Install this beside each build.")
 ]

@@ -12,6 +12,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.judge.speeds import Speed, speed
 from torchhound.judge.verdicts import Verdict, check_any_ran, undecided
 from torchhound.judge.warnings import warnings
+from torchhound.measure.counters import find_counter
 from torchhound.measure.experiment import check_device
 from torchhound.measure.judged import judge_experiments
 from torchhound.records.build import Build
@@ -89,10 +90,13 @@ def plan_comparison(
     requirements: Sequence[str] = (),
     base: str | None = None,
     frameworks: Frameworks = (None, None),
+    instructions: bool = False,
 ) -> Job:
     """Resolve two builds as they are written, and store the job that compares them."""
     settings = workspace.settings
     check_device(device)
+    if instructions:
+        find_counter(settings.measuring.counter, device)
     for name in frameworks:
         if name is not None and not name.isidentifier():
             raise TorchhoundError(f"A framework is a top-level module, such as oneflow, not {name!r}.")
@@ -114,6 +118,7 @@ def plan_comparison(
         selection=selection,
         base=under.name if under else None,
         device=device,
+        instructions=instructions,
         requirements=beside,
         frameworks=frameworks,
         measuring=settings.measuring,
@@ -130,7 +135,7 @@ def judge_comparison(store: Store, job: Job) -> Comparison:
     if conditions is None:
         raise TorchhoundError(f"No samples of the experiment {job.id} can be read.")
     policy = job.judging.policy(tests=1)
-    speeds = (speed(result, policy) for result in judged.results)
+    speeds = (speed(result, policy) for result in judged.results if not job.instructions)
     shown = tuple(each for each in speeds if each.checks or are_different(conditions.frameworks))
     warned = (f"{result.case.name}: {warning}." for result in judged.results for warning in warnings(result))
     return Comparison(
@@ -153,4 +158,5 @@ def reproduce_command(
     words = [word for flag, value in options.items() if value for word in (flag, value)]
     repeated = {"--tag": job.selection.tags, "--with": job.requirements}
     extras = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
+    extras += ["--instructions"] if job.instructions else []
     return shlex.join(["torchhound", "ab", control.name, treatment.name, *words, *extras])

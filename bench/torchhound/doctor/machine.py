@@ -8,7 +8,9 @@ from pathlib import Path
 
 import psutil
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.doctor.findings import Diagnostic, attempt
+from torchhound.measure.counters import find_counter
 from torchhound.measure.machine import this_machine
 from torchhound.settings.model import Settings
 
@@ -42,6 +44,7 @@ def check_machine(settings: Settings) -> Iterator[Diagnostic]:
         return
     for device in sorted({target.device for target in settings.targets.values()} - {"cpu"}):
         yield from attempt("gpu", _gpu(device), "See whether `nvidia-smi` works.")
+    yield from _counter(settings)
     yield from attempt("noise", noise(), "Run it again where /proc and /sys can be read.")
 
 
@@ -69,6 +72,19 @@ def _disk(settings: Settings) -> Iterator[Diagnostic]:
         yield Diagnostic("warning", "disk", fact, "Free space, lower `cache_gb`, or move TORCHHOUND_HOME.")
     else:
         yield Diagnostic("ok", "disk", fact)
+
+
+def _counter(settings: Settings) -> Iterator[Diagnostic]:
+    """Having none is a problem only for a target that counts instructions."""
+    try:
+        yield Diagnostic(
+            "ok", "counter", f"Instructions are counted with {find_counter(settings.measuring.counter).name}"
+        )
+    except TorchhoundError as error:
+        is_needed = any(target.instructions for target in settings.targets.values())
+        yield Diagnostic(
+            "problem" if is_needed else "skipped", "counter", "Instructions cannot be counted", str(error)
+        )
 
 
 def _gpu(device: str) -> Iterator[Diagnostic]:

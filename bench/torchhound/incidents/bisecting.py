@@ -14,6 +14,7 @@ from torchhound.incidents.model import Incident, IncidentError
 from torchhound.incidents.records import record_bisection
 from torchhound.judge.rows import Row
 from torchhound.records.jobs import Job
+from torchhound.records.machine import HARDWARE_COUNTERS
 from torchhound.store import Store
 from torchhound.store.objects import if_intact
 from torchhound.suites.shipping import is_outdated
@@ -59,6 +60,14 @@ def job_between(workspace: Workspace, incident: Incident, jobs: Sequence[Job]) -
     return job.model_copy(update={**builds, "watched": ()})
 
 
+def _with_counter_of(signal: Row, job: Job) -> Job:
+    """Every round of a bisection counts instructions the way that the night did."""
+    if not job.instructions:
+        return job
+    counter = "hardware" if signal.machine_class.endswith(HARDWARE_COUNTERS) else "valgrind"
+    return job.model_copy(update={"measuring": job.measuring.model_copy(update={"counter": counter})})
+
+
 def _opened(store: Store, incident: Incident) -> list[str]:
     """The bisections that have a request. Schedules any that a killed process left unscheduled."""
     scheduled = state.scheduled(store, incident.id)
@@ -80,7 +89,7 @@ def _open_for_rest(
         signals = [row for row in signals if (row.verdict.case, row.verdict.metric) not in searched]
     if not signals:
         return
-    job, name = job_for(signals), incident.bisections[-1]
+    job, name = _with_counter_of(signals[0], job_for(signals)), incident.bisections[-1]
     if name in opened:
         name = f"{incident.id}-{state.number_of(name) + 1}"
         record_bisection(store, incident, name)

@@ -13,7 +13,7 @@ from torchhound.incidents.recovery import watch_of
 from torchhound.judge.failures import failure_mode
 from torchhound.measure.experiment import run_experiment
 from torchhound.measure.judged import judge_experiments
-from torchhound.measure.machine import this_machine
+from torchhound.measure.machine import machine_for
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
 from torchhound.records.metrics import WatchedSeries
@@ -45,7 +45,7 @@ def check_fix(workspace: Workspace, incident: Incident, job: Job, written: str, 
         outcome=overall_outcome(signals),
         signals=signals,
         other_signals=other_signals(incident, good),
-        machine_class=this_machine(job.device).machine_class,
+        machine_class=machine_for(job).machine_class,
         warning=_warning(incident, compiled),
     )
     record_check(workspace.store, incident, check)

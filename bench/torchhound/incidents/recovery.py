@@ -98,9 +98,13 @@ def _why_unmeasurable(signal: Row, tonight: Sequence[Row], suite: Collection[str
     now = [row for row in tonight if row.verdict.case == case and row.verdict.definition]
     # If the new code is slow too, its comparison with the good build opens a new incident. Wait for that.
     against_good = [row.verdict for row in now if row.control <= signal.control]
-    if against_good and now[0].verdict.definition != signal.verdict.definition:
-        in_doubt = any(row.kind == signal.verdict.kind for row in undecided(against_good))
-        return "" if in_doubt else f"The code of the case {case} has changed."
+    if not against_good or any(row.kind == signal.verdict.kind for row in undecided(against_good)):
+        return ""
+    if now[0].verdict.definition != signal.verdict.definition:
+        return f"The code of the case {case} has changed."
+    is_counted = any(row.metric == "instructions" for row in against_good)
+    if signal.verdict.kind != "output" and is_counted != (signal.verdict.metric == "instructions"):
+        return f"The target {'now' if is_counted else 'no longer'} counts instructions."
     return ""
 
 

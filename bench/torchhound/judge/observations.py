@@ -57,7 +57,9 @@ def _log_turns(pair: Pair, metric: str) -> list[tuple[float, float]]:
     if metric in METRICS and METRICS[metric].lowest_share and all(arms):
         lowest = METRICS[metric].lowest_share * least_change(pair, metric)
         arms = [[lowest if 0 <= value < lowest else value for value in arm] for arm in arms]
-    turns = zip(*arms, strict=False)
+    turns = list(zip(*arms, strict=False))
+    if metric == "instructions":  # the last batch that both arms made. The earlier ones are the warm-up
+        turns = turns[-1:]
     return [
         (math.log(control), math.log(treatment))
         for control, treatment in turns

@@ -15,6 +15,7 @@ from torchhound.judge.observations import (
     observation,
     samples,
 )
+from torchhound.judge.repeats import InstructionEffect
 from torchhound.records.counts import has_changed_count
 from torchhound.records.metrics import METRICS, Metric, Policy, main_metric, time_metric
 from torchhound.records.results import CaseResult, Pair
@@ -122,10 +123,11 @@ def _read(result: CaseResult, metric: Metric, ran: list[Pair], policy: Policy, w
         log_smaller = fmean(levels) - abs(fmean(harms)) / 2
         share = math.exp(min(math.log(least) - log_smaller, LARGEST_LOG))
         floor, tolerance = max(floor, share), max(tolerance, 2 * share)
+    kind = InstructionEffect if metric.name == "instructions" else Effect
     enough = len(ran) >= policy.min_pairs
     return Reading(
         metric=metric,
-        effect=replace(Effect.of(harms, floor, tolerance, weight), spread=spread),
+        effect=replace(kind.of(harms, floor, tolerance, weight), spread=spread),
         log_level=fmean(levels) if levels else None,
         floor=floor,
         negligible=enough and all(is_negligible(pair, metric.name) for pair in ran),

@@ -15,7 +15,14 @@ _CACHE_SECONDS, _LOOK_UP_SECONDS, _NO_WORK_SECONDS = 5e-5, 5e-6, 5e-7
 
 def warnings(result: CaseResult) -> list[str]:
     pairs = [pair for pair in result.pairs if both_ran(pair)]
-    return list(filter(None, (_cached(pairs), _uncompared(pairs), _changed_flags(pairs)))) if pairs else []
+    checks = _cached, _uncompared, _changed_flags, _uncounted
+    return list(filter(None, (check(pairs) for check in checks))) if pairs else []
+
+
+def _uncounted(pairs: Sequence[Pair]) -> str:
+    arms = (arm for pair in pairs for arm in (pair.control, pair.treatment))
+    has_processes = any(samples(arm, "uncounted_processes") for arm in arms)
+    return "it starts other processes, whose instructions Valgrind does not count" if has_processes else ""
 
 
 def _cached(pairs: Sequence[Pair]) -> str:

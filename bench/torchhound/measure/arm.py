@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import signal
 import socket
 import time
@@ -31,7 +32,7 @@ Message = dict[str, Any]
 _WORKER = Path(__file__).with_name("worker") / "__main__.py"
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')  # as faulthandler writes one
 _DETAIL_CHARACTERS = 500
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _MOMENT_SECONDS = 0.25, 0.01
 _MOST_LOG_BYTES = 1 << 24
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
@@ -65,6 +66,8 @@ class Launch:
     """The folder for compiled code. The default is a new, empty one."""
     only_listing: bool = False
     """If true, the worker only lists the cases, and does not import the framework."""
+    wrapper: tuple[str, ...] = ()
+    """A command that Python runs under."""
     variables: Mapping[str, str] = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
 
@@ -99,7 +102,7 @@ class Arm:
         self._log = folder / "log"
         environment = launch.layout.linked(launch.environment, folder.parent, folder.name)
         self._link = str(environment.folder), str(launch.environment.folder)
-        self._command = [str(environment.python), "-u", str(_WORKER)]
+        self._command = [*launch.wrapper, str(environment.python), "-u", str(_WORKER)]
         self._variables = worker_variables(environment, workload.measuring, hash_seed)
         self._variables |= launch.layout.variables
         self._variables |= folder_variables(folder, launch.compile_cache or folder) | dict(launch.variables)
@@ -151,7 +154,7 @@ class Arm:
         self.launch()
         try:
             if not self._loaded:
-                self._loaded = self._receive(self._timeout)
+                self._loaded = self.receive(self._timeout)
                 self._temp_folder.keep()
                 self._note_imports(self._loaded)
         except CaseFailedError as failure:
@@ -192,10 +195,20 @@ class Arm:
 
     def ask(self, timeout: float, **request: Any) -> Message:
         """Send a request, resume the paused processes, and wait for the reply."""
-        with suppress(ConnectionError):  # a dead worker is reported as such below
+        self.send(**request)
+        return self.receive(timeout)
+
+    def send(self, **request: Any) -> None:
+        with suppress(ConnectionError):  # `receive` reports a dead worker as such
             self._socket.sendall(json.dumps(request).encode() + b"\n")
         self._signal_all(signal.SIGCONT)
-        return self._receive(timeout)
+
+    def has_replied(self) -> bool:
+        """Wait a moment for the reply to `send`, or for the worker's death."""
+        assert self._process
+        self._trim_log()
+        is_ready = b"\n" in self._unread or select.select([self._socket], [], [], _MOMENT_SECONDS)[0]
+        return bool(is_ready) or self._process.poll() is not None
 
     def find_and_pause(self) -> None:
         """Pause the case, and also the processes that the imports started or that have left its group."""
@@ -259,8 +272,9 @@ class Arm:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.case_pid, number)
 
-    def _receive(self, timeout: float) -> Message:
-        message = self._read(timeout)
+    def receive(self, timeout: float, since: float | None = None) -> Message:
+        """The timeout runs from now, or from an earlier reading of the monotonic clock."""
+        message = self._read(timeout, since)
         if "fault" in message:
             raise TorchhoundError(f"Cannot measure: {scrub(message['fault'])}.")
         if "failed" in message:
@@ -271,12 +285,11 @@ class Arm:
             raise self._crash(message["ended"])
         return message
 
-    def _read(self, timeout: float) -> Message:
-        deadline = time.monotonic() + timeout
+    def _read(self, timeout: float, since: float | None = None) -> Message:
+        deadline = (since or time.monotonic()) + timeout
         while b"\n" not in self._unread:
             assert self._process
-            if self._log.stat().st_size > _MOST_LOG_BYTES:
-                os.truncate(self._log, 0)
+            self._trim_log()
             try:
                 received = self._socket.recv(1 << 16)
             except TimeoutError:
@@ -297,6 +310,10 @@ class Arm:
             self.close()
             raise self._crash(message["died"])
         return message
+
+    def _trim_log(self) -> None:
+        if self._log.stat().st_size > _MOST_LOG_BYTES:
+            os.truncate(self._log, 0)
 
     def _crash(self, status: int) -> CaseFailedError:
         killer = _SIGNAL_NAMES.get(-status, f"signal {-status}")

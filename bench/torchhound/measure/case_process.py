@@ -17,7 +17,7 @@ from torchhound.measure.outputs import read_output
 from torchhound.records.results import ArmResult, Case
 
 # An arm counts as hung once a request has taken this long, and this many times as long as in the other arm.
-_HUNG_SECONDS, _HUNG_FACTOR = 20, 50
+HUNG_SECONDS, HUNG_FACTOR = 20, 50
 _CAUSE_CHARACTERS = 200
 _FAULT_BATCH_SECONDS = 0.005
 _SPIKE_BYTES = 1 << 22  # the kernel's counts are only roughly up to date
@@ -66,7 +66,7 @@ class CaseProcess:
             return
         self.arm.find_and_pause()
         for call, path in zip(reply["calls"], paths, strict=True):
-            self._keep_output(call, path)
+            keep_output(self.returned, call, path)
         self._record_first_calls(*reply["calls"])
         if gpu:
             held = gpu.processes_of(self.arm.case_pid, before)
@@ -105,7 +105,7 @@ class CaseProcess:
             self._spike = spike
         path = self._output_path(len(self.returned.outputs))
         if not self._case.cold and (last := self.ask("last_call", output=str(path))):
-            self._keep_output(last, path)
+            keep_output(self.returned, last, path)
             self.returned.turn_calls = last["turn_calls"]
 
     def finish(self, seconds: float) -> None:
@@ -121,7 +121,7 @@ class CaseProcess:
         if self.failure:
             return
         # An arm that leaks makes many more calls here, so the other arm's time cannot set the timeout.
-        allowed = self._timeout + _HUNG_FACTOR * (self._longest.get("turn", 0) + seconds)
+        allowed = self._timeout + HUNG_FACTOR * (self._longest.get("turn", 0) + seconds)
         self.record(self.ask("finish", timeout=allowed, seconds=seconds))
         self.failure = None  # a failure here is ignored: only this arm made the calls, and inputs run out
 
@@ -137,7 +137,7 @@ class CaseProcess:
     def ask(self, do: str, timeout: float | None = None, **arguments: Any) -> Message:
         if self.failure:
             return {}
-        hung_after = max(_HUNG_SECONDS, _HUNG_FACTOR * self.other._longest.get(do, math.inf))
+        hung_after = max(HUNG_SECONDS, HUNG_FACTOR * self.other._longest.get(do, math.inf))
         start = time.monotonic()
         try:
             reply = self.arm.ask(timeout or min(self._timeout, hung_after), do=do, **arguments)
@@ -158,10 +158,11 @@ class CaseProcess:
         if first["kept_object"] and first["kept_object"] == second["kept_object"]:
             self.record({"same_object": 1})
 
-    def _keep_output(self, call: Message, path: Path) -> None:
-        self.returned.outputs.append(read_output(call.get("output"), path))
-        if "unwritten" in call:
-            self.returned.problem = scrub(call["unwritten"])[:_CAUSE_CHARACTERS]
-
     def _output_path(self, number: int) -> Path:
         return self.arm.folder / f"output-{number}"
+
+
+def keep_output(returned: CallOutputs, call: Message, path: Path) -> None:
+    returned.outputs.append(read_output(call.get("output"), path))
+    if "unwritten" in call:
+        returned.problem = scrub(call["unwritten"])[:_CAUSE_CHARACTERS]

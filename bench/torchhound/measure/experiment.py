@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from torchhound.base.errors import TorchhoundError
@@ -16,8 +17,10 @@ from torchhound.judge.speeds import gate_in_doubt
 from torchhound.judge.verdicts import in_doubt, priority
 from torchhound.judge.warnings import warnings
 from torchhound.measure.arm import Workload
+from torchhound.measure.counters import counter_for
+from torchhound.measure.instructions import InstructionRunner
 from torchhound.measure.locking import locked_arms
-from torchhound.measure.machine import this_machine
+from torchhound.measure.machine import machine_for
 from torchhound.measure.pairs import PairRunner
 from torchhound.measure.shards import balance
 from torchhound.measure.solo import SOLO_RUN
@@ -49,7 +52,7 @@ def open_runner(job: Job, workspace: Workspace) -> Iterator[tuple[PairRunner, Co
     """Install the job's two builds, and yield a runner for them with the conditions that they run under."""
     check_device(job.device)
     workload = Workload(unpack_suite(job.selection, workspace.cache), job.device, job.measuring)
-    machine = this_machine(job.device)
+    machine, counter = machine_for(job), counter_for(job)
     if job.device != "cpu" and machine.gpu is None:
         raise TorchhoundError(f"Cannot measure on {job.device}: this machine has no such NVIDIA GPU.")
     old, new = locked_arms(job, workspace)
@@ -60,7 +63,8 @@ def open_runner(job: Job, workspace: Workspace) -> Iterator[tuple[PairRunner, Co
     ):
         conditions = Conditions(machine=machine, control=control.packages, treatment=treatment.packages)
         caches = control_cache, treatment_cache
-        with closing(PairRunner(control, treatment, workload, frameworks_of(job), caches)) as runner:
+        kind = partial(InstructionRunner, counter, job.run) if counter else PairRunner
+        with closing(kind(control, treatment, workload, frameworks_of(job), caches)) as runner:
             yield runner, conditions
 
 

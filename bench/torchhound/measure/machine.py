@@ -8,11 +8,19 @@ from pathlib import Path
 
 import psutil
 
+from torchhound.measure.counters import counter_for
 from torchhound.measure.gpu import find_gpu
+from torchhound.records.jobs import Job
 from torchhound.records.machine import Machine
 
 # A pod's host name does not identify the machine, so its node's name is used.
 NODE_VARIABLE = "KUBERNETES_NODE_NAME"
+
+
+def machine_for(job: Job) -> Machine:
+    """This machine, with the counter that the job would use."""
+    counter = counter_for(job)
+    return this_machine(job.device).model_copy(update={"counter": counter.name if counter else None})
 
 
 def this_machine(device: str) -> Machine:

@@ -18,7 +18,7 @@ from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Worklo
 from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.compile_cache import IMPORTS, CompileCache
 from torchhound.measure.gpu import find_gpu, was_throttled
-from torchhound.measure.output_checker import OutputChecker
+from torchhound.measure.output_checker import CallOutputs, OutputChecker
 from torchhound.measure.solo import SOLO_RUN, has_drifted, needing_long_pairs
 from torchhound.measure.turns import Turns
 from torchhound.measure.worker_supply import WorkerSupply
@@ -332,9 +332,12 @@ class PairRunner:
         pair = Pair(control.result(), treatment.result())
         if case.name in self._solo_due and both_ran(pair) and has_drifted(control.returned):
             self._have_state.add(case.name)
+        return self._with_output(pair, case, control.returned, treatment.returned)
+
+    def _with_output(self, pair: Pair, case: Case, control: CallOutputs, treatment: CallOutputs) -> Pair:
         if not both_ran(pair) or are_different(self.frameworks):  # their random inputs would differ
             return pair
-        output, detail = self._output_checkers[case.name].compare(control.returned, treatment.returned)
+        output, detail = self._output_checkers[case.name].compare(control, treatment)
         return replace(pair, output=output, output_detail=detail)
 
     def _warn_of_neighbours(self, pair: Pair) -> None:

@@ -63,6 +63,7 @@ class Nightlies:
             treatment=self.build(control if role == "self_check" else self._run.night),
             selection=selection,
             device=self._target.device,
+            instructions=self._target.instructions,
             requirements=self._requirements,
             measuring=self._workspace.settings.measuring,
             judging=self._workspace.settings.judging,

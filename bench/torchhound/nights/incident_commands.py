@@ -13,6 +13,7 @@ from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.checks import check_fix
 from torchhound.incidents.model import FixCheck, Incident
 from torchhound.judge.rows import Row
+from torchhound.measure.counters import counter_for
 from torchhound.measure.gpu import find_gpu
 from torchhound.nights.incident_jobs import incident_job
 from torchhound.nights.local import Publisher
@@ -70,6 +71,7 @@ def _for_this_machine(workspace: Workspace, job: Job, in_a_pod: str) -> Job:
             f"The target {job.target} measures on {job.device}, and this machine has no such NVIDIA GPU. "
             f"Run this command on one that has{other_way}."
         )
+    counter_for(job)  # so that a missing one is reported before anything is built
     return job
 
 

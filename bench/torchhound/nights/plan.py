@@ -16,6 +16,7 @@ from torchhound.incidents.follow_ups import FollowUp, follow_ups
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.self_check import unfit_nodes
 from torchhound.judge.table import IS_CHECK, IS_NIGHT, distinct, to_rows, to_table, tuples
+from torchhound.measure.counters import find_counter
 from torchhound.nights.controls import Nightlies, failed_on_import, record_anchor, recorded_anchor
 from torchhound.nights.history import recent
 from torchhound.nights.problems import (
@@ -143,6 +144,8 @@ def _no_night(store: Store, run: NightRun, kind: ProblemKind, reason: str) -> No
 def _plan(workspace: Workspace, run: NightRun) -> Plan:
     settings, night = workspace.settings, run.night
     target = settings.target(run.target)
+    if target.instructions and settings.runner == "local":
+        find_counter(settings.measuring.counter)  # before any wheel is fetched
     nightlies = Nightlies(workspace, run, tags=target.tags)
     nightlies.build(night)  # the first wheel is mirrored too, as the next night's control
     older = [other for other in reversed(workspace.mirror(target.variant).nights()) if other < night]

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from torchhound.planner.models import FAULT_PRIOR, STRAY_PRIOR, failure_log_likelihood
 from torchhound.planner.noise import summarise
+from torchhound.planner.repeats import REPEAT_PAIRS, REPEAT_SHARE, repeats
 
 # Fewer pairs than this say too little about their own noise.
 LEAST_PAIRS = 4
@@ -33,12 +34,19 @@ class Contrast:
     high: float | None = None
 
 
-def contrast_values(sample: Sequence[float], step: float) -> Contrast:
+def least_pairs(may_repeat: bool) -> int:
+    return REPEAT_PAIRS if may_repeat else LEAST_PAIRS
+
+
+def contrast_values(sample: Sequence[float], step: float, may_repeat: bool = False) -> Contrast:
     """`worse` needs an estimate of at least `step`, and evidence of more than half of it."""
     if not sample:
         return Contrast("open")
     summary = summarise([sample])
     harm = float(summary.means[0])
+    if may_repeat and repeats(sample, step):
+        margin, is_worse = REPEAT_SHARE * step, harm >= step * (1 - ROUNDING)
+        return Contrast("worse" if is_worse else "not_worse", harm, harm - margin, harm + margin)
     if len(sample) < LEAST_PAIRS:
         return Contrast("open", harm)
     margin = float(stdtrit(summary.freedom, CONFIDENCE)) * summary.deviation / math.sqrt(len(sample))

@@ -4,9 +4,12 @@ Positions run from 0, the good end, to `size - 1`, the bad end, along first pare
 reference, and a probe is a measurement of one position against it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+from torchhound.planner.repeats import repeats
 
 REFERENCE = 0
 
@@ -29,6 +32,8 @@ class Evidence:
     floor: float = 0.02
     """The smallest change that a commit can be blamed for, as a fraction."""
     failures: bool = False
+    may_repeat: bool = False
+    """The observations are of instruction counts, so those of two builds may all be the same."""
     ranks: tuple[int, ...] | None = None
     """How likely each position is to be the culprit. It orders the probes, and is no evidence."""
     is_compiled: bool = False
@@ -37,6 +42,12 @@ class Evidence:
     """For a position that the history says was reverted, the position of its revert. A hint, not a proof."""
     counts: Mapping[int, Mapping[str, float]] | None = None
     """How each exact count differs from the reference's, as a share of it. None if counts cannot guide."""
+
+    @property
+    def repeats(self) -> bool:
+        """Once any two builds have given different harms, other pairs may agree only by chance."""
+        samples = (each for each in (*self.probes.values(), *self.confirmations.values()) if len(each) > 1)
+        return self.may_repeat and all(repeats(each, math.log1p(self.floor)) for each in samples)
 
 
 @dataclass(frozen=True)

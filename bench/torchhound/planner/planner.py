@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from torchhound.planner import positions
-from torchhound.planner.contrast import LEAST_PAIRS, Contrast
+from torchhound.planner.contrast import Contrast, least_pairs
 from torchhound.planner.evidence import (
     REFERENCE,
     Budget,
@@ -79,7 +79,8 @@ def _reproduce(evidence: Evidence, budget: Budget, ends: Contrast) -> NextStep:
         )
     if unbuilt:
         return BuildStep(unbuilt[: max(budget.width, 1)])
-    return _within_budget(MeasureStep(REFERENCE, last, more_pairs(have, LEAST_PAIRS)), evidence, budget)
+    pairs = more_pairs(have, least_pairs(evidence.repeats))
+    return _within_budget(MeasureStep(REFERENCE, last, pairs), evidence, budget)
 
 
 def _why_not_reproduced(evidence: Evidence, ends: Contrast) -> str:

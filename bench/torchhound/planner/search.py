@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from torchhound.planner import positions
-from torchhound.planner.contrast import LEAST_PAIRS, Contrast, contrast_failures, contrast_values
+from torchhound.planner.contrast import Contrast, contrast_failures, contrast_values, least_pairs
 from torchhound.planner.counts import count_range, next_to_count
 from torchhound.planner.evidence import (
     REFERENCE,
@@ -17,6 +17,7 @@ from torchhound.planner.evidence import (
 )
 from torchhound.planner.models import smallest_step
 from torchhound.planner.posterior import Posterior, Segment
+from torchhound.planner.repeats import REPEAT_PAIRS
 
 # The probabilities at which a segment is suspected, is worth a new build, and counts as sure.
 SUSPECTED = 0.1
@@ -38,7 +39,7 @@ def contrast(evidence: Evidence, sample: Sequence[float], harm: float = 0.0) -> 
     """Judge direct pairs. A change that is small beside `harm`, the harm between the ends, is ignored."""
     if evidence.failures:
         return contrast_failures(sample)
-    return contrast_values(sample, smallest_step(evidence.floor, harm))
+    return contrast_values(sample, smallest_step(evidence.floor, harm), evidence.repeats)
 
 
 def more_pairs(have: int, first: int, most: int = MOST_PAIRS) -> int:
@@ -52,6 +53,7 @@ class Search:
     def __init__(self, evidence: Evidence, budget: Budget, harm: float) -> None:
         self.evidence = evidence
         self.harm = harm
+        self.first_pairs = 1 if evidence.repeats else FIRST_PAIRS
         self.posterior = Posterior(evidence)
         self.width = min(max(budget.width, 1), budget.builds - len(evidence.built))
         likely = [segment for segment in self.posterior.segments() if segment.probability >= SUSPECTED]
@@ -66,7 +68,7 @@ class Search:
 
     def steps(self) -> Iterator[SearchStep]:
         yield from self._follow_counts()
-        yield from self._add_pairs(self.posterior.positions, FIRST_PAIRS)
+        yield from self._add_pairs(self.posterior.positions, self.first_pairs)
         yield from self._recheck_refuted()
         yield from self._narrow(self.sure)
         for segment in self.doubtful:
@@ -77,6 +79,8 @@ class Search:
         yield from self._narrow(promising)
         for segment in promising:
             yield from self._probe(positions.neighbours(self.evidence, segment.good, segment.bad))
+        if promising or not self.sure:  # single counts that leave a doubt may not repeat after all
+            yield from self._add_pairs(self.posterior.positions, REPEAT_PAIRS)
         if promising:
             yield from self._reduce_error(self.posterior.positions)
         if not self.evidence.failures:
@@ -109,7 +113,7 @@ class Search:
         counts = [(len(self.evidence.probes[p]), p) for p in probed if p != REFERENCE]
         for have, position in sorted(counts):
             if have < most:
-                yield MeasureStep(REFERENCE, position, more_pairs(have, FIRST_PAIRS, most))
+                yield MeasureStep(REFERENCE, position, more_pairs(have, self.first_pairs, most))
 
     def _narrow(self, segments: Sequence[Segment]) -> Iterator[BuildStep | MeasureStep]:
         wide = [s for s in segments if positions.inside(self.evidence, s.good, s.bad)]
@@ -121,7 +125,7 @@ class Search:
     def _probe(self, unprobed: Sequence[int]) -> Iterator[BuildStep | MeasureStep]:
         for position in unprobed:
             if position in self.evidence.built:
-                yield MeasureStep(REFERENCE, position, FIRST_PAIRS)
+                yield MeasureStep(REFERENCE, position, self.first_pairs)
         if unprobed and self.width > 0:
             yield BuildStep(tuple(sorted(unprobed[: self.width])))
 
@@ -129,7 +133,8 @@ class Search:
         for segment in self.sure:
             have = len(self._confirming_pairs(segment))
             if have < MOST_PAIRS and self.confirmation(segment).outcome == "open":
-                yield MeasureStep(segment.good, segment.bad, more_pairs(have, LEAST_PAIRS), confirming=True)
+                pairs = more_pairs(have, least_pairs(self.evidence.repeats))
+                yield MeasureStep(segment.good, segment.bad, pairs, confirming=True)
 
     def _confirming_pairs(self, segment: Segment) -> tuple[float, ...]:
         return self.evidence.confirmations.get((segment.good, segment.bad), ())

@@ -15,6 +15,8 @@ from torchhound.records.settings import Judging, Measuring
 
 Role = Literal["compare", "night", "follow_up", "anchor", "drift", "self_check", "bisection"]
 
+_COUNTED_PAIRS = 2
+
 
 class Selection(Model):
     """Which cases of a suite to run."""
@@ -44,6 +46,8 @@ class Job(Model):
     base: str | None = None
     """The wheel that `--base` named."""
     device: str = "cpu"
+    instructions: bool = False
+    """Count instructions, and time nothing."""
     requirements: tuple[str, ...] = ()
     frameworks: Frameworks = (None, None)
     """The module that each arm gets as `torch`, where that is not the build's own."""
@@ -63,7 +67,14 @@ class Job(Model):
     """By case, the spread between builds that earlier nights show."""
 
     def policy(self, tests: int) -> Policy:
-        return replace(self.judging.policy(tests), watched=self.watched, spreads=self.spreads)
+        policy = self.judging.policy(tests)
+        if self.instructions:
+            # A bisection counts many more builds before it blames one, so its first look can be short.
+            for_change = _COUNTED_PAIRS if self.role == "bisection" else policy.pairs_for_change
+            policy = replace(
+                policy, min_pairs=_COUNTED_PAIRS, pairs_for_change=min(for_change, policy.max_pairs)
+            )
+        return replace(policy, watched=self.watched, spreads=self.spreads)
 
     @property
     def id(self) -> str:

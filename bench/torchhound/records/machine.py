@@ -2,6 +2,8 @@
 
 from torchhound.base.models import Model
 
+HARDWARE_COUNTERS, VALGRIND = "hardware counters", "Valgrind"
+
 
 class Machine(Model):
     host: str
@@ -14,8 +16,10 @@ class Machine(Model):
     load: float
     gpu: str | None
     gpu_driver: str | None
+    counter: str | None = None
+    """What counted the instructions, if they were counted."""
 
     @property
     def machine_class(self) -> str:
         """What two machines must share for their results to belong to the same series."""
-        return " + ".join(filter(None, (self.processor, self.gpu)))
+        return " + ".join(filter(None, (self.processor, self.gpu, self.counter)))

@@ -51,6 +51,7 @@ _growth = partial(_secondary, kind="memory", words=_MORE, least=KIB, lowest_shar
 _ALL = (
     _time("latency", "s"),
     _time("throughput", "items/s", words=_FASTER, higher_is_better=True, sampled_as="latency"),
+    _time("instructions", "instructions", words=_MORE_OF, floor=0.005, tolerance=0.01),
     _memory("host_memory", "B", weight=0.6),
     _memory("device_memory", "B", weight=0.9),
     _secondary("mean_latency", "s", floor=0.05, tolerance=0.10),
@@ -72,13 +73,13 @@ SAMPLE_UNITS = {
     "gpu_clock_reasons": "mask",
     **dict.fromkeys(("loops", "page_faults", "default_page_faults"), "1"),
     **dict.fromkeys(("device_retries", "gpu_neighbours", "throttled_attempts"), "1"),
-    **dict.fromkeys(("alone", "same_object", "late_peak"), "flag"),
+    **dict.fromkeys(("alone", "same_object", "late_peak", "uncounted_processes"), "flag"),
     **dict.fromkeys(("tf32_matmul", "tf32_cudnn", "cudnn_benchmark", "cudnn_deterministic"), "flag"),
 }
 
 
 def time_metric(case: Case) -> Metric:
-    return METRICS["throughput" if case.items else "latency"]
+    return METRICS["instructions" if case.instructions else "throughput" if case.items else "latency"]
 
 
 def main_metric(case: Case, metric: Metric) -> Metric:
@@ -143,6 +144,8 @@ class Policy:
     watched: tuple[WatchedSeries, ...] = ()
     spreads: Mapping[str, float] = field(default_factory=dict)
     """By case: how much its time has differed between builds for no reason, as a standard deviation."""
+    pairs_for_change: int = 4
+    """For instructions. A count that is high or low by chance looks like a change in under 1 run of 250."""
 
     def __post_init__(self) -> None:
         if not 0 < self.false_discovery_rate < 1:
@@ -180,6 +183,8 @@ class Policy:
 
     def gates(self, case: Case) -> tuple[float | None, float | None]:
         """`least_ratio` and `greatest_seconds`, from the last matching limit or else from the case."""
+        if case.instructions:
+            return None, None
         ratio, seconds = case.least_ratio, case.greatest_seconds
         for limit in self.limits:
             if matches(case.name, limit.case) and matches(time_metric(case).name, limit.metric):

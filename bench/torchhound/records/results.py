@@ -40,6 +40,8 @@ class Case:
     least_ratio: float | None = None
     greatest_seconds: float | None = None
     """Speed gates: a minimum for the control's time over the treatment's, and a maximum for the latter."""
+    instructions: bool = False
+    """In this experiment its instructions are counted, and it is not timed."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """The settings that a job carries with it: `[measuring]` and `[judging]`."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from torchhound.base.models import Model
 from torchhound.records.metrics import Limit, Policy
+
+CounterKind = Literal["auto", "hardware", "valgrind"]
 
 
 class Measuring(Model):
@@ -24,6 +26,9 @@ class Measuring(Model):
         description="How long a pair of processes measures one case, in total. A quick case may take 40%.",
     )
     timeout: float = Field(120, gt=0, description="Seconds that an import, a set-up or a turn may take.")
+    counter: CounterKind = Field(
+        "auto", description="What counts instructions: `hardware`, `valgrind`, or the first that works."
+    )
 
 
 class Judging(Model):

@@ -27,6 +27,7 @@ class Target(Model):
 
     variant: str = Field("cpu", description="The kind of nightly wheel, such as `cpu` or `cu130`.")
     device: str = Field("cpu", description="The value of a case's `device` parameter.")
+    instructions: bool = Field(False, description="Count instructions in place of time. Only on the `cpu`.")
     tags: tuple[str, ...] = Field((), description="Run only the cases that have all these tags.")
     shards: int = Field(1, ge=1, description="The number of jobs that a night's cases are split over.")
     requirements: tuple[str, ...] = Field((), description="Packages to install beside each build.")
@@ -127,6 +128,8 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:
         for name, target in self.targets.items():
+            if target.instructions and target.device != "cpu":
+                raise ValueError(f'targets.{name}.instructions needs device = "cpu"')
             if target.nodes > 1 and self.runner == "local":
                 raise ValueError(f'targets.{name}.nodes needs runner = "kubernetes"')
         ours, theirs = self.kubernetes, self.kubernetes.pull_requests

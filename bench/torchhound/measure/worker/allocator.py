@@ -17,7 +17,9 @@ _NEVER_TRIM, _SMALLEST_MAPPING, _LARGEST_MAPPING = -1, 1 << 17, 1 << 25
 _PYTHON_BYTES = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
 _TEST_PAGES = 256
 _HUGE_PAGE, _POOL, _LARGEST_OBJECT, _BLOCKS = 1 << 21, 1 << 12, 512, 32
+_WHOLE_POOL, _MOST_FILLINGS = 1 << 14, 32
 _padding: list[object] = []
+_to_free: list[object] = []
 
 
 class _MallocInfo(ctypes.Structure):
@@ -38,6 +40,31 @@ def shift_allocations(seed: str) -> None:
         libc("malloc", int(2 ** draw.uniform(4, 14)))
     for size in range(48, _LARGEST_OBJECT + 1, 16):
         _padding.append([bytes(size - sys.getsizeof(b"")) for _ in range(draw.randrange(_POOL // size))])
+
+
+def open_roomy_pools() -> None:
+    """Make Python's next small objects of each size come from a pool that is half full.
+
+    In a pool that fills up or runs empty with every object, a loop runs up to 7% more instructions. Whether
+    that happens depends on all that was imported, so it would pass for a difference between two builds.
+    """
+    for size in range(_LARGEST_OBJECT, 16, -16):
+        _fill_pools(size)
+    _to_free.clear()  # last, because Python allocates from the pool that most recently stopped being full
+
+
+def _fill_pools(size: int) -> None:
+    """Allocate until the gaps in older pools are closed, and put half of one whole pool in `_to_free`."""
+    length, room = size - sys.getsizeof(b""), _WHOLE_POOL // size
+    for _ in range(_MOST_FILLINGS):
+        numbers = range(_WHOLE_POOL, _WHOLE_POOL + 3 * room)
+        blocks: list[object] = [bytes(length) for _ in numbers] if length > 0 else list(numbers)
+        _padding.append(blocks)
+        pool = id(blocks[len(blocks) // 2]) // _WHOLE_POOL
+        if len(inside := [each for each in blocks if id(each) // _WHOLE_POOL == pool]) > room * 3 // 4:
+            blocks[:] = [each for each in blocks if id(each) // _WHOLE_POOL != pool] + inside[1::2]
+            _to_free.extend(inside[::2])
+            return
 
 
 def map_large_blocks() -> None:

@@ -20,6 +20,7 @@ from .allocator import (
 from .counts import count
 from .device import Device
 from .growth import Growth
+from .instructions import Counter, count_batches, open_counter
 from .outputs import write_output
 from .profiling import Profiler
 from .suite import PREFIX, Suite
@@ -116,6 +117,19 @@ class CaseRunner:
         self.timer.once()
         return count(self.timer, self.framework or sys.modules.get("torch"), bool(self.device.cuda))
 
+    def count_instructions(self, dumps: str | None, outputs: list[str]) -> Message:
+        """Replaces `set_up` and the turns. With a single output, the case is cold: its first call counts."""
+        counter = open_counter(dumps)  # first, so that it follows the threads that the set-up starts
+        counter.synchronize = self.device.synchronize
+        calls = self.set_up(outputs[:-1])["calls"]
+        if calls:
+            counts = count_batches(self.timer, counter)
+            calls.append(self._call_once(outputs[-1]))
+        else:
+            counter.calibrate()
+            calls, counts = [self._call_once(outputs[0], counter)], [counter.take()]
+        return {"instructions": counts, "calls": calls, "misses_processes": counter.misses_processes()}
+
     def time_fault(self) -> Message:
         return {"page_fault_time": page_fault_seconds()}
 
@@ -156,8 +170,8 @@ class CaseRunner:
         returned = function(**{name: value for name, value in offered.items() if name in asked})
         self.timer = Timer(PREFIX + self.name, returned, self.device.synchronize)
 
-    def _call_once(self, path: str) -> Message:
-        value, cost = self.timer.once()
+    def _call_once(self, path: str, counter: Counter | None = None) -> Message:
+        value, cost = self.timer.once(counter)
         fresh = object()
         is_kept = sys.getrefcount(value) > sys.getrefcount(fresh) and not isinstance(value, int | None)
         kept = (id(value), _version(value)) if is_kept else None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,14 +44,19 @@ class Timer:
         self._is_lazy = False
         synchronize()
 
-    def once(self) -> tuple[Any, CallCost]:
+    @property
+    def is_prepared(self) -> bool:
+        return self._prepare is not None
+
+    def once(self, observer: AbstractContextManager[Any] | None = None) -> tuple[Any, CallCost]:
         """Make one call, and return its output too. Note whether that is a coroutine or a generator."""
         outputs = []
 
         def call(*arguments: Any) -> None:
-            value = self._call(*arguments)
-            self._is_lazy |= is_lazy(value)
-            outputs.append(self._runner.result(value) if self._is_lazy else value)
+            with observer or nullcontext():
+                value = self._call(*arguments)
+                self._is_lazy |= is_lazy(value)
+                outputs.append(self._runner.result(value) if self._is_lazy else value)
 
         cost = self._time_prepared(call) if self._prepare else self._time(call, 1)
         return outputs.pop(), cost
@@ -65,14 +70,18 @@ class Timer:
             total = total.plus(self._time_prepared(call))
         return total
 
-    def observe(self, observer: AbstractContextManager[Any], is_first: bool = False) -> None:
-        """One untimed call inside `observer`. Its input is prepared outside."""
+    def observe(self, observer: AbstractContextManager[Any], is_first: bool = False, loops: int = 1) -> None:
+        """Untimed calls inside `observer`. It is left while each call's input is prepared."""
         call = self._call_to_its_end if self._is_lazy or is_first else self._call
-        arguments = (self._runner.awaited(self._prepare()),) if self._prepare else ()
-        self._synchronize()
-        with observer:
-            call(*arguments)
-        self._synchronize()
+        blocks, repeats = (loops, range(1)) if self._prepare else (1, range(loops))
+        for _ in range(blocks):
+            arguments = (self._runner.awaited(self._prepare()),) if self._prepare else ()
+            self._synchronize()
+            with observer:
+                for _ in repeats:
+                    call(*arguments)
+            self._synchronize()
+            del arguments
 
     def _call_to_its_end(self, *arguments: Any) -> None:
         self._runner.exhaust(self._call(*arguments))
