@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from torchhound.base.wording import counted
 from torchhound.bisection.blame import case_effect, culprit_of, result_of
 from torchhound.bisection.checks import check
-from torchhound.bisection.explanation import difference, operators
+from torchhound.bisection.explanation import difference, explain_culprit
 from torchhound.bisection.findings import Finding
+from torchhound.bisection.instructions import InstructionSampler
 from torchhound.bisection.journal import Journal
 from torchhound.bisection.loop import search_floor
 from torchhound.bisection.reverting import try_revert
@@ -45,7 +46,7 @@ class SuiteBisection:
     def __init__(self, job: Job, journal: Journal, workspace: Workspace) -> None:
         self._job = job
         self._journal = journal
-        self._sampler = SuiteSampler(job, journal, workspace)
+        self._sampler = (InstructionSampler if job.instructions else SuiteSampler)(job, journal, workspace)
         self._stages = Stages(self._sampler)
         self._findings: list[Finding] = []
         self._causes: dict[tuple[str, ...], _Cause] = {}
@@ -136,7 +137,7 @@ class SuiteBisection:
         }
         if finding.commits:
             extras["revert"] = try_revert(finding, signal, ends, self._sampler)
-        if signal.kind != "failure" and self._journal.may_measure:
-            extras["operators"], extras["traces"] = operators(finding.arms, signal, self._sampler)
         repo = self._stages.repo if finding.commits else None
+        if signal.kind != "failure" and self._journal.may_measure:
+            extras |= explain_culprit(finding, signal, self._sampler, repo)
         return culprit_of(finding, signal, repo).model_copy(update=extras)

@@ -1,11 +1,10 @@
 """Measures pairs. In a pair, one fresh process for each build takes short turns on the same cores."""
 
 import logging
-import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -19,19 +18,20 @@ from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Worklo
 from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.compile_cache import IMPORTS, CompileCache
 from torchhound.measure.gpu import find_gpu, was_throttled
-from torchhound.measure.output_checker import OutputChecker
-from torchhound.measure.solo import SOLO_RUN, needing_long_pairs
+from torchhound.measure.output_checker import CallOutputs, OutputChecker
+from torchhound.measure.solo import SOLO_RUN, has_drifted, needing_long_pairs
 from torchhound.measure.turns import Turns
 from torchhound.measure.worker_supply import WorkerSupply
 from torchhound.measure.workers import Workers, load
 from torchhound.records.counts import Count, counts_in
-from torchhound.records.metrics import METRICS
+from torchhound.records.metrics import METRICS, Policy
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
 from torchhound.suites.files import cases_from
 
 log = logging.getLogger(__name__)
 
 _THROTTLED_RETRIES = 2
+_MOST_STRETCH = 4
 _COOLING_SECONDS = 5.0
 _FAULT_BATCHES, _SLOW_CALL_SECONDS = 3, 0.25
 
@@ -64,6 +64,9 @@ class PairRunner:
         self._caches = [CompileCache(folder) for folder in compile_caches if folder]
         self._log_ratios: defaultdict[str, list[float]] = defaultdict(list)
         self._solo_due: set[str] = set()
+        self._have_state: set[str] = set()
+        self._stretch = 1.0
+        """How many times longer this round's pairs are, for cases that the usual pairs have left in doubt."""
 
     def close(self) -> None:
         self._workers.discard_waiting()
@@ -112,24 +115,15 @@ class PairRunner:
                 pairs[case.name] = self._whole_pair(case, arms)
         return pairs
 
-    def profile(
-        self, case: Case, traces: tuple[Path, Path], of_set_up: bool = False
-    ) -> list[dict[str, dict[str, float]]] | None:
-        """Each arm's operators, with their `seconds`, `count` and `bytes` per call. None if profiling fails.
-
-        `of_set_up` gives totals for the set-up and the first two calls instead, the span of peak memory.
-        """
-        if case.cold:
-            return None
-        with self._arms([case.name]) as arms:
-            processes = self._processes(case, arms)
-            with self._started(case, processes, set_up=not of_set_up) as turns:
-                calls = 0 if of_set_up else min(20, math.ceil(1 / max(turns.take(1), default=1)))
-                replies = [
-                    process.ask("profile", calls=calls, trace=str(trace))
-                    for process, trace in zip(processes, traces, strict=True)
-                ]
-        return [reply["operators"] for reply in replies] if all(replies) else None
+    def visit(self, cases: Sequence[Case], use: Callable[[Case, list[CaseProcess]], object]) -> None:
+        """Give `use` each case with a fresh process in each arm, which has not set the case up yet."""
+        warm = [case for case in cases if not case.cold]
+        for group in filter(None, [warm, *([case] for case in cases if case.cold)]):
+            with self._arms([case.name for case in group], cold=group[0].cold) as arms:
+                for case in group:
+                    processes = self._processes(case, arms)
+                    with self._started(case, processes, set_up=False):
+                        use(case, processes)
 
     def counts(self, case: Case) -> tuple[Count, ...]:
         """The exact counts of one call, with no timing."""
@@ -154,6 +148,9 @@ class PairRunner:
         workers = self._workers.loaded(names, with_links)
         try:
             self._note_compiled(IMPORTS)
+            # With few cases left, the imports cost the most, and fewer, longer pairs decide sooner.
+            share = workers.slow_import_seconds / len(cases) / self._workload.measuring.seconds
+            self._stretch = min(max(2 * share, 1), _MOST_STRETCH)
             self._workers.start_ahead(workers, cases, upcoming, all(map(self._may_move, upcoming)))
             pairs = {case.name: self._whole_pair(case, workers.arms) for case in cases}
             return pairs | self._long_pairs_where_needed(cases, pairs, workers)
@@ -184,7 +181,7 @@ class PairRunner:
         short = [(case, pairs[case.name].treatment) for case in due]
         start = time.monotonic()
         with self._workers.lanes(workers, short) as lanes:
-            needed = needing_long_pairs(short, lanes, self._workload, self._gpu)
+            needed = needing_long_pairs(short, self._have_state, lanes, self._workload, self._gpu)
         share = (time.monotonic() - start) / max(len(short), 1)
         found = {case.name: _plus_seconds(pairs[case.name], share) for case in due}
         for case in needed:
@@ -309,7 +306,8 @@ class PairRunner:
             failed = _failed_second(processes)
             if not case.cold:
                 is_long = self._is_long(case, processes, turns, time.monotonic() - start)
-                turns.measure(is_long, brief=self._seems_unchanged(case))
+                stretch = self._stretch if len(self._log_ratios[case.name]) >= Policy.min_pairs else 1
+                turns.measure(is_long, stretch == 1 and self._seems_unchanged(case), stretch)
             turns.finish()
         return failed
 
@@ -332,9 +330,14 @@ class PairRunner:
     def _pair_of(self, case: Case, processes: list[CaseProcess]) -> Pair:
         control, treatment = processes
         pair = Pair(control.result(), treatment.result())
+        if case.name in self._solo_due and both_ran(pair) and has_drifted(control.returned):
+            self._have_state.add(case.name)
+        return self._with_output(pair, case, control.returned, treatment.returned)
+
+    def _with_output(self, pair: Pair, case: Case, control: CallOutputs, treatment: CallOutputs) -> Pair:
         if not both_ran(pair) or are_different(self.frameworks):  # their random inputs would differ
             return pair
-        output, detail = self._output_checkers[case.name].compare(control.returned, treatment.returned)
+        output, detail = self._output_checkers[case.name].compare(control, treatment)
         return replace(pair, output=output, output_detail=detail)
 
     def _warn_of_neighbours(self, pair: Pair) -> None:

@@ -20,7 +20,9 @@ from .allocator import (
 from .counts import count
 from .device import Device
 from .growth import Growth
+from .instructions import Counter, count_batches, open_counter
 from .outputs import write_output
+from .profiling import Profiler
 from .suite import PREFIX, Suite
 from .system import memory, threads
 from .timing import CallCost, Timer
@@ -44,6 +46,7 @@ class CaseRunner:
         self.device: Device
         self.timer: Timer
         self.growth: Growth
+        self.profiler: Profiler | None = None
         self.turns = CallCost()
         self.elapsed = 0.0
 
@@ -114,6 +117,19 @@ class CaseRunner:
         self.timer.once()
         return count(self.timer, self.framework or sys.modules.get("torch"), bool(self.device.cuda))
 
+    def count_instructions(self, dumps: str | None, outputs: list[str]) -> Message:
+        """Replaces `set_up` and the turns. With a single output, the case is cold: its first call counts."""
+        counter = open_counter(dumps)  # first, so that it follows the threads that the set-up starts
+        counter.synchronize = self.device.synchronize
+        calls = self.set_up(outputs[:-1])["calls"]
+        if calls:
+            counts = count_batches(self.timer, counter)
+            calls.append(self._call_once(outputs[-1]))
+        else:
+            counter.calibrate()
+            calls, counts = [self._call_once(outputs[0], counter)], [counter.take()]
+        return {"instructions": counts, "calls": calls, "misses_processes": counter.misses_processes()}
+
     def time_fault(self) -> Message:
         return {"page_fault_time": page_fault_seconds()}
 
@@ -122,27 +138,11 @@ class CaseRunner:
         faults = self.timer.repeat(loops).faults
         return {"faults": faults / loops, "elapsed": time.monotonic() - start}
 
-    def profile(self, calls: int, trace: str) -> Message:
-        """Each operator's own time, count and allocations per call. If `calls` is 0, profile the set-up."""
-        if not hasattr(self.framework, "profiler"):
-            raise UnsupportedError("the build has no profiler")
-        with self.framework.profiler.profile(profile_memory=True) as profile:
-            if not calls:
-                self._set_up()
-                self.timer.once()
-            self.timer.repeat(calls or 1)
-        calls = calls or 1
-        profile.export_chrome_trace(trace)
-        device = "device" if self.device.cuda else "cpu"
-        operators = {
-            event.key: {
-                "seconds": (event.self_cpu_time_total + event.self_device_time_total) / calls / 1e6,
-                "count": event.count / calls,
-                "bytes": max(getattr(event, f"{device}_memory_usage"), 0) / calls,
-            }
-            for event in profile.key_averages()
-        }
-        return {"operators": operators}
+    def profile(self, step: str, **arguments: Any) -> Message:
+        """Replaces `set_up` and the turns. `step` is a method of `Profiler`."""
+        self.profiler = self.profiler or Profiler(self._set_up_for_profile, self.device)
+        reply: Message = getattr(self.profiler, step)(**arguments)
+        return reply
 
     def executed_files(self) -> Message:
         """The Python files that the set-up and one call run, up to any error."""
@@ -153,6 +153,10 @@ class CaseRunner:
             self.timer.once()
         sys.settrace(None)
         return {"paths": list(paths)}
+
+    def _set_up_for_profile(self) -> Timer:
+        self.set_up([])
+        return self.timer
 
     def _set_up(self) -> None:
         random.seed(SEED)
@@ -166,8 +170,8 @@ class CaseRunner:
         returned = function(**{name: value for name, value in offered.items() if name in asked})
         self.timer = Timer(PREFIX + self.name, returned, self.device.synchronize)
 
-    def _call_once(self, path: str) -> Message:
-        value, cost = self.timer.once()
+    def _call_once(self, path: str, counter: Counter | None = None) -> Message:
+        value, cost = self.timer.once(counter)
         fresh = object()
         is_kept = sys.getrefcount(value) > sys.getrefcount(fresh) and not isinstance(value, int | None)
         kept = (id(value), _version(value)) if is_kept else None
