@@ -144,12 +144,11 @@ def run_trial(folder, trial):
     if trial.plant:
         _plant(treatment, trial, suite)
     with _busy_neighbour():
-        start = time.monotonic()
         names = (_with_ab if trial.plant else _without_a_verdict)(folder, builds, suite, trial.site.case)
     wanted = trial.plant if trial.plant in OPERATORS else "planted ("
     is_right = bool(names) and names[0].startswith(wanted) if trial.plant else not names
     print(trial.site.case, trial.plant, trial.share, is_right, names, file=sys.stderr)
-    return {"group": trial.group, "right": is_right, "rows": len(names), "seconds": time.monotonic() - start}
+    return {"group": trial.group, "right": is_right, "rows": len(names)}
 
 
 def summary(results):
@@ -160,11 +159,10 @@ def summary(results):
             len(found),
             sum(each["right"] for each in found),
             f"{statistics.mean(each['rows'] for each in found):.1f}",
-            f"{statistics.median(each['seconds'] for each in found):.0f}",
         ]
         for group, found in groups.items()
     ]
-    return table(["Planted", "Trials", "Right", "Changes shown, mean", "Median seconds a trial"], rows)
+    return table(["Planted", "Trials", "Right", "Changes shown, mean"], rows)
 
 
 def run(data):
@@ -187,7 +185,7 @@ def _with_ab(folder, builds, suite, case):
 def _without_a_verdict(folder, builds, suite, case):
     """`ab` would not profile a case that is unchanged."""
     workspace = Workspace(Settings().model_copy(update={"home": folder / "home"}))
-    job = plan_comparison(workspace, "equal", *builds, suite=str(suite))
+    job = plan_comparison(workspace, f"equal-{time.time()}", *builds, suite=str(suite))
     (found,) = explain(job, workspace, [(Case(case), "latency")])
     if found.problem:
         raise SystemExit(found.problem)
