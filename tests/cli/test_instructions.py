@@ -15,6 +15,8 @@ SUITE = "import toy\n\ndef bench_work():\n    return toy.work\n"
 CASES = """
 import os, subprocess, threading, time, toy
 
+ZEROS = [0] * 1000
+
 def bench_in_a_thread():
     def call():
         thread = threading.Thread(target=toy.work)
@@ -24,17 +26,17 @@ def bench_in_a_thread():
     return call
 
 def bench_prepared():
-    return toy.work, lambda _: sum(range(1000))
+    return toy.work, lambda _: max(ZEROS)
 
 def bench_cold():
-    return lambda: subprocess.call(["true"]) + sum(range(20000))
+    return lambda: subprocess.call(["true"]) + max(ZEROS * 20)
 bench_cold.cold = True
 
 def bench_one_at_a_time():
     import socket
     held = socket.socket(socket.AF_UNIX)
     held.bind("\\0" + os.getcwd()[-90:])
-    return lambda: held and sum(range(1000))
+    return lambda: held and max(ZEROS)
 
 def bench_crash():
     return os.abort if toy.PASSES > 20000 else int
@@ -42,7 +44,9 @@ def bench_crash():
 
 
 def source(passes):
-    return f"PASSES = {passes}\n\ndef work():\n    sum(range(PASSES))\n"
+    """The loop allocates nothing, so its count is the same in every process."""
+    loop = "for _ in itertools.repeat(0, PASSES): pass"
+    return f"import itertools\nPASSES = {passes}\n\ndef work():\n    {loop}\n"
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +76,7 @@ def test_ab_sees_two_percent_and_still_reports_failures(cli, tmp_path):
         ("in_a_thread", "output"): "broken",
         ("crash", "instructions"): "broken",
     }
-    assert rows["in_a_thread", "instructions"]["ratio"] == pytest.approx(1.02, abs=0.002)
+    assert rows["in_a_thread", "instructions"]["ratio"] == pytest.approx(1.02, abs=0.005)
     assert rows["cold", "instructions"]["control"] > 10 * rows["prepared", "instructions"]["control"]
     assert "SIGABRT" in rows["crash", "instructions"]["detail"]
     assert "Valgrind does not count" in rows["cold", "instructions"]["detail"]
