@@ -28,6 +28,8 @@ _TEST_LOOPS = 10_000
 
 # A thread that spins while it waits would count the wait.
 _NO_SPINNING = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"}
+# Python's own allocator runs up to 2% more instructions in some processes than in others.
+_PLAIN_MALLOC = {"PYTHONMALLOC": "malloc"}
 # Valgrind emulates no AVX-512 or SVE, but a compiler that the case starts sees the real processor.
 _EMULATED = {"x86_64": "haswell", "aarch64": "armv8-a"}
 _VALGRIND_OPTIONS = (
@@ -57,9 +59,14 @@ class InstructionCounter:
     @property
     def variables(self) -> dict[str, str]:
         if not self.valgrind:
-            return _NO_SPINNING
+            return _NO_SPINNING | _PLAIN_MALLOC
         no_downloads = {"DEBUGINFOD_URLS": ""}
-        return _NO_SPINNING | no_downloads | {"TORCHINDUCTOR_CPP_MARCH": _EMULATED[platform.machine()]}
+        return (
+            _NO_SPINNING
+            | _PLAIN_MALLOC
+            | no_downloads
+            | {"TORCHINDUCTOR_CPP_MARCH": _EMULATED[platform.machine()]}
+        )
 
     def wrapper(self, folder: Path) -> tuple[str, ...]:
         """The command that a worker runs under. It writes its files in `folder`."""
