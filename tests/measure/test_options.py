@@ -165,8 +165,8 @@ def test_arms_that_do_not_fit_together_alternate_and_are_still_judged(plan, work
     (result,) = judge_experiments(workspace.store, [job]).results
     assert {pair.control.samples["alone"] for pair in result.pairs} == {(1,)}
     assert len(list(Path().glob("started-*"))) == 2 * (
-        len(result.pairs) + 2
-    )  # one dropped, one for page faults
+        len(result.pairs) + 3
+    )  # one dropped, one for page faults and one for counts
 
 
 def test_a_build_that_does_not_fit_even_alone_is_broken(plan, workspace):

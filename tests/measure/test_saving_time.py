@@ -1,7 +1,6 @@
 """The ways in which an experiment saves time, none of which may cost it a finding."""
 
 import gc
-import math
 import os
 import random
 from pathlib import Path
@@ -12,8 +11,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.measure import spare, worker_supply
 from torchhound.measure.experiment import open_runner
 from torchhound.measure.preparing import prepare_jobs
-from torchhound.measure.solo import SOLO_RUN
-from torchhound.measure.turns import Turns, is_precise
+from torchhound.measure.turns import is_precise
 
 CORES = sorted(os.sched_getaffinity(0))
 two_cores = pytest.mark.skipif(len(CORES) < 2, reason="there is no core to spare")
@@ -32,40 +30,6 @@ def test_a_brief_pair_ends_once_it_is_precise_whatever_its_ratio(noise, turns, s
     draws = random.Random(0)
     errors = [draws.gauss(0, noise) for _ in range(turns - 1)] + [1.0]
     assert {is_precise([each + ratio for each in errors], share) for ratio in (0, 0.3)} == {ends}
-
-
-@pytest.mark.usefixtures("idle_machine")
-def test_a_solo_run_finds_what_only_many_calls_show(plan, monkeypatch):
-    """Turns are counted and not timed here, so that a busy machine changes nothing."""
-    monkeypatch.setenv("TORCHHOUND_MEASURING__SECONDS", "30")
-    monkeypatch.setattr("torchhound.measure.turns.is_enough", lambda turns, share: turns >= 5)
-    monkeypatch.setattr("torchhound.measure.turns._LONG_CALLS", 100)
-    monkeypatch.setattr("torchhound.measure.turns._WARM_UP_SHARE", 0)
-    monkeypatch.setattr("torchhound.measure.solo._STALLS", 1.0)
-    monkeypatch.setattr("torchhound.measure.solo._DRIFT", math.inf)
-    monkeypatch.setattr(Turns, "is_long_pair_cheap", lambda self: False)
-    job = plan("""
-        import itertools
-        def late(event):
-            calls, state = itertools.count(), [1.0]
-            def call():
-                toy.spin(0.0006)
-                if next(calls) == 80 and toy.NEW:
-                    event(state)
-                return state[0]
-            return call
-        bench_quiet = lambda: late(len)
-        bench_stall = lambda: late(lambda state: time.sleep(0.3))
-        bench_crash = lambda: late(lambda state: os.abort())
-        bench_memory = lambda: late(lambda state: state.append(b"x" * (20 << 20)))
-        bench_output = lambda: late(lambda state: state.insert(0, 2.0))
-    """)
-    with open_runner(job, Workspace()) as (runner, _):
-        cases = runner.cases()
-        pairs = runner.pair(cases, {case.name: {SOLO_RUN} for case in cases})
-    long = {name for name, pair in pairs.items() if len(pair.control.samples["latency"]) >= 100}
-    assert long == {"stall", "crash", "memory", "output"}
-    assert (pairs["crash"].treatment.status, pairs["output"].output) == ("crash", "different")
 
 
 @two_cores

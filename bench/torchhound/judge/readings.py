@@ -84,7 +84,7 @@ def worth_a_closer_look(result: CaseResult, policy: Policy) -> set[str]:
     """The secondary metrics on which the next pair should spend extra time. At first that is all of them."""
     ran = [pair for pair in result.pairs if both_ran(pair)]
     if not ran:
-        return measurable({*SECONDARY, "counts"}, result.pairs)
+        return measurable(SECONDARY if result.pairs else {*SECONDARY, "counts"}, result.pairs)
     wanted = {
         each.metric.name
         for each in readings(result, policy)

@@ -12,7 +12,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.builds.environments import Environment
 from torchhound.builds.workspace import Workspace
-from torchhound.judge.readings import NEED_LONG_PAIRS, worth_a_closer_look
+from torchhound.judge.readings import worth_a_closer_look
 from torchhound.judge.speeds import gate_in_doubt
 from torchhound.judge.verdicts import in_doubt, priority
 from torchhound.judge.warnings import warnings
@@ -23,7 +23,6 @@ from torchhound.measure.locking import locked_arms
 from torchhound.measure.machine import machine_for
 from torchhound.measure.pairs import PairRunner
 from torchhound.measure.shards import balance
-from torchhound.measure.solo import SOLO_RUN
 from torchhound.records.build import Build, InstallError
 from torchhound.records.jobs import Completion, Job
 from torchhound.records.metrics import Policy, case_weight
@@ -142,19 +141,11 @@ def _measure(runner: PairRunner, cases: list[Case], job: Job, policy: Policy) ->
         number = max(len(result.pairs) for result in chosen) + 1
         log.info("Pair %d: %d of %d cases in doubt", number, len(pending), len(cases))
         measured += len(chosen)
-        closer = {result.case.name: _closer_look(result, policy) for result in chosen}
+        closer = {result.case.name: worth_a_closer_look(result, policy) for result in chosen}
         for name, pair in runner.pair([result.case for result in chosen], closer).items():
             result = pending[name] = CaseResult(pending[name].case, (*pending[name].pairs, pair))
             if not (in_doubt(result, policy) or (has_gates and gate_in_doubt(result, policy))):
                 yield pending.pop(name)
-
-
-def _closer_look(result: CaseResult, policy: Policy) -> set[str]:
-    """A first pair is long only if a solo run shows the need, or if an incident is about the case."""
-    wanted = worth_a_closer_look(result, policy)
-    if result.pairs or any(each.case == result.case.name for each in policy.watched):
-        return wanted
-    return wanted - NEED_LONG_PAIRS | {SOLO_RUN}
 
 
 def cases_to_measure(pending: list[CaseResult], policy: Policy, affordable: float | None) -> list[CaseResult]:

@@ -19,10 +19,9 @@ from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.compile_cache import IMPORTS, CompileCache
 from torchhound.measure.gpu import find_gpu, was_throttled
 from torchhound.measure.output_checker import CallOutputs, OutputChecker
-from torchhound.measure.solo import SOLO_RUN, has_drifted, needing_long_pairs
 from torchhound.measure.turns import Turns
 from torchhound.measure.worker_supply import WorkerSupply
-from torchhound.measure.workers import Workers, load
+from torchhound.measure.workers import load
 from torchhound.records.counts import Count, counts_in
 from torchhound.records.metrics import METRICS, Policy
 from torchhound.records.results import ArmResult, Case, Frameworks, Pair, are_different
@@ -54,7 +53,7 @@ class PairRunner:
         self._gpu = find_gpu(workload.device)
         self._random = random.Random()
         self._output_checkers: defaultdict[str, OutputChecker] = defaultdict(OutputChecker)
-        self._closer: dict[str, Collection[str]] = {}
+        self._closer: Mapping[str, Collection[str]] = {}
         self._sequential: set[str] = set()
         """The cases whose arms must run one after the other."""
         self._clash_checked: set[str] = set()
@@ -63,8 +62,6 @@ class PairRunner:
         self._workers = WorkerSupply(self._launches, workload)
         self._caches = [CompileCache(folder) for folder in compile_caches if folder]
         self._log_ratios: defaultdict[str, list[float]] = defaultdict(list)
-        self._solo_due: set[str] = set()
-        self._have_state: set[str] = set()
         self._stretch = 1.0
         """How many times longer this round's pairs are, for cases that the usual pairs have left in doubt."""
 
@@ -96,9 +93,8 @@ class PairRunner:
 
         `closer` names, for each case, the metrics to measure with extra effort. Those in `NEED_LONG_PAIRS`
         make the pair longer, and `page_faults` and `counts` each take another process in each arm.
-        With `SOLO_RUN`, the pair is long only if a run of the treatment alone shows the need.
         """
-        self._closer = dict(closer or {})
+        self._closer = closer or {}
         apart = [case for case in cases if case.cold or case.name in self._sequential]
         groups: dict[bool, list[Case]] = {}
         for case in self._random.sample(cases, len(cases)):
@@ -152,8 +148,7 @@ class PairRunner:
             share = workers.slow_import_seconds / len(cases) / self._workload.measuring.seconds
             self._stretch = min(max(2 * share, 1), _MOST_STRETCH)
             self._workers.start_ahead(workers, cases, upcoming, all(map(self._may_move, upcoming)))
-            pairs = {case.name: self._whole_pair(case, workers.arms) for case in cases}
-            return pairs | self._long_pairs_where_needed(cases, pairs, workers)
+            return {case.name: self._whole_pair(case, workers.arms) for case in cases}
         finally:
             workers.close()
 
@@ -171,23 +166,6 @@ class PairRunner:
             self._log_ratios[case.name].append(log_ratio)
         self._warn_of_neighbours(pair)
         return replace(pair, seconds=time.monotonic() - start)
-
-    def _long_pairs_where_needed(
-        self, cases: list[Case], pairs: Mapping[str, Pair], workers: Workers
-    ) -> dict[str, Pair]:
-        """A long pair replaces the short one, since both come from the same workers."""
-        due = [case for case in cases if case.name in self._solo_due and both_ran(pairs[case.name])]
-        self._solo_due.clear()
-        short = [(case, pairs[case.name].treatment) for case in due]
-        start = time.monotonic()
-        with self._workers.lanes(workers, short) as lanes:
-            needed = needing_long_pairs(short, self._have_state, lanes, self._workload, self._gpu)
-        share = (time.monotonic() - start) / max(len(short), 1)
-        found = {case.name: _plus_seconds(pairs[case.name], share) for case in due}
-        for case in needed:
-            self._closer[case.name] = {*self._closer[case.name], *NEED_LONG_PAIRS}
-            found[case.name] = _plus_seconds(self._whole_pair(case, workers.arms), found[case.name].seconds)
-        return found
 
     def _with_counts(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
         """Count in new processes, so as not to disturb the timed ones. A failure only loses the counts."""
@@ -301,27 +279,14 @@ class PairRunner:
     def _measure(self, case: Case, processes: list[CaseProcess]) -> CaseProcess | None:
         """Measure the processes. Return the one that set up second, if only its set-up failed."""
         processes = self._random.sample(processes, len(processes))
-        start = time.monotonic()
         with self._started(case, processes) as turns:
             failed = _failed_second(processes)
             if not case.cold:
-                is_long = self._is_long(case, processes, turns, time.monotonic() - start)
+                is_long = not NEED_LONG_PAIRS.isdisjoint(self._closer.get(case.name, ()))
                 stretch = self._stretch if len(self._log_ratios[case.name]) >= Policy.min_pairs else 1
                 turns.measure(is_long, stretch == 1 and self._seems_unchanged(case), stretch)
             turns.finish()
         return failed
-
-    def _is_long(self, case: Case, processes: list[CaseProcess], turns: Turns, set_up_seconds: float) -> bool:
-        """A solo run is left out where it would save no time."""
-        closer = self._closer.get(case.name, ())
-        self._solo_due.discard(case.name)
-        if SOLO_RUN not in closer or not NEED_LONG_PAIRS.isdisjoint(closer):
-            return not NEED_LONG_PAIRS.isdisjoint(closer)
-        forks = len(processes) == 2 and all(process.arm.imports.forks for process in processes)
-        if not forks or set_up_seconds > self._workload.measuring.seconds or turns.is_long_pair_cheap():
-            return True
-        self._solo_due.add(case.name)
-        return False
 
     def _seems_unchanged(self, case: Case) -> bool:
         earlier = self._log_ratios[case.name]
@@ -330,8 +295,6 @@ class PairRunner:
     def _pair_of(self, case: Case, processes: list[CaseProcess]) -> Pair:
         control, treatment = processes
         pair = Pair(control.result(), treatment.result())
-        if case.name in self._solo_due and both_ran(pair) and has_drifted(control.returned):
-            self._have_state.add(case.name)
         return self._with_output(pair, case, control.returned, treatment.returned)
 
     def _with_output(self, pair: Pair, case: Case, control: CallOutputs, treatment: CallOutputs) -> Pair:
@@ -389,10 +352,6 @@ def _failed_second(processes: list[CaseProcess]) -> CaseProcess | None:
 def _was_short_of_memory(arm: ArmResult) -> bool:
     """This includes a GPU allocator that had to free its cache and retry, which slows the case."""
     return arm.status == "out_of_memory" or any(arm.samples.get("device_retries", ()))
-
-
-def _plus_seconds(pair: Pair, seconds: float) -> Pair:
-    return replace(pair, seconds=pair.seconds + seconds)
 
 
 def _in_both_arms(pair: Pair, **values: float) -> Pair:

@@ -99,10 +99,6 @@ class Turns:
         for process in self._processes:
             process.finish(_LEAK_SHARE * self._workload.measuring.seconds)
 
-    def is_long_pair_cheap(self) -> bool:
-        """Whether a long pair's calls fit in the time of a usual pair. It takes one turn to find out."""
-        return sum(self.take(1)) * _LONG_CALLS < self._workload.measuring.seconds
-
     def take(self, loops: int) -> list[float]:
         """Take one unrecorded turn in each process. Return the seconds per call, including preparation."""
         return [reply["elapsed"] / loops for reply in self._ask(loops).values()]

@@ -1,22 +1,18 @@
 """Supplies fresh workers, and starts them ahead of time where there are cores and memory to spare."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import psutil
 
 from torchhound.measure.arm import Launch, Workload
-from torchhound.measure.solo import Lane
 from torchhound.measure.spare import spare_cores, spare_memory
 from torchhound.measure.workers import Workers, load
-from torchhound.records.results import ArmResult, Case
+from torchhound.records.results import Case
 
 _CUDA_CORES = 4  # the autograd engine and the driver have threads of their own
 _SHARE_OF_MEMORY = 0.25
-_MOST_LANES, _CASES_A_LANE = 4, 2
 
 
 class WorkerSupply:
@@ -88,28 +84,6 @@ class WorkerSupply:
             self._waiting.start_on(spare)
             self._reserved = taken
 
-    @contextmanager
-    def lanes(self, current: Workers, short: Sequence[tuple[Case, ArmResult]]) -> Iterator[list[Lane]]:
-        """The treatment's worker, and more like it if these cases can have their solo runs side by side."""
-        arm, cases = current.arms[1], [case for case, _ in short]
-        more = min(len(cases) // _CASES_A_LANE, _MOST_LANES) - 1
-        taken: list[int] = []
-        spare: list[int] = []
-        if more > 0 and self._workload.device == "cpu" and not current.slow_import_seconds:
-            largest = max(result.samples["host_memory"][0] for _, result in short)
-            taken, spare = self._divide_cores(current, cases, largest * more)
-        if len(taken) != 1 or not spare or self._waiting:
-            yield [(arm, self.cores)]
-            return
-        names, cores = [case.name for case in cases], [*taken, *spare[:more]]
-        others = Workers([self._launches[1]] * len(cores[1:]), self._workload, names, current.with_links)
-        try:
-            load(others.arms)
-            arms = zip((arm, *others.arms), cores, strict=True)
-            yield [(each, partial(_only, core)) for each, core in arms]
-        finally:
-            others.close()
-
     def cores(self, case: Case) -> list[int]:
         """The cores to pin a case to. They start at the driver's own, which the kernel has found free."""
         measuring = self._workload.measuring
@@ -127,7 +101,3 @@ class WorkerSupply:
         taken = self.cores(max(cases, key=lambda case: case.cores or 1))
         is_allowed = self._workload.measuring.use_spare_cores and taken and current.import_quietly
         return taken, spare_cores(taken) if is_allowed and memory < spare_memory() * _SHARE_OF_MEMORY else []
-
-
-def _only(core: int, case: Case) -> list[int]:
-    return [core]

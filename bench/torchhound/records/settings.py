@@ -13,9 +13,7 @@ CounterKind = Literal["auto", "hardware", "valgrind"]
 class Measuring(Model):
     threads: int = Field(1, ge=1, description="Threads for the framework's CPU kernels.")
     pin: bool = Field(True, description="Pin both compared processes to the same cores.")
-    use_spare_cores: bool = Field(
-        True, description="Use idle cores to start the next pair's processes, and for solo runs."
-    )
+    use_spare_cores: bool = Field(True, description="Use idle cores to start the next pair's processes.")
     steady_allocator: bool = Field(
         True,
         description="Stop glibc from releasing memory while timing. Page faults are judged separately.",
