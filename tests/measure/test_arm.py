@@ -72,7 +72,7 @@ def test_a_failure_affects_only_its_own_case_and_arm(one_pair, tmp_path, on_impo
 
 
 def test_a_hang_is_cut_short_once_the_other_arm_has_answered(one_pair, monkeypatch):
-    monkeypatch.setattr(case_process, "_HUNG_SECONDS", 2)
+    monkeypatch.setattr(case_process, "HUNG_SECONDS", 2)
     pair = one_pair("""
         def bench_case():
             naps = iter([0] * 5 + [600 * toy.NEW])
