@@ -24,7 +24,7 @@ import os, pathlib
 
 def bench_rest():
     unfit = pathlib.Path(__file__).with_name("unfit").exists()
-    slowed = unfit and os.readlink("/proc/self/fd/1").endswith("/1/log")
+    slowed = unfit and pathlib.Path(os.readlink("/proc/self/fd/1")).parent.name.startswith("1")
     return lambda: toy.spin(0.005 if slowed else 0.0005)
 """
 
