@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import httpx
 import pandas as pd
@@ -23,7 +25,15 @@ from torchhound.nights.sequence import run_night
 pytestmark = pytest.mark.scheduler
 
 
-def test_up_serves_on_loopback_behind_a_login_and_stops_everything(cli):
+def scheduler_of(up):
+    for child in psutil.Process(up.pid).children():
+        with suppress(psutil.Error):
+            if "scheduler" in " ".join(child.cmdline()):
+                return child
+    return None
+
+
+def test_up_serves_on_loopback_behind_a_login_restarts_its_scheduler_and_stops_everything(cli):
     command = [sys.executable, "-m", "torchhound", "up", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
         try:
@@ -33,6 +43,11 @@ def test_up_serves_on_loopback_behind_a_login_and_stops_everything(cli):
             assert api.call("GET", f"/dags/{NIGHTLY}")["next_dagrun_run_after"]
             assert httpx.get(f"{address}/api/v2/dags", trust_env=False).status_code == 401
             assert f"already runs for this TORCHHOUND_HOME, at {address}" in cli("up", "--port", "0").stderr
+            crashed = scheduler_of(up)
+            crashed.kill()
+            while scheduler_of(up) in (None, crashed):
+                assert up.poll() is None
+                time.sleep(0.1)
             family = psutil.Process(up.pid).children(recursive=True)
             pids = {process.pid for process in family}
             listening = [

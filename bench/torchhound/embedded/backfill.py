@@ -2,7 +2,7 @@
 
 import datetime as dt
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ def backfill(
     """Run the nights that have not yet succeeded, and wait for them and for what they trigger."""
     if first > last:
         raise TorchhoundError(f"The first night, {first}, is after the last, {last}.")
-    with _airflow(settings) as api:
+    with _airflow(settings) as (api, wait_until):
         earlier = {run.id for run in api.runs()}
         body = {
             "dag_id": NIGHTLY,
@@ -52,8 +52,7 @@ def backfill(
             return is_asked_for(run) or (is_triggered and run.id not in earlier)
 
         watch = RunWatcher(api, is_awaited)
-        while not watch():
-            time.sleep(_POLL_SECONDS)
+        wait_until(watch, _POLL_SECONDS)
         # The scheduler takes half a minute to notice, and until then refuses another backfill.
         if api.call("GET", f"/backfills/{created['id']}")["completed_at"] is None:
             api.call("PUT", f"/backfills/{created['id']}/cancel")
@@ -62,13 +61,20 @@ def backfill(
 
 
 @contextmanager
-def _airflow(settings: Settings) -> Iterator[Api]:
+def _airflow(settings: Settings) -> Iterator[tuple[Api, Callable[[RunWatcher, float], None]]]:
+    """The API, and the way to wait. Whoever started Airflow watches its components."""
     with ExitStack() as stack:
         try:
-            api = stack.enter_context(running(settings, scheduled=False)).api
+            server = stack.enter_context(running(settings, scheduled=False))
         except AlreadyRunningError as error:
-            api = Api(error.address, USER, Installation(settings).password)
-        yield api
+            yield Api(error.address, USER, Installation(settings).password), _poll
+        else:
+            yield server.api, server.wait_until
+
+
+def _poll(watch: RunWatcher, seconds: float) -> None:
+    while not watch():
+        time.sleep(seconds)
 
 
 def _outcome(api: Api, run: DagRun) -> BackfilledNight:

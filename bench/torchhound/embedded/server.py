@@ -2,6 +2,7 @@
 
 import datetime as dt
 import logging
+import math
 import signal
 import socket
 import time
@@ -27,6 +28,7 @@ _FLAGS = {"scheduler": ["--skip-serve-logs"], "triggerer": ["--skip-serve-logs"]
 _OWNER_VARIABLE = "STARTED_BY_TORCHHOUND"
 _START_SECONDS = 300
 _STOP_SECONDS = 10
+_SECONDS_BETWEEN_RESTARTS = 60
 
 
 class Server:
@@ -36,16 +38,25 @@ class Server:
         self._owner = uuid.uuid4().hex
         self._variables = installation.variables(port, scheduled) | {_OWNER_VARIABLE: self._owner}
         self._processes: dict[str, Process] = {}
+        self._restarted = -math.inf
 
     def wait_until(self, condition: Callable[[], bool], seconds: float = 1) -> None:
-        """Poll every `seconds` until the condition holds. Raise an error if a component dies."""
+        """Poll every `seconds` until the condition holds. Raise an error if a component stays down."""
         while not condition():
             for name, process in self._processes.items():
                 if process.poll() is not None:
-                    path = self._installation.folder / f"{name}.log"
-                    tail = last_lines(path.read_text(errors="replace"), lines=2)
-                    raise TorchhoundError(f"Airflow's {name} stopped: {tail} Its log is {path}")
+                    self._restart_or_raise(name)
             time.sleep(seconds)
+
+    def _restart_or_raise(self, name: str) -> None:
+        """On SQLite, the scheduler crashes if the API withdraws a backfill that it has begun to schedule."""
+        path, now = self._installation.folder / f"{name}.log", time.monotonic()
+        if name != "scheduler" or now - self._restarted < _SECONDS_BETWEEN_RESTARTS:
+            tail = last_lines(path.read_text(errors="replace"), lines=2)
+            raise TorchhoundError(f"Airflow's {name} stopped: {tail} Its log is {path}")
+        log.warning("Airflow's scheduler stopped, and is started again. Its log is %s", path)
+        self._restarted = now
+        self.launch(name)
 
     def start(self, settings: Settings) -> None:
         log.info("Starting Airflow")
@@ -63,7 +74,9 @@ class Server:
         if name in self._processes:
             stop(self._processes[name])
         command = airflow_command(name, *_FLAGS.get(name, ()))
-        with (self._installation.folder / f"{name}.log").open("wb") as output:
+        with (self._installation.folder / f"{name}.log").open(
+            "ab" if name in self._processes else "wb"
+        ) as output:
             self._processes[name] = start(command, env=self._variables, stdout=output, stderr=output)
 
     def stop(self) -> None:
