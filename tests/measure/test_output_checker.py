@@ -1,4 +1,4 @@
-"""Outputs that vary or cannot be compared, from the referee to the verdict and the bisection."""
+"""Outputs that vary or cannot be compared, from the checker to the verdict and the bisection."""
 
 import functools
 import random
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.judge.made_up_pairs import CASE, POLICY, SOUND, arm, rows_of
-from torchhound.bisection.samplers import _trial
+from torchhound.bisection.samplers import trial_of
 from torchhound.bisection.state import Signal
 from torchhound.judge.failures import output_in_doubt, output_outcome
 from torchhound.judge.verdicts import Verdict
@@ -70,7 +70,7 @@ def test_the_rest_is_judged_beside_a_part_that_varies_or_is_opaque(make):
     assert "output" not in rows_of(good)
     assert "not compared in full" in warnings(good)[0]
     assert rows_of(good, WATCHING)["output"].verdict == "unchanged"
-    assert _trial(good.pairs[-1], SIGNAL).harm == 0
+    assert trial_of(good.pairs[-1], SIGNAL).harm == 0
 
 
 class Unreadable(dict):
@@ -94,7 +94,7 @@ def test_it_is_no_agreement_if_nothing_was_compared_or_the_arms_left_out_differe
     result = measured(calls(lambda: control(rng.random())), calls(lambda: treatment(rng.random())))
     row = rows_of(result, WATCHING).get("output")
     assert row is None or row.verdict == "broken"
-    assert _trial(result.pairs[-1], SIGNAL).harm != 0
+    assert trial_of(result.pairs[-1], SIGNAL).harm != 0
 
 
 @pytest.mark.parametrize(("fields", "chance"), [(1, 0.05), (1, 0.1), (10, 0.02)])
