@@ -43,6 +43,7 @@ def bench_compiled(torch):
     wrappers.call_func_at_runtime_with_args = slowed if FAULTY else real
     compiled = torch.compile(lambda x: x.sin(), backend="aot_eager")
     return lambda: compiled(x)
+bench_compiled.preload = "torch._dynamo"  # its wrappers cannot be imported before it
 """
 
 
