@@ -35,15 +35,19 @@ def bench_raises(torch):
     return lambda: torch.nn.functional.softmax(x, dim=5 if FAULTY else 0)
 
 def bench_compiled(torch):
-    from torch._functorch._aot_autograd import runtime_wrappers as wrappers
-    real, x = wrappers.call_func_at_runtime_with_args, torch.randn(4)
-    def slowed(*arguments, **options):
-        time.sleep(0.01)
-        return real(*arguments, **options)
-    wrappers.call_func_at_runtime_with_args = slowed if FAULTY else real
+    from torch._dynamo.backends import debugging
+    real, x = debugging.boxed_nop, torch.randn(4)  # it runs the graphs that AOTAutograd makes
+    def slow_nop(*arguments):
+        run = real(*arguments)
+        def slowed(inputs):
+            time.sleep(0.01)
+            return run(inputs)
+        slowed._boxed_call = True
+        return slowed
+    debugging.boxed_nop = slow_nop if FAULTY else real
     compiled = torch.compile(lambda x: x.sin(), backend="aot_eager")
     return lambda: compiled(x)
-bench_compiled.preload = "torch._dynamo"  # its wrappers cannot be imported before it
+bench_compiled.preload = "torch._dynamo"
 """
 
 
@@ -81,4 +85,4 @@ def test_time_memory_and_failure_are_each_explained(job, workspace, tmp_path):
 def test_the_stage_of_a_compiled_case_is_found(job, workspace):
     (found,) = explain(job, workspace, [(Case("compiled"), "latency")])
 
-    assert (found.changes[0].name, found.stage) == ("bench_compiled.slowed", "AOTAutograd")
+    assert (found.changes[0].name, found.stage) == ("bench_compiled.slow_nop.slowed", "AOTAutograd")
