@@ -17,6 +17,7 @@ from torchhound.measure.counters import InstructionCounter
 from torchhound.measure.layout import Layout
 from torchhound.measure.output_checker import CallOutputs
 from torchhound.measure.pairs import PairRunner
+from torchhound.measure.workers import load
 from torchhound.records.results import ArmResult, Case, Pair
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ class InstructionRunner(PairRunner):
     def write_bytecode(self, sides: Sequence[int], cases: Sequence[Case]) -> None:
         """Import once without the counter, since compiling the modules under Valgrind takes minutes."""
         with self._arms([case.name for case in cases]) as arms:
-            self._load([arms[side] for side in sides])
+            load([arms[side] for side in sides])
         self._warmed.update(case.name for case in cases)
 
     def count(
@@ -115,7 +116,7 @@ class InstructionRunner(PairRunner):
         return passed == failed
 
     def _at_once(self, case: Case, arms: list[Arm], usual: float | None) -> list[CountedCase]:
-        self._load(arms)
+        load(arms)
         start, counted = time.monotonic(), {}
         for arm in arms:
             try:

@@ -74,7 +74,7 @@ class PairRunner:
         failures, suite = [], self._workload.suite
         workers = self._workers.take([], with_links=False)
         self._workers.keep(workers)
-        self._load(arms := workers.arms)
+        load(arms := workers.arms)
         for arm in arms:
             try:
                 described |= {case["name"]: case for case in arm.cases()}
@@ -126,7 +126,7 @@ class PairRunner:
         if case.cold:
             return ()
         with self._arms([case.name]) as arms:
-            self._load(arms)
+            load(arms)
             counted = (process.counts() for process in self._processes(case, arms))
             return counts_in(*({name: [value] for name, value in each.items()} for each in counted))
 
@@ -172,7 +172,7 @@ class PairRunner:
         is_wanted = "counts" in self._closer.get(case.name, ()) and not case.cold
         if not (is_wanted and both_ran(pair)) or are_different(self.frameworks):
             return pair
-        self._load(arms)
+        load(arms)
         control, treatment = (process.counts() for process in self._processes(case, arms))
         return replace(
             pair,
@@ -185,7 +185,7 @@ class PairRunner:
         is_wanted = "page_faults" in self._closer.get(case.name, ()) and not case.cold
         if not (is_wanted and self._workload.measuring.steady_allocator and both_ran(pair)):
             return pair
-        self._load(arms)
+        load(arms)
         is_slow = min(pair.control.samples["latency"]) > _SLOW_CALL_SECONDS
         processes, counted = self._processes(case, arms), {}
         for process in self._random.sample(processes, len(processes)):
@@ -321,13 +321,10 @@ class PairRunner:
         processes[0].other, processes[1].other = processes[1], processes[0]
         return processes
 
-    def _load(self, arms: list[Arm]) -> None:
-        load(arms)
-
     @contextmanager
     def _started(self, case: Case, processes: list[CaseProcess], set_up: bool = True) -> Iterator[Turns]:
         """Start the processes, set them up in the order given, and end them afterwards."""
-        self._load([process.arm for process in processes])
+        load([process.arm for process in processes])
         cores = self._workers.cores(case)
         for process in processes:
             process.begin()
