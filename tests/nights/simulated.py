@@ -19,7 +19,7 @@ from torchhound.records.jobs import Completion
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair, Screening
 from torchhound.store.experiments import complete_experiment
 from torchhound.store.jobs import completion_key
-from torchhound.store.samples import Conditions, write_result
+from torchhound.store.samples import ARMS, Conditions, write_result
 from torchhound.store.screens import encode_screen, screen_key
 from torchhound.store.uninstallable import note_uninstallable
 
@@ -72,6 +72,8 @@ class Nights:
         """The Python calls of a case on each night's build."""
         self.is_screened = False
         """Whether the suite counts as large enough for the screen."""
+        self.packages = lambda night: {}
+        """The dependencies of each night's build, with their versions."""
         self.wheels = {}
         self.keeps_summaries = True
         self._index = index
@@ -127,7 +129,8 @@ class Nights:
         host = "two" if "one" in job.avoid else "one"
         machine = this_machine("cpu").model_copy(update={"processor": self.processor, "host": host})
         machine = machine.model_copy(update={"counter": "Valgrind 3.19.0" if job.instructions else None})
-        conditions, passed = Conditions(machine=machine, control={}, treatment={}), []
+        packages = {arm: self.packages(night_of(getattr(job, arm))) for arm in ARMS}
+        conditions, passed = Conditions(machine=machine, **packages), []
         for name in names:
             result = CaseResult(Case(name, self.definition, instructions=job.instructions))
             bias = self.quirks.get((host, name), self.bias)

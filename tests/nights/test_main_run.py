@@ -13,6 +13,7 @@ from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.search import search_cases
 from torchhound.pages.series import read_series
+from torchhound.report.night import read_report
 from torchhound.store.snapshot import Snapshot
 
 SUNDAY = 6
@@ -50,3 +51,14 @@ def test_every_reader_takes_a_case_from_the_main_run_or_else_from_the_next(night
     score = anchor_score(store, "cpu")
     assert len(score.entries) == 3
     assert read_overview(workspace, snapshot, day).targets[0].score.value == score.value
+
+
+def test_the_later_of_two_like_runs_is_the_main_run_unless_it_is_a_backfill(nights):
+    world = nights()
+    store, is_main = world.workspace.store, []
+    for name, backfill in (("a", True), ("b", False), ("c", False), ("d", False), ("e", True)):
+        world.run(1, run=name, backfill=backfill)
+        is_main.append(read_report(store, world.conclusion).is_main_run)
+    assert is_main == [True, True, True, True, False]
+    runs = read_night(world.workspace, Snapshot(store), "cpu", date(1), "", date(1)).day.runs
+    assert [run.status.run_number for run in runs] == [4, 3, 2, 5, 1]

@@ -2,8 +2,10 @@ from collections import Counter
 
 import pytest
 
-from tests.nights.simulated import number, spans, step
+from tests.nights.simulated import date, number, spans, step
+from tests.pages.reader import Page
 from torchhound.nights.lost import plan_from_jobs
+from torchhound.pages.site import Site
 
 
 @pytest.fixture
@@ -61,3 +63,11 @@ def test_a_turn_that_ends_in_doubt_is_repeated(screened):
     world.noise["noisy"] = 2
     turns = [paired(world.run(night)) for night in range(1, 6)]
     assert ("noisy", 0) in turns[3] & turns[4]
+
+
+def test_the_page_of_a_night_that_was_all_screened_names_its_packages_and_machine(nights):
+    world = nights()
+    world.is_screened, world.packages = True, lambda night: {"numpy": f"2.{night}"}
+    world.run(1)
+    text = Page(Site(world.workspace, date(1)).page(f"nights/cpu/{date(1)}")).text
+    assert all(part in text for part in ("1 screened", "numpy 2.0 → 2.1", "host one"))

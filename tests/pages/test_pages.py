@@ -58,7 +58,7 @@ def test_the_overview_shows_each_night_and_the_blind_spots(full, stored):
     ]
     assert view.headline == f"2 open incidents. The night of {TODAY} has not finished on cpu."
     assert target.missing_wheels == [date(5)]
-    assert [each.verdict.case for each in target.undecided] == ["noisy"]
+    assert [each.case for each in target.undecided] == ["noisy"]
     assert target.costs[0].case == "noisy"
     assert (target.score.anchor, target.score.night) == (date(0), date(13))
     assert (target.check.false_alarms, target.check.tests) == (0, 32)

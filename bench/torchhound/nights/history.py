@@ -20,18 +20,37 @@ from torchhound.store.verdicts import (
 )
 
 
-def run_rank(verdicts: pa.Table | None) -> tuple[bool, int]:
-    """Sorts a night's runs: judged runs first, then those with more verdicts. The first is the main run."""
-    return (True, 0) if verdicts is None else (not stored_status(verdicts).is_judged, -len(verdicts))
+def run_rank(verdicts: pa.Table | None) -> tuple[int, ...]:
+    """The sort key of a night's runs. The first run is the night's main run, which every reader prefers.
+
+    Judged runs come first, then those that compared more cases with the control, then scheduled runs before
+    backfills, and then the later run. Earlier releases did not number runs, so more verdicts break a tie.
+    """
+    if verdicts is None:
+        return (2,)
+    status = stored_status(verdicts)
+    cases = len(verdicts.select(["case", "role"]).filter(IS_NIGHT)["case"].unique())
+    return not status.is_judged, -cases, status.is_backfill, -status.run_number, -len(verdicts)
+
+
+def in_rank_order(store: Store, runs: Iterable[Summary]) -> list[Summary]:
+    """The summaries of one night, with the main run first. A single run is not read."""
+    runs = sorted(runs)
+    return sorted(runs, key=lambda each: run_rank(intact_summary(store, each))) if len(runs) > 1 else runs
 
 
 def runs_by_night(store: Store, wanted: Iterable[Summary]) -> list[list[Summary]]:
-    """The summaries of each night, with the main run first. A night with a single run is not read."""
-    nights = [list(runs) for _, runs in groupby(wanted, lambda each: (each.target, each.night))]
-    return [
-        sorted(runs, key=lambda each: run_rank(intact_summary(store, each))) if len(runs) > 1 else runs
-        for runs in nights
-    ]
+    """The summaries of each night, with the main run first."""
+    return [in_rank_order(store, runs) for _, runs in groupby(wanted, lambda each: (each.target, each.night))]
+
+
+def without_repeated_cases(runs: Iterable[pa.Table], where: Expression = IS_NIGHT) -> list[pa.Table]:
+    """Each run's rows that match `where`, without the cases that a run before it in the list has."""
+    taken: list[pa.Table] = []
+    for table in runs:
+        is_taken = is_among("case", (case for each in taken for case in each["case"].to_pylist()))
+        taken.append(table.filter(where & ~is_taken))
+    return taken
 
 
 def night_results(
@@ -40,11 +59,9 @@ def night_results(
     """Each night's verdicts against its control. A case is taken from the first run that has it."""
     found = intact_summaries(store, chain(*runs_by_night(store, wanted)), columns)
     for _, runs in groupby(found, lambda each: (each[0].target, each[0].night)):
-        taken: list[pa.Table] = []
-        for summary, table in runs:
-            is_taken = is_among("case", (case for each in taken for case in each["case"].to_pylist()))
-            if rows := table.filter(IS_NIGHT & ~is_taken):
-                taken.append(rows)
+        tables = dict(runs)
+        for summary, rows in zip(tables, without_repeated_cases(tables.values()), strict=True):
+            if rows:
                 yield summary, rows
 
 

@@ -78,7 +78,9 @@ def judge_night(store: Store, run: NightRun) -> Night:
         mutes=read_mutes(store),
     )
     state = "no_commit" if status.state == "quiet" and not night.plan.has_new_build else status.state
-    status = replace(status, state=state, is_backfill=night.plan.is_backfill)
+    status = replace(
+        status, state=state, is_backfill=night.plan.is_backfill, run_number=night.plan.run_number
+    )
     table = table.replace_schema_metadata(status_footer(status))
     write_summary(store, run.target, run.night, run.run, table, night.score)
     return replace(night, status=status)

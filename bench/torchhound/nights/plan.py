@@ -76,6 +76,8 @@ class Plan(Model):
     is_backfill: bool = False
     gaps: tuple[str, ...] = ()
     """One sentence for each older wheel that the night needed and cannot use."""
+    run_number: int = 0
+    """1 for the first run that was planned for this night, 2 for the second. 0 if it is not known."""
 
     @property
     def jobs(self) -> list[Job]:
@@ -245,6 +247,7 @@ def _plan(workspace: Workspace, run: NightRun) -> Plan:
         comparisons=tuple(map(comparison, weights)),
         is_backfill=run.is_backfill,
         gaps=gaps,
+        run_number=len(plan_keys(workspace.store, run.target, night, night)) + 1,
     )
 
 

@@ -66,6 +66,8 @@ class NightStatus:
     gaps: tuple[str, ...] = ()
     """What the night did not check although its jobs ran, as sentences: cases and comparisons."""
     is_backfill: bool = False
+    run_number: int = 0
+    """As in the run's plan."""
 
     @property
     def words(self) -> str:

@@ -10,6 +10,7 @@ from torchhound.nights.judging import judge_night
 from torchhound.nights.lost import has_finished, plan_from_jobs
 from torchhound.nights.plan import Plan, intact_plans, stored_targets
 from torchhound.nights.runs import NightRun
+from torchhound.nights.undecided import refresh_streaks
 from torchhound.records.jobs import Job
 from torchhound.store import Store
 from torchhound.store.copies import add_copies
@@ -30,6 +31,7 @@ _MOST_UNPACKED = 30
 
 def refresh_summaries(store: Store, target: str, night: dt.date) -> None:
     write_month(store, target, night)
+    refresh_streaks(store, target, night)
     _refresh_pack(store)
 
 
@@ -60,6 +62,8 @@ def rebuild_summaries(
     for target, month in sorted(months):
         log.info("Writing the monthly summary %s of %s", f"{month:%Y-%m}", target)
         write_month(store, target, month)
+    for target in {target for target, _ in months}:
+        refresh_streaks(store, target, dt.date.min)
     _refresh_pack(store)
     return rebuilt
 

@@ -1,27 +1,20 @@
-"""Finds the series that keep getting no conclusive verdict, and the cases that take the most device time."""
+"""What the overview says of a target's blind spots, and of the cases that take the most device time."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 from pyarrow.compute import field
 
-from torchhound.judge.table import IS_CHECK, distinct, is_among, tuples
-from torchhound.judge.verdicts import Verdict
-from torchhound.nights.status import UNDECIDED
+from torchhound.judge.table import tuples
+from torchhound.nights.undecided import Streak, read_streaks
 from torchhound.pages.runs import RunView
+from torchhound.store.snapshot import Snapshot
 
 _UNDECIDED_NIGHTS = 3
 _COSTED_NIGHTS = 7
 _COSTLIEST = 5
-_IS_UNDECIDED = field("verdict").isin(UNDECIDED)
-
-
-@dataclass(frozen=True)
-class Undecided:
-    verdict: Verdict
-    """The newest verdict of the series."""
-    nights: int
 
 
 @dataclass(frozen=True)
@@ -32,28 +25,10 @@ class CaseCost:
     share: float
 
 
-def undecided(judged: Sequence[RunView]) -> list[Undecided]:
-    """The series of the newest run that have had no conclusive verdict for some nights, the longest first."""
-    streaks: dict[tuple[str, ...], int] = {}
-    continuing = None
-    for nights, run in enumerate(reversed(judged), 1):
-        continuing = _undecided_series(run) if continuing is None else continuing & _undecided_series(run)
-        if not continuing:
-            break
-        streaks |= dict.fromkeys(continuing, nights)
-    newest: dict[tuple[str, ...], Verdict] = {
-        (row.verdict.case, row.verdict.metric): row.verdict
-        for run in judged[-1:]
-        for row in run.rows(~IS_CHECK & _IS_UNDECIDED)
-    }
-    long = (Undecided(newest[key], count) for key, count in streaks.items() if count >= _UNDECIDED_NIGHTS)
-    return sorted(long, key=lambda streak: (-streak.nights, streak.verdict.case, streak.verdict.metric))
-
-
-def _undecided_series(run: RunView) -> set[tuple[str, ...]]:
-    series = distinct(run.verdicts, "case", "metric", where=~IS_CHECK & _IS_UNDECIDED)
-    of_cases = is_among("case", (case for case, _ in series))
-    return series - distinct(run.verdicts, "case", "metric", where=of_cases & ~IS_CHECK & ~_IS_UNDECIDED)
+def undecided(snapshot: Snapshot, target: str, newest: dt.date | None) -> list[Streak]:
+    """The series that have had no conclusive verdict for several nights, the longest first."""
+    streaks = read_streaks(snapshot, target, newest) if newest else ()
+    return [each for each in streaks if each.nights >= _UNDECIDED_NIGHTS]
 
 
 def costliest(judged: Sequence[RunView]) -> list[CaseCost]:

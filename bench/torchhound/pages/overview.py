@@ -13,7 +13,8 @@ from torchhound.judge.self_check import SelfCheck, self_check
 from torchhound.judge.table import IS_CHECK
 from torchhound.nights.plan import stored_targets
 from torchhound.nights.status import NightStatus
-from torchhound.pages.blind_spots import CaseCost, Undecided, costliest, undecided
+from torchhound.nights.undecided import Streak
+from torchhound.pages.blind_spots import CaseCost, costliest, undecided
 from torchhound.pages.incidents import check_incidents, stored_incidents
 from torchhound.pages.runs import DAY, Day, night_before, read_days, stored_nights
 from torchhound.report.incidents import IncidentStatus, read_statuses
@@ -39,7 +40,7 @@ class TargetView:
     score: Anchored | None
     check: SelfCheck
     missing_wheels: Sequence[dt.date]
-    undecided: Sequence[Undecided]
+    undecided: Sequence[Streak]
     costs: Sequence[CaseCost]
 
     @property
@@ -129,7 +130,7 @@ def _target(workspace: Workspace, snapshot: Snapshot, name: str, today: dt.date)
         score=next(filter(None, scores), None),
         check=self_check(row for day in days for run in day.runs for row in run.rows(IS_CHECK)),
         missing_wheels=[day.night for day in days if day.status.state == "no_wheel" and is_scheduled],
-        undecided=undecided(judged),
+        undecided=undecided(snapshot, name, newest),
         costs=costliest(judged),
     )
 
@@ -179,12 +180,13 @@ def _target_lines(target: TargetView) -> Iterator[str]:
     yield f"{target.name}: {target.status}"
     if score := target.score:
         yield f"  Score on {score.night}: {score.value:.0f}, against {EQUAL} for {score.anchor}."
+    period = f"from {target.days[0].night} to {target.days[-1].night}" if target.days else ""
     if target.check.tests:
         alarms, tests = counted(target.check.false_alarms, "false alarm"), counted(target.check.tests, "test")
-        yield f"  Self-check: {alarms} in {tests}."
+        yield f"  Self-checks {period}: {alarms} in {tests}."
     if missing := target.missing_wheels:
-        yield f"  No wheel on {counted(len(missing), 'night')}, last on {missing[-1]}."
-    if cases := list(dict.fromkeys(each.verdict.case for each in target.undecided)):
+        yield f"  Nights with no wheel {period}: {len(missing)}, the last on {missing[-1]}."
+    if cases := list(dict.fromkeys(each.case for each in target.undecided)):
         yield f"  No conclusive verdict for several nights: {', '.join(_some(cases))}."
 
 

@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow.compute import Expression
 
 from torchhound.judge.rows import Row
-from torchhound.judge.table import to_rows, to_table
-from torchhound.nights.history import run_rank
+from torchhound.judge.table import IS_SIGNAL, to_rows, to_table
+from torchhound.nights.history import run_rank, without_repeated_cases
 from torchhound.nights.lost import checked_summaries
 from torchhound.nights.plan import Plan, plan_keys
 from torchhound.nights.problems import RunProblem, current_problem, problem_keys
@@ -56,8 +56,8 @@ class Day:
 
     night: dt.date
     status: NightStatus
-    """The status of the night's main run."""
     runs: Sequence[RunView]
+    """The main run first."""
 
 
 def stored_nights(
@@ -95,10 +95,7 @@ def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) ->
         key for _, runs in nights for keys in runs.values() for kind, key in keys.items() if kind != "nights"
     )
     return {
-        night: sorted(
-            (_run(snapshot, target, night, each, keys) for each, keys in runs.items()),
-            key=lambda run: (run_rank(run.table), run.status.state == "no_wheel", run.id),
-        )
+        night: _ranked([_run(snapshot, target, night, each, keys) for each, keys in runs.items()])
         for night, runs in nights
     }
 
@@ -107,7 +104,7 @@ def read_days(snapshot: Snapshot, target: str, first: dt.date, last: dt.date, to
     runs = read_runs(snapshot, target, first, last)
     nights = (first + number * DAY for number in range((last - first).days + 1))
     return [
-        Day(night, runs[night][0].status, runs[night])
+        Day(night, _night_status(runs[night]), runs[night])
         if night in runs
         else Day(night, NightStatus("waiting" if night >= today else "not_run"), ())
         for night in nights
@@ -122,6 +119,22 @@ def plan_of(snapshot: Snapshot, run: RunView) -> Plan | None:
 
 def run_id(key: str) -> str:
     return PurePosixPath(key).name.partition(".")[0]
+
+
+def _ranked(runs: list[RunView]) -> list[RunView]:
+    if len(runs) == 1:
+        return runs
+    return sorted(runs, key=lambda run: (run_rank(run.table), run.status.state == "no_wheel", run.id))
+
+
+def _night_status(runs: Sequence[RunView]) -> NightStatus:
+    """The main run's status, unless a case that only another run measured has a signal."""
+    status = runs[0].status
+    if len(runs) > 1 and status.is_judged:
+        results = without_repeated_cases(run.verdicts for run in runs)
+        if any(rows.filter(IS_SIGNAL) for rows in results):
+            return replace(status, state="signals")
+    return status
 
 
 def _stored_keys(

@@ -19,13 +19,14 @@ from torchhound.pages.runs import last_summaries, run_id
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import read_months, series_rows
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary, intact_summaries
+from torchhound.store.verdicts import WINDOW, Summary, intact_summaries
 
 
 @dataclass(frozen=True)
 class Point:
     run_id: str
     row: Row
+    is_main_run: bool
     step: float | None = None
     """At a change point, the ratio of the level after it to the level before it."""
 
@@ -60,7 +61,8 @@ class SeriesView:
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
     incidents = [each for each in stored_incidents(snapshot) if each.target == target]
-    wanted = last_summaries(snapshot, target, days)
+    # A short chart shows the same change points as the usual one, so both are found in the same nights.
+    wanted = last_summaries(snapshot, target, max(days, WINDOW.days))
     tables = _tables(snapshot, wanted, case_slug)
     names = (name for table in tables for name in table["case"].unique().to_pylist())
     case = unslug(case_slug, chain(names, (name for incident in incidents for name in incident.cases)))
@@ -69,17 +71,23 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
     by_run, points = defaultdict(list), defaultdict(list)
     for own in (table.filter(field("case") == case) for table in tables):
         for row, (key,) in zip(to_rows(own), tuples(own, "summary"), strict=True):
-            by_run[key].append(Point(run_id(key), row))
+            by_run[key].append(row)
     for runs in runs_by_night(snapshot, wanted):
-        for point in next((by_run[run.key] for run in runs if run.key in by_run), []):
-            points[point.row.verdict.metric].append(point)
+        run = next((each for each in runs if each.key in by_run), runs[0])
+        for row in by_run.get(run.key, ()):
+            points[row.verdict.metric].append(Point(run_id(run.key), row, is_main_run=run == runs[0]))
+    shown = {
+        metric: recent
+        for metric, each in points.items()
+        if (recent := [one for one in _with_steps(each) if (wanted[-1].night - one.row.night).days < days])
+    }
     histories = [
-        History(metric, _with_steps(each), [one for one in incidents if (case, metric) in one.series])
+        History(metric, each, [one for one in incidents if (case, metric) in one.series])
         for metric, each in sorted(
-            points.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
+            shown.items(), key=lambda item: (item[1][-1].row.verdict.kind == "memory", item[0])
         )
     ]
-    histories += _count_histories(sorted(chain(*points.values()), key=lambda point: point.row.night))
+    histories += _count_histories(sorted(chain(*shown.values()), key=lambda point: point.row.night))
     statuses = read_statuses(snapshot, (each for each in incidents if case in each.cases))
     return SeriesView(target, case, days, histories, statuses)
 
@@ -99,7 +107,7 @@ def _count_histories(points: Sequence[Point]) -> list[History]:
     for point in points:
         for each in point.row.verdict.counts:
             values = replace(point.row.verdict, verdict="unchanged", treatment=each.treatment, unit=each.unit)
-            by_count[each.count].append(Point(point.run_id, replace(point.row, verdict=values)))
+            by_count[each.count].append(replace(point, row=replace(point.row, verdict=values), step=None))
     return [History(count, its_points, (), is_count=True) for count, its_points in by_count.items()]
 
 
@@ -113,4 +121,4 @@ def _with_steps(points: Sequence[Point]) -> list[Point]:
         for values in series.values()
         for position, ratio in change_points([value for _, value in values])
     }
-    return [Point(point.run_id, point.row, steps.get(point.row.night)) for point in points]
+    return [replace(point, step=steps.get(point.row.night)) for point in points]

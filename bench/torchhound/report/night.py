@@ -9,6 +9,7 @@ from torchhound.base.wording import counted
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.self_check import SelfCheck
 from torchhound.judge.verdicts import Verdict
+from torchhound.nights.history import in_rank_order
 from torchhound.nights.judging import AGAINST, Night, machine_record
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import Conclusion
@@ -19,6 +20,7 @@ from torchhound.report.incidents import IncidentStatus, incident_document, incid
 from torchhound.report.phrases import build_label, headline
 from torchhound.report.verdicts import verdicts_document
 from torchhound.store import Store
+from torchhound.store.verdicts import WINDOW, summaries, summary_key
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,15 @@ class NightReport:
     """The target's, over the recent nights."""
     incidents: Sequence[IncidentStatus]
     """All the target's incidents."""
+    is_main_run: bool
 
 
 def read_report(store: Store, conclusion: Conclusion) -> NightReport:
-    incidents = read_statuses(store, read_incidents(store, conclusion.night.run.target))
-    return NightReport(conclusion, machine_record(store, conclusion.night), incidents)
+    run = conclusion.night.run
+    incidents = read_statuses(store, read_incidents(store, run.target))
+    runs = in_rank_order(store, summaries(store, run.target, run.night, run.night))
+    is_main_run = all(main.key == summary_key(run.target, run.night, run.run) for main in runs[:1])
+    return NightReport(conclusion, machine_record(store, conclusion.night), incidents, is_main_run)
 
 
 def nights_document(
@@ -79,6 +85,8 @@ def _blocks(report: NightReport) -> Iterator[Block]:
     night, checks = report.conclusion.night, report.self_checks
     yield Heading(f"{night.run.target}, {night.run.night}: {night.status.words}", 2)
     yield from (Paragraph(Code(note), "yellow") for note in night.status.notes)
+    if not report.is_main_run:
+        yield Paragraph("Another run of this night is more complete. The pages and exports prefer it.", "dim")
     for title, builds, verdicts in _comparisons(night):
         yield from (Heading(title), Paragraph(Code(builds), "dim"), *verdicts_document(verdicts))
         yield from counts_document(verdicts)
@@ -87,7 +95,9 @@ def _blocks(report: NightReport) -> Iterator[Block]:
         size = (
             f"; a typical case could detect a change of {checks.detectable:.1%}" if checks.detectable else ""
         )
-        yield Paragraph(f"Self-checks on {night.run.target}: {alarms}{size}.", "dim")
+        yield Paragraph(
+            f"Self-checks on {night.run.target} in the last {WINDOW.days} days: {alarms}{size}.", "dim"
+        )
     if ids := [incident.id for incident in report.conclusion.announced]:
         yield Paragraph((f"Announcing {counted(len(ids), 'incident')}: ", Code(", ".join(ids))), "bold red")
     changed = {incident.id for incident in report.conclusion.incidents}

@@ -30,6 +30,10 @@ class _Footer(Model):
     conditions: Conditions
 
 
+class _ConditionsInFooter(Model):
+    conditions: Conditions
+
+
 def screen_key(job: Job) -> str:
     return f"screens/target={job.target}/date={job.date}/{job.id}.parquet"
 
@@ -48,6 +52,15 @@ def encode_screen(job: Job, results: Sequence[CaseResult], conditions: Condition
     footer = _Footer(cases=[(result.case, result.seconds) for result in results], conditions=conditions)
     schema = SCHEMA.with_metadata({_FOOTER_KEY: footer.model_dump_json(exclude_defaults=True)})
     return encode_table(pa.Table.from_pylist(rows, schema))
+
+
+def read_screen_conditions(store: Store, job: Job) -> Conditions:
+    """Where the screen ran, and each arm's packages. Much quicker than reading its thousands of cases."""
+    footer = read_table(store, screen_key(job), ()).schema.metadata
+    try:
+        return _ConditionsInFooter.model_validate_json(footer[_FOOTER_KEY]).conditions
+    except (LookupError, ValueError) as error:
+        raise DamagedObjectError(store.location, screen_key(job), error) from error
 
 
 def read_screen(store: Store, job: Job) -> list[tuple[CaseResult, Conditions]]:
