@@ -120,7 +120,7 @@ def test_tasks_link_to_their_pages(airflow, stored):
 
 
 def test_loading_the_plugin_does_not_load_the_pages():
-    heavy = "{'torchhound_airflow.web', 'torchhound.builds.workspace', 'altair'}"
+    heavy = "{'torchhound_airflow.web', 'torchhound.builds.workspace', 'torchhound.pages.site'}"
     script = f"import sys, torchhound_airflow.plugin; sys.exit(bool({heavy} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
 

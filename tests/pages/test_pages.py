@@ -261,7 +261,7 @@ def test_a_report_is_one_file_with_the_worst_on_top():
     )
     for part in (f"{HOSTILE} · latency"[:40], "1 unchanged", "new (2.1, abc)", "reproduce ab a b"):
         assert part in page.text
-    assert (page.addresses, page.all("script"), len(page.all("svg"))) == (["data:,"], [], 1)
+    assert (page.addresses, page.all("script"), len(page.all("circle"))) == (["data:,"], [], 3)
 
 
 def test_paths_follow_a_prefix_and_import_nothing_heavy():

@@ -54,9 +54,7 @@ def changes(workspace, run):
 
 
 def pages(workspace, run):
-    """The median of three visits, with no chart remembered."""
-    from torchhound.pages import svg
-
+    """The median of three visits."""
     newest = read_incidents(workspace.store)[-1]
     case, run_id = newest.cases[0], Path(run.key).stem
     visits = {
@@ -73,7 +71,6 @@ def pages(workspace, run):
     for name, (path, query) in visits.items():
         seconds = []
         for _ in range(3):
-            svg._convert.cache_clear()
             with collect_damage() as damage, cost() as spent:
                 Site(workspace, run.night).page(path.removeprefix(paths.OVERVIEW), **query)
             assert not damage.errors

@@ -60,7 +60,8 @@ def refresh_streaks(store: Store, target: str, changed: dt.date) -> None:
 
 def _count_streaks(store: Store, target: str, near: dt.date, stored: _Stored | None) -> _Stored | None:
     """Goes back from the newest night until every streak has ended, or until it meets the stored ones."""
-    newest, streaks, continuing = None, {}, None
+    streaks: dict[_Series, Streak] = {}
+    newest, continuing = None, None
     first = stored.night + _DAY if stored else dt.date.min
     for nights, (night, verdicts) in enumerate(_judged_nights(store, target, first, near), 1):
         newest, undecided = newest or night, _undecided_series(verdicts)

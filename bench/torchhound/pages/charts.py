@@ -1,37 +1,28 @@
-"""The charts. Users' text goes into a chart only as data, and never into one of Vega's expressions."""
+"""The charts: ratios of a comparison, a case's pairs, a series over time, and a bisection's search."""
 
 import datetime as dt
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
 
-import altair as alt
 from markupsafe import Markup
 
 from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
+from torchhound.pages.axes import date_ticks, harm_range, harm_ticks, value_range, value_ticks
 from torchhound.pages.bisection import Searched
 from torchhound.pages.pairs import RawPair
 from torchhound.pages.series import History
-from torchhound.pages.svg import draw
+from torchhound.pages.svg import LINE_HEIGHT, Scale, band, canvas, chart, cross, dot, label, line
 from torchhound.report.phrases import change, factor, quantity
 from torchhound.report.text import plain
 
 MOST_RATIOS = 40
 
-_TONES = {
-    "regressed": "var(--bad)",
-    "broken": "var(--bad)",
-    "improved": "var(--good)",
-    "fixed": "var(--good)",
-    "inconclusive": "var(--warn)",
-}
-_QUIET, _ACCENT, _BAD, _WARN = "var(--dim)", "var(--accent)", "var(--bad)", "var(--warn)"
-_TIMES: Any = {"labelExpr": "format(datum.value, '.3~f') + '×'", "tickCount": 6, "labelOverlap": True}
-_BY_TONE = alt.Color("tone:N", scale=None)
-_LEAST_MARGIN = 0.06
-_ROW = 19
+_TONES = {"regressed": "bad", "broken": "bad", "improved": "good", "fixed": "good", "inconclusive": "warn"}
+_ROW = 20
+_MOST_STEP_LABELS, _MOST_PAIR_LABELS, _MOST_BUILD_TICKS, _LONGEST_LABEL = 3, 10, 150, 18
 
 
 def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
@@ -42,27 +33,28 @@ def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
     )
     if not (shown := sorted(ranked[:MOST_RATIOS], key=lambda each: -each.harm)):
         return Markup()
-    scale = _ratio_scale([verdict.harm for verdict in shown])
-    rows = [
-        {
-            "row": row,
-            "tone": _TONES.get(each.verdict, _QUIET),
-            "about": _text(f"{each.case}: {each.verdict}, {_change(each)}"),
-            "floor": 1 + (each.floor or 0),
-            "gain": 1 / (1 + (each.floor or 0)),
-            **_interval(each),
-        }
-        for row, each in enumerate(shown)
-    ]
-    base = _chart(rows).encode(y=alt.Y("row:O", axis=None))
-    x = alt.X("ratio:Q", scale=scale, axis=_TIMES, title="worse →")
-    return draw(
-        base.mark_rule(color="var(--wash)", strokeWidth=_ROW).encode(x="gain:Q", x2="floor:Q"),
-        _chart([{"one": 1}]).mark_rule(color=_QUIET).encode(x="one:Q"),
-        base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q", color=_BY_TONE),
-        _dots(base).encode(x=x),
-        height=_ROW * len(rows),
-        rows=[_text(f"{each.case} · {each.metric}") for each in shown],
+    # The range fits the estimates. A very wide interval is cut off, so that the others stay visible.
+    x = Scale(*harm_range(verdict.harm for verdict in shown))
+    ticks = harm_ticks(x.low, x.high)
+    grid = [line(x(harm), 0, x(harm), _ROW, "grid" if harm else "dim") for harm in ticks]
+
+    def row(verdict: Verdict) -> Markup:
+        floor, (low, high) = math.log1p(verdict.floor or 0), _harm_interval(verdict)
+        tone, words = _TONES.get(verdict.verdict, "dim"), f"{verdict.verdict}, {_change(verdict)}"
+        marks = (
+            band(x(-floor), 0, x(floor), _ROW, "floor"),
+            *grid,
+            line(x(low), _ROW / 2, x(high), _ROW / 2, f"thick {tone}"),
+            dot(x(verdict.harm), _ROW / 2, tone, f"{verdict.case}: {words}"),
+        )
+        return Markup('<span>{0} <span class="dim">· {1}</span></span>{2}').format(
+            plain(verdict.case).plain, plain(verdict.metric).plain, canvas(marks, _ROW)
+        )
+
+    axis = [label(x(harm), 12, text) for harm, text in ticks.items()]
+    axis += [label(0, 12 + LINE_HEIGHT, "← better"), label(100, 12 + LINE_HEIGHT, "worse →")]
+    return Markup('<div class="ratios">{}<span></span>{}</div>').format(
+        Markup().join(map(row, shown)), canvas(axis, 6 + 2 * LINE_HEIGHT)
     )
 
 
@@ -71,139 +63,105 @@ def pairs_plot(verdict: Verdict, pairs: Sequence[RawPair]) -> Markup:
     harms = {number: pair.harm for number, pair in enumerate(pairs, 1) if pair.harm is not None}
     if not harms or not verdict.ratio:
         return Markup()
-    tone = _TONES.get(verdict.verdict, _QUIET)
-    rows = [
-        {"pair": number, "ratio": math.exp(harm), "tone": tone, "about": f"Pair {number}: {worse(harm)}"}
-        for number, harm in harms.items()
-    ]
-    estimate = _chart([_interval(verdict)])
-    level: Any = {"labelAngle": 0, "labelOverlap": True}
-    y = alt.Y("ratio:Q", scale=_ratio_scale(harms.values()), axis=_TIMES | {"tickCount": 4}, title="worse →")
-    return draw(
-        estimate.mark_rect(color=tone, opacity=0.14).encode(y="low:Q", y2="high:Q"),
-        estimate.mark_rule(color=tone).encode(y="ratio:Q"),
-        _chart([{"one": 1}]).mark_rule(color=_QUIET).encode(y="one:Q"),
-        _dots(_chart(rows)).encode(x=alt.X("pair:O", axis=level), y=y),
-        height=130,
+    bottom, tone, (low, high) = 130, _TONES.get(verdict.verdict, "dim"), _harm_interval(verdict)
+    x, y = Scale(0.5, len(pairs) + 0.5), Scale(*harm_range([*harms.values(), verdict.harm]), bottom, 8)
+    numbered = range(1, len(pairs) + 1, math.ceil(len(pairs) / _MOST_PAIR_LABELS))
+    marks = (
+        band(0, y(high), 100, y(low), f"shade {tone}"),
+        line(0, y(verdict.harm), 100, y(verdict.harm), tone),
+        line(0, y(0), 100, y(0), "dim"),
+        *(dot(x(number), y(harm), tone, f"Pair {number}: {worse(harm)}") for number, harm in harms.items()),
+        *(label(x(number), bottom + 12, str(number)) for number in numbered),
     )
+    return chart(marks, bottom + 20, _harm_levels(y))
 
 
 def history_plot(history: History) -> Markup:
     """The value of each night's build, with change points as dashed lines and incidents as bands."""
-    points = [point for point in history.points if point.row.verdict.treatment is not None]
+    points = [(each, value) for each in history.points if (value := each.row.verdict.treatment) is not None]
     if not points:
         return Markup()
-    unit = points[-1].row.verdict.unit
-    rows = [
-        {
-            "night": str(point.row.night),
-            "value": (verdict := point.row.verdict).treatment,
-            "series": _text(point.series),
-            "tone": _TONES.get(verdict.verdict, _ACCENT),
-            "about": _text(f"{point.row.night}: {quantity(verdict.treatment, unit)}")
-            + ("" if history.is_count else f", {verdict.verdict}"),
-        }
-        for point in points
-    ]
-    day = dt.timedelta(days=1)
-    first, last = history.points[0].row.night - day, history.points[-1].row.night + day
-    spans = [
-        {"night": str(max(each.control, first)), "end": str(min(each.end, last))}
-        for each in history.incidents
-        if each.end > first
-    ]
-    steps = [
-        {"night": str(point.row.night), "size": change(point.step, None, None, history.metric)}
-        for point in points
-        if point.step
-    ]
-    failed = [
-        {"night": str(point.row.night), "about": f"{point.row.night}: {point.row.verdict.verdict}"}
-        for point in history.points
-        if point.row.verdict.verdict in ("broken", "failing")
-    ]
-    dates: Any = {
-        "format": "%b %d",
-        "grid": False,
-        "labelOverlap": True,
-        "tickCount": min((last - first).days, 10),
-    }
-    span: Any = {"type": "utc", "domain": [_milliseconds(first), _milliseconds(last)]}
-    x = alt.X("night:T", scale=span, axis=dates, title=None)
-    values = [point.row.verdict.treatment or 0 for point in points]
-    # The margin keeps a steady series from looking like a jumpy one.
-    levels: Any = {
-        "domain": [min(values) * (1 - _LEAST_MARGIN), max(values) * (1 + _LEAST_MARGIN)],
-        "zero": False,
-    }
-    sizes: Any = {"labelExpr": f"format(datum.value, '.3~s') + '{unit if unit in ('s', 'B') else ''}'"}
-    y = alt.Y("value:Q", scale=levels, axis=sizes | {"tickCount": 4, "minExtent": 56}, title=None)
-    return draw(
-        _chart(spans).mark_rect(color=_BAD, opacity=0.09).encode(x=x, x2="end:T"),
-        _chart(steps).mark_rule(color=_QUIET, strokeDash=[4, 3]).encode(x=x),
-        _chart(steps).mark_text(y=-8).encode(x=x, text="size:N"),
-        _chart(rows)
-        .mark_line(color=_ACCENT, strokeWidth=1.5, opacity=0.6)
-        .encode(x=x, y=y, detail="series:N"),
-        _dots(_chart(rows), size=36).encode(x=x, y=y),
-        _crosses(failed, _BAD, y=190).encode(x=x),
-        height=190,
+    unit, first, last = (
+        points[-1][0].row.verdict.unit,
+        history.points[0].row.night,
+        history.points[-1].row.night,
     )
+    steps = {each.row.night: each.step for each, _ in points if each.step}
+    # Each label has a line of its own above the chart, so that none covers another.
+    labelled = sorted(steps, key=lambda night: -abs(math.log(abs(steps[night]))))[:_MOST_STEP_LABELS]
+    top = 6 + LINE_HEIGHT * len(labelled)
+    bottom, days = top + 170, Scale(first.toordinal() - 0.5, last.toordinal() + 0.5, 1, 99)
+    y = Scale(*value_range([value for _, value in points]), bottom, top)
+
+    def x(night: dt.date) -> float:
+        return days(night.toordinal())
+
+    def marks() -> Iterator[Markup]:
+        for incident in history.incidents:
+            if incident.end > first and incident.control < last:
+                yield band(x(incident.control), top, x(incident.end), bottom, "shade bad")
+        for night, step in steps.items():
+            size = change(step, None, None, history.metric)
+            yield line(x(night), top, x(night), bottom, "dashed dim", f"From {night}: {size}")
+            if night in labelled:
+                yield label(x(night), 8 + LINE_HEIGHT * labelled.index(night), size)
+        for (one, before), (other, after) in pairwise(points):
+            if one.series == other.series:
+                yield line(x(one.row.night), y(before), x(other.row.night), y(after), "trend accent")
+        for each, value in points:
+            night, word = each.row.night, each.row.verdict.verdict
+            words = f"{night}: {quantity(value, unit)}" + ("" if history.is_count else f", {word}")
+            yield dot(x(night), y(value), _TONES.get(word, "accent"), words, 3.5 if len(points) < 50 else 2.5)
+        for each in history.points:
+            if (word := each.row.verdict.verdict) in ("broken", "failing"):
+                yield cross(x(each.row.night), bottom, "bad", f"{each.row.night}: {word}")
+        for number, day in enumerate(date_ticks(first, last)):
+            yield label(x(day), bottom + LINE_HEIGHT, f"{day:%b} {day.day}", "if-wide" if number % 3 else "")
+
+    levels = {y(value): text for value, text in value_ticks(y.low, y.high, unit).items()}
+    if unit not in ("s", "B"):  # a long unit is in the heading, and would leave no room for the chart
+        levels = {height: text.removesuffix(f" {unit}") for height, text in levels.items()}
+    return chart(marks(), bottom + 24, levels)
 
 
 def search_plot(searched: Searched) -> Markup:
     """Each tested build against the good one, with a tick for each commit. A band marks the suspects."""
-    names, last, height = searched.names, len(searched.names) - 1, 150
-    value = float if searched.failures else math.exp
+    names, last = searched.names, len(searched.names) - 1
+    top = 6 + LINE_HEIGHT * len(searched.suspect_ranges[:_MOST_STEP_LABELS])
+    bottom, x = top + 150, Scale(-0.5, last + 0.5)
     levels = {0: 0.0} | {position: searched.level(position) for position in searched.probes}
-    rows = [
-        {
-            "at": position,
-            "value": value(level),
-            "tone": _ACCENT,
-            "about": _text(f"{names[position]}: {probe_words(searched, position)}"),
-        }
-        for position, level in levels.items()
-    ]
-    pairs = [{"at": at, "value": value(harm)} for at, harms in searched.probes.items() for harm in harms]
-    bands = [
-        {"at": good + 0.5, "end": bad + 0.5, "middle": (good + bad + 1) / 2}
-        | {"name": _text(names[bad]) if bad - good == 1 else counted(bad - good, searched.noun)}
-        for good, bad in searched.suspect_ranges
-    ]
-    untestable = [
-        {"at": at, "about": _text(f"{names[at]}: {why}")} for at, why in searched.untestable.items()
-    ]
-    span: Any = {"domain": [-0.5, last + 0.5], "nice": False, "zero": False}
-    x = alt.X("at:Q", scale=span, axis=None)
-    rates: Any = {"format": "%", "tickCount": 4}
-    y = (
-        alt.Y("value:Q", axis=rates | {"minExtent": 44}, title="fails more often by")
-        if searched.failures
-        else alt.Y(
-            "value:Q",
-            scale=_ratio_scale(levels.values()),
-            axis=_TIMES | {"tickCount": 4, "minExtent": 44},
-            title="worse →",
-        )
-    )
-    ends = _chart([{"good": _text(f"good: {names[0]}"), "bad": _text(f"bad: {names[-1]}")}])
-    ticks = _chart([{"at": position} for position in range(last + 1)])
-    return draw(
-        _chart(bands).mark_rect(color=_BAD, opacity=0.13, minBandSize=2).encode(x=x, x2="end:Q"),
-        _chart(bands)
-        .mark_text(y=-8, color=_BAD, fontWeight="bold")
-        .encode(x=alt.X("middle:Q", axis=None), text="name:N"),
-        ticks.mark_rule(y=height + 4, y2=height + 12, color=_QUIET).encode(x=x),
-        ends.mark_text(x=0, y=height + 26, align="left").encode(text="good:N"),
-        ends.mark_text(x="width", y=height + 26, align="right").encode(text="bad:N"),
-        _chart([] if searched.failures else pairs)
-        .mark_circle(color=_QUIET, size=16, opacity=0.4)
-        .encode(x=x, y=y),
-        _dots(_chart(rows)).encode(x=x, y=y),
-        _crosses(untestable, _WARN, y=height + 8).encode(x=x),
-        height=height,
-    )
+    if searched.failures:
+        y = Scale(min(levels.values()) - 0.08, 1.08, bottom, top)
+        axis = {y(share): f"+{share:.0%} failures" if share else "same" for share in (0, 0.5, 1)}
+    else:
+        y = Scale(*harm_range(levels.values()), bottom, top)
+        axis = _harm_levels(y)
+
+    def marks() -> Iterator[Markup]:
+        for number, (good, bad) in enumerate(searched.suspect_ranges):
+            yield band(x(good + 0.5), top, max(x(bad + 0.5), x(good + 0.5) + 0.3), bottom, "shade bad")
+            name = plain(names[bad]).plain if bad - good == 1 else counted(bad - good, searched.noun)
+            if number < _MOST_STEP_LABELS:
+                short = name if len(name) <= _LONGEST_LABEL else f"…{name[1 - _LONGEST_LABEL :]}"
+                yield label(x((good + bad + 1) / 2), 8 + LINE_HEIGHT * number, short, "strong bad")
+        if last in levels:  # the size of the whole step
+            yield line(0, y(levels[last]), 100, y(levels[last]), "dashed dim")
+            yield label(0, y(levels[last]) - 9, f"bad build: {probe_words(searched, last)}")
+        for position in range(0, last + 1, math.ceil((last + 1) / _MOST_BUILD_TICKS)):
+            yield line(x(position), bottom + 4, x(position), bottom + 12, "dim")
+        for position, harms in searched.probes.items():
+            yield from (
+                dot(x(position), y(harm), "faint dim", radius=2) for harm in harms if not searched.failures
+            )
+        for position, level in levels.items():
+            yield dot(
+                x(position), y(level), "accent", f"{names[position]}: {probe_words(searched, position)}"
+            )
+        for position, reason in searched.untestable.items():
+            yield cross(x(position), bottom + 8, "warn", f"{names[position]}: {reason}")
+
+    ends = Markup('<p class="ends"><small>good: {}</small><small>bad: {}</small></p>')
+    return chart(marks(), bottom + 16, axis) + ends.format(plain(names[0]).plain, plain(names[-1]).plain)
 
 
 def worse(harm: float) -> str:
@@ -217,45 +175,18 @@ def probe_words(searched: Searched, position: int) -> str:
     return f"fails in {level:.0%} more runs" if searched.failures else worse(level)
 
 
-def _chart(rows: Sequence[dict[str, Any]]) -> alt.Chart:
-    data: Any = {"values": rows}
-    return alt.Chart(data)
+def _harm_levels(y: Scale) -> dict[float, str]:
+    return {
+        y(harm): f"{text} {'worse' if harm > 0 else 'better'}" if harm else text
+        for harm, text in harm_ticks(y.low, y.high).items()
+    }
 
 
-def _dots(chart: alt.Chart, size: int = 60) -> alt.Chart:
-    marks: alt.Chart = chart.mark_circle(size=size, opacity=1, aria=True)
-    return marks.encode(color=_BY_TONE, description="about:N")
-
-
-def _crosses(rows: Sequence[dict[str, Any]], color: str, y: int) -> alt.Chart:
-    marks: alt.Chart = _chart(rows).mark_point(
-        shape="cross", angle=45, filled=True, size=90, color=color, y=y, aria=True
-    )
-    return marks.encode(description="about:N")
-
-
-def _ratio_scale(harms: Iterable[float]) -> Any:
-    """A scale that fits the estimates. A very wide interval is cut off, so that the others stay visible."""
-    known = [0.0, *harms]
-    margin = max(_LEAST_MARGIN, 0.2 * (max(known) - min(known)))
-    domain = [math.exp(min(known) - margin), math.exp(max(known) + margin)]
-    return {"type": "log", "domain": domain, "clamp": True, "nice": False}
-
-
-def _interval(verdict: Verdict) -> dict[str, float]:
-    """The ratio and its bounds, inverted where needed so that over 1 is worse. Without bounds it is a dot."""
+def _harm_interval(verdict: Verdict) -> list[float]:
+    """The bounds as log ratios, positive where worse. Without bounds, both are the estimate."""
     bounds = (verdict.low or verdict.ratio, verdict.high or verdict.ratio)
-    low, high = sorted(math.exp(replace(verdict, ratio=bound).harm) for bound in bounds)
-    return {"ratio": math.exp(verdict.harm), "low": low, "high": high}
+    return sorted(replace(verdict, ratio=bound).harm for bound in bounds)
 
 
 def _change(verdict: Verdict) -> str:
     return change(verdict.ratio, verdict.low, verdict.high, verdict.metric)
-
-
-def _text(value: str) -> str:
-    return plain(value).plain
-
-
-def _milliseconds(day: dt.date) -> float:
-    return 1000 * dt.datetime.combine(day, dt.time(), dt.UTC).timestamp()

@@ -8,7 +8,8 @@ from torchhound.records.explanation import FlameBox
 from torchhound.report.explanations import signed_seconds
 from torchhound.report.phrases import quantity
 
-WIDTH, ROW = 1100, 20
+ROW = 20
+_WIDTH = 1100  # in pixels on a wide screen, which the labels are fitted to
 _LETTER, _MARGIN, _FEWEST_LETTERS = 6.7, 8, 3
 
 
@@ -17,6 +18,7 @@ class Rectangle:
     x: float
     y: int
     width: float
+    """`x` and `width` are percentages of the graph's width."""
     style: str
     """Its classes in the stylesheet."""
     label: str
@@ -27,16 +29,16 @@ def rectangles(boxes: Sequence[FlameBox]) -> Iterator[Rectangle]:
     """Callers are above the functions that they call."""
     lefts = {0: 0.0}
     for box in boxes:
-        x, width = lefts.get(box.depth, 0.0), WIDTH * box.width / boxes[0].width
+        x, width = lefts.get(box.depth, 0.0), _WIDTH * box.width / boxes[0].width
         lefts |= {box.depth: x + width, box.depth + 1: x}
         direction = "slower" if box.gained > 0 else "faster" if box.gained < 0 else ""
         styles = (direction, "cause" if box.is_cause else "", "edited" if box.is_edited else "")
         place = f"{box.name} ({box.location})" if box.location else box.name
         times = f"{quantity(box.control, 's')} → {quantity(box.treatment, 's')}"
         yield Rectangle(
-            x=round(x, 1),
+            x=round(100 * x / _WIDTH, 2),
             y=box.depth * ROW,
-            width=round(max(width - 1, 0.5), 1),
+            width=round(100 * max(width - 1, 0.5) / _WIDTH, 2),
             style=" ".join(filter(None, styles)),
             label=_label(box, int((width - _MARGIN) / _LETTER)),
             tooltip=f"{place}: {times}" + (", changed in the source" if box.is_edited else ""),

@@ -1,5 +1,6 @@
 """A case's history on one target."""
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.nights.history import runs_by_night
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError, unslug
-from torchhound.pages.runs import last_summaries, run_id
+from torchhound.pages.runs import last_summaries, night_before, run_id
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import read_months, series_rows
 from torchhound.store.snapshot import Snapshot
@@ -76,10 +77,11 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
         run = next((each for each in runs if each.key in by_run), runs[0])
         for row in by_run.get(run.key, ()):
             points[row.verdict.metric].append(Point(run_id(run.key), row, is_main_run=run == runs[0]))
+    newest = night_before(snapshot, target) or dt.date.max
     shown = {
         metric: recent
         for metric, each in points.items()
-        if (recent := [one for one in _with_steps(each) if (wanted[-1].night - one.row.night).days < days])
+        if (recent := [one for one in _with_steps(each) if (newest - one.row.night).days < days])
     }
     histories = [
         History(metric, each, [one for one in incidents if (case, metric) in one.series])

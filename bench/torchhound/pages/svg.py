@@ -1,61 +1,81 @@
-"""A chart as inline SVG. Its colours are the stylesheet's variables, so one drawing serves both themes."""
+"""Draws the marks of a chart as inline SVG.
 
-import json
-import re
-from collections.abc import Sequence
-from functools import lru_cache
+Horizontal positions are percentages, so a chart fits any width and its text keeps its size. Colours are
+classes of the stylesheet, so one drawing serves both themes.
+"""
 
-import altair as alt
-import vl_convert
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
 from markupsafe import Markup
 
-_WIDTH = 1100
-_CONFIG = {
-    "background": None,
-    "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # all equally wide; vl-convert has the first
-    "view": {"stroke": None},
-    "axis": {
-        "domain": False,
-        "ticks": False,
-        "gridColor": "var(--line)",
-        "labelColor": "var(--dim)",
-        "labelFontSize": 12,
-        "labelPadding": 8,
-        "titleColor": "var(--dim)",
-        "titleFontSize": 12,
-        "titleFontWeight": "normal",
-        "titlePadding": 8,
-    },
-    "text": {"color": "var(--dim)", "fontSize": 12},
-    "mark": {"aria": False},
-}
-_PADDING, _LETTER, _LONGEST = 5, 6, 64
-_LABEL = Markup(
-    '<text x="{x}" y="{y:.1f}" text-anchor="end" fill="var(--ink)" font-size="12" '
-    f'font-family="{_CONFIG["font"]}">{{name}}</text>'
-)
-_ORIGIN = re.compile(r'transform="translate\([\d.]+,([\d.]+)\)"')
-# Vega leaves tooltips out of an SVG, but writes a mark's description as an escaped attribute.
-_DESCRIBED = re.compile(r'<path aria-label="([^"]*)"([^>]*)/>')
+from torchhound.report.text import plain
+
+LINE_HEIGHT = 16
+_LETTER_WIDTH, _LABEL_GAP, _LEAST_LABEL_WIDTH = 7, 8, 56
 
 
-def draw(*layers: alt.Chart, height: int, rows: Sequence[str] = ()) -> Markup:
-    """`rows` label equal bands from the top. We draw them, because Vega is very slow to measure labels."""
-    spec = alt.layer(*layers).to_dict(validate=False)
-    names = [name if len(name) <= _LONGEST else f"{name[: _LONGEST - 21]}…{name[-20:]}" for name in rows]
-    left = _PADDING + _LETTER * max((len(name) + 2 for name in names), default=0)
-    size = {"width": _WIDTH, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}}
-    padding = dict.fromkeys(("top", "right", "bottom"), _PADDING) | {"left": left}
-    svg = _convert(json.dumps(spec | size | {"padding": padding, "config": _CONFIG}))
-    top = float(_ORIGIN.findall(svg)[0])
-    labels = (
-        _LABEL.format(x=left - 8, y=top + height * (row + 0.5) / len(names) + 4, name=name)
-        for row, name in enumerate(names)
+@dataclass(frozen=True)
+class Scale:
+    """Maps the values from `low` to `high` onto the positions from `start` to `end`."""
+
+    low: float
+    high: float
+    start: float = 0
+    end: float = 100
+
+    def __call__(self, value: float) -> float:
+        """A value outside the range is drawn at its edge."""
+        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
+        return self.start + share * (self.end - self.start)
+
+
+def line(x1: float, y1: float, x2: float, y2: float, style: str, tooltip: str = "") -> Markup:
+    return _element("line", style, tooltip, x1=_percent(x1), y1=y1, x2=_percent(x2), y2=y2)
+
+
+def band(left: float, top: float, right: float, bottom: float, style: str, tooltip: str = "") -> Markup:
+    width = _percent(right - left)
+    return _element("rect", style, tooltip, x=_percent(left), y=top, width=width, height=bottom - top)
+
+
+def dot(x: float, y: float, style: str, tooltip: str = "", radius: float = 4) -> Markup:
+    return _element("circle", style, tooltip, cx=_percent(x), cy=y, r=radius)
+
+
+def cross(x: float, y: float, style: str, tooltip: str) -> Markup:
+    return _element("text", f"cross {style}", tooltip, "×", x=_percent(x), y=y)
+
+
+def label(x: float, y: float, text: str, style: str = "") -> Markup:
+    """Centred on `x`. Near an edge it starts or ends there instead, so that it stays inside the chart."""
+    reach = min(1.5 * len(text), 50)  # half of its width, in percent of a chart on a phone
+    anchor = "start" if x < reach else "end" if x > 100 - reach else "middle"
+    return _element("text", f"{anchor} {style}", "", text, x=_percent(x), y=y)
+
+
+def canvas(marks: Iterable[Markup], height: float) -> Markup:
+    return Markup('<svg class="marks" height="{:g}">{}</svg>').format(height, Markup().join(marks))
+
+
+def chart(marks: Iterable[Markup], height: float, levels: Mapping[float, str]) -> Markup:
+    """`levels` has the vertical axis: a label for each height that gets a grid line."""
+    width = max([_LEAST_LABEL_WIDTH, *(_LETTER_WIDTH * len(text) + _LABEL_GAP for text in levels.values())])
+    labels = (_element("text", "end", "", text, x=width - _LABEL_GAP, y=y) for y, text in levels.items())
+    grid = (line(0, y, 100, y, "grid") for y in levels)
+    return Markup('<div class="chart"><svg class="axis" width="{}" height="{:g}">{}</svg>{}</div>').format(
+        width, height, Markup().join(labels), canvas([*grid, *marks], height)
     )
-    return Markup(f"{svg.removesuffix('</svg>')}{''.join(labels)}</svg>")
 
 
-@lru_cache(maxsize=128)
-def _convert(spec: str) -> str:
-    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-    return _DESCRIBED.sub(r"<path\2><title>\1</title></path>", svg)
+def _element(name: str, style: str, tooltip: str, text: str = "", **position: float | str) -> Markup:
+    values = (value if isinstance(value, str) else f"{round(value, 1):g}" for value in position.values())
+    attributes = " ".join(f'{key}="{value}"' for key, value in zip(position, values, strict=True))
+    title = Markup("<title>{}</title>").format(plain(tooltip).plain) if tooltip else ""
+    return Markup('<{0} class="{1}" {2}>{3}{4}</{0}>').format(
+        name, style.strip(), Markup(attributes), text and plain(text).plain, title
+    )
+
+
+def _percent(x: float) -> str:
+    return f"{x:.2f}%"

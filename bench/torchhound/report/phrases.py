@@ -45,10 +45,15 @@ class BuildSummary:
 def quantity(value: float | None, unit: str) -> str:
     if value is None:
         return ""
-    scales = _SCALES.get(unit, ((1, unit),))
-    size, name = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
+    size, name = unit_size(value, unit)
     scaled = value / size
     return f"{scaled:{',.0f' if 100 <= abs(scaled) < 1e15 else '.3g'}} {name}".rstrip()
+
+
+def unit_size(value: float, unit: str) -> tuple[float, str]:
+    """The multiple of the unit that a value of this size is written in, such as 1,024 and `KiB`."""
+    scales = _SCALES.get(unit, ((1, unit),))
+    return next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
 
 
 def factor(ratio: float) -> str:
