@@ -34,7 +34,8 @@ def test_an_empty_id_accepts_nothing(incident, workspace):
 
 
 def test_a_mistyped_store_does_not_pass_for_a_healthy_one(incident):
-    assert "holds no night" in run("--store", "mistyped").stderr
+    with pytest.raises(TorchhoundError, match="There is no store at"):
+        run("--store", "mistyped")
     assert run().stderr == ""
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.cli.opening import store_for
+from torchhound.cli.opening import require_store, store_for
 from torchhound.cli.options import FormatOption, StoreOption
 from torchhound.cli.output import progress, show
 
@@ -27,6 +27,7 @@ def changes(
 
     if file and store:
         raise TorchhoundError("Give either FILE or --store, not both.")
+    require_store(store)
     with progress():
         if file:
             history = read_history(file)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.cli.opening import workspace_for
+from torchhound.cli.opening import require_store, workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress, show_plain
 from torchhound.cli.output_files import prepare_outputs, write_text
@@ -36,6 +36,7 @@ def export(
 
     if control and format not in ("metrics", "v3"):
         raise TorchhoundError("--control needs --format metrics or --format v3.")
+    require_store(store)
     prepare_outputs(output)
     with progress():
         text = exported(workspace_for(store), format, source, target, control)

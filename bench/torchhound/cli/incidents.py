@@ -8,7 +8,7 @@ import typer
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli.bisect import show_result
-from torchhound.cli.opening import store_for, workspace_for
+from torchhound.cli.opening import require_store, store_for, workspace_for
 from torchhound.cli.options import BaseOption, FormatOption, StoreOption
 from torchhound.cli.output import SIGNAL, progress, say, show
 from torchhound.report.text import plain
@@ -40,6 +40,7 @@ def list_incidents(store: StoreOption = None, format: FormatOption = "text") -> 
     from torchhound.report.incidents import incidents_document, incidents_json, read_statuses
     from torchhound.store.verdicts import summaries
 
+    require_store(store)
     opened = store_for(store)
     if not any(summaries(opened)):
         _warn(f"The store {opened.location} holds no night, so nothing has been checked.")
@@ -57,6 +58,7 @@ def show_incident(
     from torchhound.incidents.decisions import find_incident
     from torchhound.report.incidents import incident_document, incident_json, read_status
 
+    require_store(store)
     opened = store_for(store)
     with progress():
         status = read_status(opened, find_incident(opened, incident))

@@ -2,11 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
+from torchhound.base.errors import TorchhoundError
 from torchhound.store import Store, open_store
+from torchhound.store.folder import FolderStore
 
 if TYPE_CHECKING:
     from torchhound.builds.workspace import Workspace
     from torchhound.settings.model import Settings
+
+# Whatever is first done with a store writes to one of these.
+_TOP_FOLDERS = {
+    *("bisections", "catalog", "experiments", "imported", "incidents", "mutes", "nightlies", "nights"),
+    *("setbacks", "verdicts", "wheels"),
+}
 
 
 def settings_for(store: str | None = None, values: dict[str, Any] | None = None) -> "Settings":
@@ -17,6 +25,25 @@ def settings_for(store: str | None = None, values: dict[str, Any] | None = None)
 
 def store_for(store: str | None) -> Store:
     return open_store(settings_for(store).store_location)
+
+
+def require_store(store: str | None) -> None:
+    """Refuse a `--store` that is no store. To a command that only reads, it would look like a quiet one.
+
+    An empty folder is a store. So is the one in the settings, which is absent in a new installation.
+    """
+    if store is None:
+        return
+    opened = store_for(store)
+    if _TOP_FOLDERS.isdisjoint(opened.folders("")) and not _is_empty_folder(opened):
+        raise TorchhoundError(
+            f"There is no store at {opened.location}: it holds no night, comparison, bisection or import. "
+            "Check --store."
+        )
+
+
+def _is_empty_folder(store: Store) -> bool:
+    return isinstance(store, FolderStore) and store.root.is_dir() and not any(store.root.iterdir())
 
 
 def workspace_for(

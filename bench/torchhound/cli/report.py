@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from torchhound.cli.opening import workspace_for
+from torchhound.cli.opening import require_store, workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress, say
 
@@ -26,6 +26,7 @@ def report(
     """Write the pages of the Airflow UI as static files."""
     from torchhound.pages.files import write_pages
 
+    require_store(store)
     today = dt.datetime.now(dt.UTC).date()
     with progress():
         count = write_pages(workspace_for(store), folder.expanduser(), today, nights, all_pairs)

@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 from pyarrow.compute import field
 
-from torchhound.base.errors import TorchhoundError
 from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import QUIET
 from torchhound.nights.plan import stored_targets
 from torchhound.pages import paths
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.rendering import ASSETS, asset
+from torchhound.pages.report_folder import replacing_report
 from torchhound.pages.runs import read_runs, stored_nights
 from torchhound.pages.search import search_cases
 from torchhound.pages.site import Site, file_name
@@ -26,17 +26,16 @@ log = logging.getLogger(__name__)
 
 def write_pages(workspace: Workspace, folder: Path, today: dt.date, nights: int, all_pairs: bool) -> int:
     """Returns the number of pages. `nights` is how many of each target's newest get pages of their own."""
-    if folder.exists() and any(folder.iterdir()) and not (folder / "assets" / "pages.css").exists():
-        raise TorchhoundError(f"{folder} holds other files than a report's. Name a new or empty folder.")
-    for name in ASSETS:  # first, so that a folder that cannot be written is found before any work
-        _write(folder / "assets" / name, asset(name))
     site = Site(workspace, today)
-    with collect_damage():  # so that a damaged object is logged once, and not for each page
+    # Damage is collected so that a damaged object is logged once, and not for each page.
+    with replacing_report(folder) as draft, collect_damage():
+        for name in ASSETS:
+            _write(draft / "assets" / name, asset(name))
         site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
         for number, path in enumerate(wanted):
             if number % 25 == 0:
                 log.info("Writing page %d of %d", number + 1, len(wanted))
-            _write(folder / unquote(file_name(path)), site.page(unquote(path.removeprefix(paths.OVERVIEW))))
+            _write(draft / unquote(file_name(path)), site.page(unquote(path.removeprefix(paths.OVERVIEW))))
     return len(wanted)
 
 
