@@ -247,6 +247,7 @@ def test_a_folder_hides_no_branch_unless_it_is_a_project(project):
     ("written", "message"),
     [
         ("mian", "has no such branch, tag or commit"),
+        ("^HEAD", "has no such branch, tag or commit"),
         ("theirs", "Did you mean origin/theirs?"),
         ("./missing", "missing does not exist"),
         ("./backend.py", "is a file"),

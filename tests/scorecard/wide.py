@@ -24,32 +24,34 @@ RUNS, PLANTS, SEED = 5, 20, 0
 # Both builds get the wrappers, so that they differ only in the extra time.
 WRAPPERS = """
 
-def _plant(name, dtypes, extra):
+def _plant(name, dtype, extra):
     import functools, sys, time
 
     torch = sys.modules["torch"]
     *path, last = name.split(".")
     owners = [functools.reduce(getattr, path, torch)] if path else [torch, torch.nn.functional, torch.Tensor]
+    running = []  # one form of an operator may call another, which must not be slowed twice
 
     def slowed(operator):
+        @functools.wraps(operator)
         def call(*arguments, **keywords):
             first = arguments[0][0] if isinstance(arguments[0], (list, tuple)) else arguments[0]
-            start = time.perf_counter()
-            result = operator(*arguments, **keywords)
-            if str(getattr(first, "dtype", "")).removeprefix("torch.") in dtypes:
-                end = time.perf_counter()
-                end += (end - start) * extra
+            if running or getattr(first, "dtype", None) is not getattr(torch, dtype):
+                return operator(*arguments, **keywords)
+            running.append(start := time.perf_counter())
+            try:
+                return operator(*arguments, **keywords)
+            finally:
+                end = start + (time.perf_counter() - start) * (1 + extra)
                 while time.perf_counter() < end:
                     pass
-            return result
+                running.clear()
 
         return call
 
-    # A function of `functional` may call the one of the same name in `torch`.
-    originals = [(owner, getattr(owner, last)) for owner in owners if hasattr(owner, last)]
-    for owner, operator in originals:
-        if owner is not torch or not any(hasattr(each, "__code__") for _, each in originals[1:2]):
-            setattr(owner, last, slowed(operator))
+    for owner in owners:
+        if hasattr(owner, last):
+            setattr(owner, last, slowed(getattr(owner, last)))
 """
 
 
@@ -61,7 +63,7 @@ def series_of(case):
 def planted_wheels(wheel, folder, plants):
     source = zipfile.Path(wheel, "torch/__init__.py").read_text() + WRAPPERS
     for number, extra in enumerate((0, 0.5)):
-        calls = "".join(f"_plant({operator!r}, {[dtype]}, {extra})\n" for operator, dtype in plants)
+        calls = "".join(f"_plant({operator!r}, {dtype!r}, {extra})\n" for operator, dtype in plants)
         files = {"torch/__init__.py": f"{source}\n{calls}".encode()}
         yield repack(wheel, folder, f"2.13.0.dev2026010{number + 1}+cpu", files)
 

@@ -87,7 +87,8 @@ class Repo:
     def lookup(self, revision: str) -> str | None:
         """The full hash of a revision, if it is known without fetching."""
         found = self._try("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        return found.decode().strip() if found else None
+        # rev-parse also accepts ^REV, which excludes a commit and names none.
+        return found.decode().strip() if found and not found.startswith(b"^") else None
 
     def resolve_published(self, revision: str) -> str | None:
         """The full hash of a revision, or None if it is not in the history of any branch or tag."""

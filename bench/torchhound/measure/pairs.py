@@ -19,11 +19,12 @@ from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
 from torchhound.measure.case_process import CaseProcess
 from torchhound.measure.compile_cache import IMPORTS, CompileCache
+from torchhound.measure.extra_readings import in_both_arms, with_counts, with_page_faults
 from torchhound.measure.gpu import find_gpu, was_throttled
 from torchhound.measure.listing import collection_failure
 from torchhound.measure.output_checker import CallOutputs, OutputChecker
 from torchhound.measure.screen import Screen
-from torchhound.measure.thread_counts import fit_threads
+from torchhound.measure.thread_counts import by_threads, fit_threads
 from torchhound.measure.turns import Turns, is_lopsided
 from torchhound.measure.worker_supply import WorkerSupply
 from torchhound.measure.workers import load
@@ -38,7 +39,6 @@ _THROTTLED_RETRIES = 2
 _MOST_STRETCH = 4
 _LARGE_CHANGE = 0.15
 _COOLING_SECONDS = 5.0
-_FAULT_BATCHES, _SLOW_CALL_SECONDS = 3, 0.25
 
 Through = Callable[[Case, Callable[[], Pair]], Pair]
 """Gets a case and the function that measures its pair, and calls that function."""
@@ -152,11 +152,8 @@ class PairRunner:
 
     def visit(self, cases: Sequence[Case], use: Callable[[Case, list[CaseProcess]], object]) -> None:
         """Give `use` each case with a fresh process in each arm, which has not set the case up yet."""
-        warm: dict[int | None, list[Case]] = {}
-        for case in cases:
-            if not case.cold:
-                warm.setdefault(case.threads, []).append(case)
-        for group in (*warm.values(), *([case] for case in cases if case.cold)):
+        warm = by_threads(case for case in cases if not case.cold)
+        for group in (*warm, *([case] for case in cases if case.cold)):
             with self._arms([case.name for case in group], group[0].cold, group[0].threads) as arms:
                 for case in group:
                     processes = self._processes(case, arms)
@@ -204,7 +201,7 @@ class PairRunner:
         start = time.monotonic()
         pair = self._warmed_pair(case, arms)
         if both_ran(pair) and not (case.cold or _is_lopsided(pair)):
-            pair = self._with_counts(self._with_page_faults(pair, case, arms), case, arms)
+            pair = self._with_extra_readings(pair, case, arms)
         if self._closer.get(case.name):
             self._note_compiled(case.name)
         if (log_ratio := observation(pair, "latency")) is not None:
@@ -212,42 +209,15 @@ class PairRunner:
         self._warn_of_neighbours(pair)
         return replace(pair, seconds=time.monotonic() - start)
 
-    def _with_counts(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
-        """Count in new processes, so as not to disturb the timed ones. A failure only loses the counts."""
-        is_wanted = "counts" in self._closer.get(case.name, ())
-        if not (is_wanted and both_ran(pair)) or are_different(self.frameworks):
-            return pair
-        load(arms)
-        control, treatment = (process.counts() for process in self._processes(case, arms))
-        return replace(
-            pair,
-            control=_with_samples(pair.control, control),
-            treatment=_with_samples(pair.treatment, treatment),
-        )
-
-    def _with_page_faults(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
-        """Count page faults with glibc's defaults. That takes new processes, as mallopt cannot be undone."""
-        is_wanted = "page_faults" in self._closer.get(case.name, ())
-        if not (is_wanted and self._workload.measuring.steady_allocator):
-            return pair
-        load(arms)
-        is_slow = min(pair.control.samples["latency"]) > _SLOW_CALL_SECONDS
-        processes, counted = self._processes(case, arms), {}
-        for process in self._random.sample(processes, len(processes)):
-            process.begin()
-            counted[process] = process.count_faults(
-                self._workers.cores(case), 1 if is_slow else _FAULT_BATCHES
-            )
-            process.arm.end()
-        failures = [process.failure.status for process in processes if process.failure]
-        if len(failures) == len(processes) or "timeout" in failures:
-            return pair
-        # A use of freed memory may crash only here, where the memory has gone back to the system.
-        control, treatment = (
-            process.result() if process.failure else _with_samples(timed, counted[process])
-            for process, timed in zip(processes, (pair.control, pair.treatment), strict=True)
-        )
-        return replace(pair, control=control, treatment=treatment)
+    def _with_extra_readings(self, pair: Pair, case: Case, arms: list[Arm]) -> Pair:
+        wanted = self._closer.get(case.name, ())
+        if "page_faults" in wanted and self._workload.measuring.steady_allocator:
+            load(arms)
+            pair = with_page_faults(pair, self._processes(case, arms), self._workers.cores(case))
+        if "counts" in wanted and both_ran(pair) and not are_different(self.frameworks):
+            load(arms)
+            pair = with_counts(pair, self._processes(case, arms))
+        return pair
 
     def _warmed_pair(self, case: Case, arms: list[Arm]) -> Pair:
         """Repeat a pair that compiled code for the first time. That raises peak memory, often in one arm."""
@@ -287,7 +257,7 @@ class PairRunner:
             pair, discarded = self._run_pair(case, arms), discarded + 1
         if both_ran(pair):
             self._stays_throttled = was_throttled(pair)
-        return _in_both_arms(pair, throttled_attempts=discarded) if discarded else pair
+        return in_both_arms(pair, throttled_attempts=discarded) if discarded else pair
 
     def _run_pair(self, case: Case, shared: list[Arm]) -> Pair:
         """Run the arms together, or one after the other if they compete for memory, a port or a lock."""
@@ -310,7 +280,7 @@ class PairRunner:
             for process in self._random.sample(processes, len(processes)):
                 self._measure(case, [process])
                 process.arm.close()
-        return _in_both_arms(self._pair_of(case, processes), alone=1)
+        return in_both_arms(self._pair_of(case, processes), alone=1)
 
     def _clashes(self, case: Case, arms: list[Arm], failed: CaseProcess) -> bool:
         """Whether the other arm fails as well when it sets up second. Otherwise the failure is real."""
@@ -408,13 +378,3 @@ def _is_lopsided(pair: Pair) -> bool:
 def _was_short_of_memory(arm: ArmResult) -> bool:
     """This includes a GPU allocator that had to free its cache and retry, which slows the case."""
     return arm.status == "out_of_memory" or any(arm.samples.get("device_retries", ()))
-
-
-def _in_both_arms(pair: Pair, **values: float) -> Pair:
-    control, treatment = (_with_samples(arm, values) for arm in (pair.control, pair.treatment))
-    return replace(pair, control=control, treatment=treatment)
-
-
-def _with_samples(arm: ArmResult, values: Mapping[str, float]) -> ArmResult:
-    more = {metric: (float(value),) for metric, value in values.items()}
-    return replace(arm, samples={**arm.samples, **more}) if arm.samples else arm

@@ -16,6 +16,7 @@ from torchhound.judge.screen import LEAST_TURNS, MOST_TURNS, glance, memory_diff
 from torchhound.measure.arm import Arm, Workload
 from torchhound.measure.case_process import CaseProcess, keep_output
 from torchhound.measure.outputs import compare
+from torchhound.measure.thread_counts import by_threads
 from torchhound.measure.turns import Turns, is_lopsided
 from torchhound.measure.worker_supply import WorkerSupply
 from torchhound.measure.workers import load
@@ -74,8 +75,8 @@ class Screen:
             action, cases = "Looking again", doubtful
 
     def _look_at_all(self, cases: Sequence[Case]) -> Iterator[tuple[Case, _Outcome]]:
-        for threads in dict.fromkeys(case.threads for case in cases):
-            yield from self._look_at_group([case for case in cases if case.threads == threads])
+        for group in by_threads(cases):
+            yield from self._look_at_group(group)
 
     def _look_at_group(self, cases: Sequence[Case]) -> Iterator[tuple[Case, _Outcome]]:
         names = [case.name for case in cases]

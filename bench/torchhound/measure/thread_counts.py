@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from torchhound.base.ids import digest
@@ -31,3 +31,11 @@ def fit_threads(cases: Sequence[Case]) -> list[Case]:
         return replace(case, threads=threads, definition=digest(case.definition, threads))
 
     return list(map(fit, cases))
+
+
+def by_threads(cases: Iterable[Case]) -> list[list[Case]]:
+    """Group the cases that can share workers. A worker's number of threads is fixed when it starts."""
+    groups: dict[int | None, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case.threads, []).append(case)
+    return list(groups.values())
