@@ -35,7 +35,7 @@ State = Literal[
 
 STATES: dict[State, str] = {
     "signals": "worse than its control",
-    "worse": "worse only than an older build",
+    "worse": "no worse than its control, but worse than an older build",
     "quiet": "no signal",
     "no_commit": "no new commit",
     "partial": "no signal, but not everything was checked",

@@ -41,6 +41,7 @@ def harm_ticks(low: float, high: float) -> dict[float, str]:
     """Round factors on both sides of no change, by their log. A table also writes 0.8 as 1.25× faster."""
     ladders = (
         *([1 + step * rung for rung in range(1, _MOST_TICKS + 1)] for step in (0.02, 0.05, 0.1, 0.2, 0.5)),
+        [1.5, 2, 3, 5, 10],
         *([base**rung for rung in range(1, _MOST_TICKS + 1)] for base in (2, 3, 10, 100, 1e4, 1e8)),
     )
     ticks = {}

@@ -14,7 +14,7 @@ from torchhound.pages.axes import date_ticks, harm_range, harm_ticks, value_rang
 from torchhound.pages.bisection import Searched
 from torchhound.pages.pairs import RawPair
 from torchhound.pages.series import History
-from torchhound.pages.svg import LINE_HEIGHT, Scale, band, canvas, chart, cross, dot, label, line
+from torchhound.pages.svg import LINE_HEIGHT, Scale, band, canvas, chart, column, cross, dot, label, line
 from torchhound.report.phrases import change, factor, quantity
 from torchhound.report.text import plain
 
@@ -36,16 +36,16 @@ def ratio_plot(verdicts: Sequence[Verdict]) -> Markup:
     # The range fits the estimates. A very wide interval is cut off, so that the others stay visible.
     x = Scale(*harm_range(verdict.harm for verdict in shown))
     ticks = harm_ticks(x.low, x.high)
-    grid = [line(x(harm), 0, x(harm), _ROW, "grid" if harm else "dim") for harm in ticks]
+    grid = [line(x(harm), 0, x(harm), "100%", "grid" if harm else "dim") for harm in ticks]
 
     def row(verdict: Verdict) -> Markup:
         floor, (low, high) = math.log1p(verdict.floor or 0), _harm_interval(verdict)
         tone, words = _TONES.get(verdict.verdict, "dim"), f"{verdict.verdict}, {_change(verdict)}"
         marks = (
-            band(x(-floor), 0, x(floor), _ROW, "floor"),
+            column(x(-floor), x(floor), "floor"),
             *grid,
-            line(x(low), _ROW / 2, x(high), _ROW / 2, f"thick {tone}"),
-            dot(x(verdict.harm), _ROW / 2, tone, f"{verdict.case}: {words}"),
+            line(x(low), "50%", x(high), "50%", f"thick {tone}"),
+            dot(x(verdict.harm), "50%", tone, f"{verdict.case}: {words}"),
         )
         return Markup('<span>{0} <span class="dim">· {1}</span></span>{2}').format(
             plain(verdict.case).plain, plain(verdict.metric).plain, canvas(marks, _ROW)

@@ -14,6 +14,9 @@ from torchhound.report.text import plain
 LINE_HEIGHT = 16
 _LETTER_WIDTH, _LABEL_GAP, _LEAST_LABEL_WIDTH = 7, 8, 56
 
+_Y = float | str
+"""Pixels from the top, or a percentage such as `50%`."""
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -30,7 +33,7 @@ class Scale:
         return self.start + share * (self.end - self.start)
 
 
-def line(x1: float, y1: float, x2: float, y2: float, style: str, tooltip: str = "") -> Markup:
+def line(x1: float, y1: _Y, x2: float, y2: _Y, style: str, tooltip: str = "") -> Markup:
     return _element("line", style, tooltip, x1=_percent(x1), y1=y1, x2=_percent(x2), y2=y2)
 
 
@@ -39,7 +42,12 @@ def band(left: float, top: float, right: float, bottom: float, style: str, toolt
     return _element("rect", style, tooltip, x=_percent(left), y=top, width=width, height=bottom - top)
 
 
-def dot(x: float, y: float, style: str, tooltip: str = "", radius: float = 4) -> Markup:
+def column(left: float, right: float, style: str) -> Markup:
+    """A band as high as the chart."""
+    return _element("rect", style, "", x=_percent(left), width=_percent(right - left), height="100%")
+
+
+def dot(x: float, y: _Y, style: str, tooltip: str = "", radius: float = 4) -> Markup:
     return _element("circle", style, tooltip, cx=_percent(x), cy=y, r=radius)
 
 
