@@ -39,10 +39,7 @@ with DAG(
     tags={"torchhound"},
     params={
         "bisection": Param(
-            type="string",
-            pattern="^[0-9a-fA-F]{1,16}$",
-            title="The incident's id",
-            description="The start of it is enough.",
+            type="string", minLength=1, title="The incident's id", description="The start of it is enough."
         ),
         "attempt": Param(1, type="integer", minimum=1, title="Attempt", section="Set by earlier runs"),
         "round": Param(1, type="integer", minimum=1, title="Round", section="Set by earlier runs"),

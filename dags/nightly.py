@@ -6,13 +6,16 @@ The verdicts and the incidents are in the log of `judge`. Each new incident star
 
 - **Skipped:** the night has no wheel, no new commit, or nothing older to compare with. The log says which.
 - **Failed:** a fault of the machine, the index or the store, or a commit that does not build. It is never a
-  slowdown. Clear the task to go on from what is stored, or clear `build` to compile again. If you do not, the
-  next night compares with the last good build, so nothing is missed.
+  slowdown. Clear the task to go on from what is stored, or clear `build` to compile again. After you
+  repair the suite or the settings, clear the whole run. If you do nothing, the next night compares with the
+  last good build, so nothing is missed.
   The jobs that did finish are still judged, and only the comparison with the older wheel can fail the run.
 - **A run named `retake-…`:** the night is measured again, because the older wheel did not install, or because
   the machine failed its self-check: it measured a difference between two copies of one build.
 - **Backfill:** nights may run in any order. They record incidents, and announce and bisect only on request.
   The next scheduled night announces those that it still finds. To bisect one sooner, trigger `bisection`.
+  To include nights that were skipped or have already run, choose "All Runs". A night with verdicts is not
+  measured twice: for that, trigger a single run with its date.
 """
 
 import datetime as dt
@@ -22,6 +25,7 @@ from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
 
 from torchhound.base.names import BISECTION, NIGHTLY
 from torchhound.settings.loading import load_settings
+from torchhound_airflow.forms import OPTIONAL_TEXT, target_field
 from torchhound_airflow.nightly import (
     due_bisections,
     judge,
@@ -53,15 +57,19 @@ with DAG(
     params={
         "night": Param(
             None,
-            type=["null", "string"],
+            type=OPTIONAL_TEXT,
             format="date",
             title="Night",
-            description="By default the run's date.",
+            description="By default the run's date. A backfill ignores it.",
         ),
-        "target": Param(
-            None, type=["null", "string"], enum=[None, *settings.targets], title="Only this target"
+        "target": target_field(settings.targets, "Only this target", "All targets"),
+        "alert_on_backfill": Param(
+            False,
+            type="boolean",
+            title="Announce and bisect, in a backfill too",
+            description='Keep "Override parameters on existing runs" ticked, or Airflow drops this. '
+            'Choose "All Runs" to include nights that have already run.',
         ),
-        "alert_on_backfill": Param(False, type="boolean", title="Announce and bisect, in a backfill too"),
         "as_backfill": Param(False, type="boolean", title="Run as a backfill does", section="Set by retakes"),
         "retake": Param(0, type="integer", minimum=0, title="Retakes so far", section="Set by retakes"),
     },

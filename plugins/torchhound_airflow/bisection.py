@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from airflow.sdk import get_current_context, task
-from airflow.sdk.exceptions import AirflowFailException
 
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order
 from torchhound.records.jobs import Job
 from torchhound_airflow.notices import log_report, publish_pending
+from torchhound_airflow.reasons import logging_reason
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ def measuring_order(workspace: Workspace, bisection_id: str) -> Order:
 
 
 @task
+@logging_reason()
 def start() -> str:
     """The id of the bisection that this run works on. It is empty if another run is doing that."""
     from torchhound.bisection.state import scheduled, unfinished
@@ -50,21 +51,18 @@ def start() -> str:
 
 
 def _open_unanswered(workspace: Workspace, prefix: str) -> str:
-    """Returns the incident's whole id. A mistake in the form is not retried."""
+    """Opens the bisections that the incident needs, and returns its whole id."""
     from torchhound.incidents.bisecting import bisect_unanswered
     from torchhound.incidents.decisions import find_incident
-    from torchhound.incidents.model import IncidentError
     from torchhound.nights.incident_jobs import incident_job
 
-    try:
-        incident = find_incident(workspace.store, prefix)
-        bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident))
-    except IncidentError as error:
-        raise AirflowFailException(str(error)) from None
+    incident = find_incident(workspace.store, prefix)
+    bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident))
     return incident.id
 
 
 @task
+@logging_reason()
 def plan(bisection: str) -> list[Order]:
     from torchhound.bisection.rounds import next_builds
 
@@ -74,6 +72,7 @@ def plan(bisection: str) -> list[Order]:
 
 # A round with nothing to compile skips `build`.
 @task(trigger_rule="none_failed")
+@logging_reason()
 def plan_measuring(bisection: str) -> list[Order]:
     from torchhound.bisection.state import is_finished
 
@@ -83,6 +82,7 @@ def plan_measuring(bisection: str) -> list[Order]:
 
 
 @task(trigger_rule="none_failed")
+@logging_reason()
 def report(bisection: str) -> list[Trigger]:
     """Report the incident's answer once the bisection has ended. Returns the next round, if one is needed."""
     from torchhound.bisection.answers import read_answer

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from airflow.configuration import conf
 from airflow.sdk import BaseOperatorLink
 
-from torchhound.base.names import BISECTION, NIGHTLY
+from torchhound.base.names import BISECTION, NIGHTLY, night_of_run
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 
 
@@ -41,15 +41,16 @@ class PageLink(BaseOperatorLink):
 
         (run,) = DagRun.find(dag_id=ti_key.dag_id, run_id=ti_key.run_id)
         return page_url(
-            task_path(ti_key.dag_id, ti_key.task_id, run.conf or {}, run.logical_date or run.run_after)
+            task_path(
+                ti_key.dag_id, ti_key.task_id, run.conf or {}, run.logical_date or run.run_after, run.run_type
+            )
         )
 
 
-def task_path(dag_id: str, task_id: str, form: dict[str, Any], moment: dt.datetime) -> str:
+def task_path(dag_id: str, task_id: str, form: dict[str, Any], moment: dt.datetime, run_type: str) -> str:
     if dag_id == BISECTION and "bisection" in form:
-        return incident_path(form["bisection"])
+        return incident_path(quote(form["bisection"].strip().lower(), safe=""))
     target, is_in_group, _ = task_id.partition(".")
     if dag_id == NIGHTLY and is_in_group:
-        asked = form.get("night")
-        return night_path(target, dt.date.fromisoformat(asked) if asked else moment.astimezone(dt.UTC).date())
+        return night_path(target, night_of_run(run_type, form, moment))
     return OVERVIEW

@@ -25,6 +25,7 @@ from torchhound.report.text import as_text
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
 from torchhound_airflow.links import airflow_url, page_url
+from torchhound_airflow.reasons import logging_reason
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ def publish_pending(target: str, today: dt.date | None = None) -> None:
 
 
 @task
+@logging_reason()
 def send_digest() -> None:
     from torchhound.pages.overview import digest_text
 

@@ -2,12 +2,17 @@
 
 import asyncio
 import importlib
+from base64 import b64encode
+from pathlib import Path
 from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
 from torchhound.pages.paths import ASSETS, NAME, OVERVIEW
 from torchhound_airflow.links import PageLink
+
+# It is given inline. A route would need a login, and a failed load shows an error on each of Airflow's pages.
+_BACKFILL_FORM = b64encode(Path(__file__).with_name("backfill_form.js").read_bytes()).decode()
 
 
 class _Pages:
@@ -30,6 +35,13 @@ class TorchhoundPlugin(AirflowPlugin):
             # Relative, so that they follow a prefix in Airflow's address.
             "href": f".{OVERVIEW}",
             "icon": f".{ASSETS}icon.svg",
+        }
+    ]
+    react_apps = [  # noqa: RUF012
+        {
+            "name": f"{NAME}_backfill_form",
+            "destination": "base",
+            "bundle_url": f"data:text/javascript;base64,{_BACKFILL_FORM}",
         }
     ]
     global_operator_extra_links = [PageLink()]  # noqa: RUF012

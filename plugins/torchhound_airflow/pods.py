@@ -10,11 +10,12 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundExcep
 from airflow.sdk.exceptions import AirflowException
 from airflow.triggers.base import TriggerEvent
 
-from torchhound.base.errors import TorchhoundError
-from torchhound.cluster.causes import cause_of
+from torchhound.base.errors import InputError, TorchhoundError
+from torchhound.cluster.causes import bad_input_in, cause_of
 from torchhound.cluster.manifest import Manifest, longest_wait, pod_manifest
 from torchhound.cluster.orders import Order, is_trusted
 from torchhound.settings.loading import load_settings
+from torchhound_airflow.reasons import logging_reason
 
 _LOG_SECONDS = 30
 _EXIT_SECONDS = 10
@@ -52,11 +53,16 @@ class PodOperator(KubernetesPodOperator):
         self.execution_timeout = longest_wait(settings, order)
 
     def execute(self, context: Any) -> None:
-        # Set here, after Airflow has rendered its templates, so that it renders no setting as a template.
-        self.pod_template_dict = pod = pod_manifest(load_settings(), self.order)
-        if not is_trusted(self.order):
-            pod["metadata"].setdefault("ownerReferences", [self._owner(pod)])
-        super().execute(context)
+        with logging_reason():
+            # Set here, after Airflow has rendered its templates, so that it renders no setting as a template.
+            self.pod_template_dict = pod = pod_manifest(load_settings(), self.order)
+            if not is_trusted(self.order):
+                pod["metadata"].setdefault("ownerReferences", [self._owner(pod)])
+            super().execute(context)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        with logging_reason():
+            return super().resume_execution(next_method, next_kwargs, context)
 
     def _owner(self, pod: Manifest) -> dict[str, str]:
         """EKS supports network policies only on pods with an owner. The service account outlasts them."""
@@ -72,10 +78,12 @@ class PodOperator(KubernetesPodOperator):
         try:
             super().trigger_reentry(context, event)
         except (AirflowException, PodNotFoundException) as error:
-            raise TorchhoundError(f"The pod {event['name']} did not finish. {self._cause()}") from error
+            raise self._failure(event["name"]) from error
 
-    def _cause(self) -> str:
+    def _failure(self, name: str) -> TorchhoundError:
         if self.pod is None:
-            return "It was evicted or deleted."
-        pod = self.client.api_client.sanitize_for_serialization(self.pod)
-        return cause_of(pod["status"])
+            return TorchhoundError(f"The pod {name} did not finish. It was evicted or deleted.")
+        status = self.client.api_client.sanitize_for_serialization(self.pod)["status"]
+        if mistake := bad_input_in(status):
+            return InputError(mistake)
+        return TorchhoundError(f"The pod {name} did not finish. {cause_of(status)}")

@@ -3,17 +3,34 @@
 from itertools import count
 from typing import Any
 
-from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.providers.standard.operators.trigger_dagrun import DagIsPaused, TriggerDagRunOperator
+from airflow.sdk.exceptions import AirflowSkipException
 
+from torchhound.base.errors import InputError
 from torchhound.base.names import BISECTION
 from torchhound.embedded.api import LIVE
+from torchhound_airflow.reasons import logging_reason
 
 Trigger = dict[str, Any]
 
 
+class StartRunOperator(TriggerDagRunOperator):
+    """Airflow's operator, with its reasons for failing or being skipped in plain view."""
+
+    def execute(self, context: Any) -> None:
+        dag, run = self.trigger_dag_id, self.trigger_run_id
+        with logging_reason():
+            if context["ti"].get_dr_count(dag, run_ids=[run]):
+                raise AirflowSkipException(f"The run {run} of {dag} has been started before.")
+            try:
+                super().execute(context)
+            except DagIsPaused:
+                raise InputError(f"The DAG {dag} is paused. Unpause it, and clear this task.") from None
+
+
 def trigger_each(task_id: str, dag_id: str, triggers: Any) -> Any:
     """Starts a run for each entry of the list that a task returned, and does not wait for them."""
-    return TriggerDagRunOperator.partial(
+    return StartRunOperator.partial(
         task_id=task_id,
         trigger_dag_id=dag_id,
         logical_date=None,

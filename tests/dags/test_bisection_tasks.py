@@ -5,6 +5,7 @@ import pytest
 from tests.incidents.test_bisections import FIRST, NOISY, end, found, join_late
 from tests.nights import conftest
 from tests.nights.simulated import step
+from torchhound.base.errors import InputError
 from torchhound.bisection.state import unfinished
 
 nights = conftest.nights
@@ -75,5 +76,5 @@ def test_the_next_round_goes_on_with_the_bisection_of_the_late_cases(nights, tas
 
 def test_a_wrong_id_in_the_form_is_not_retried(tasks):
     run = tasks("abc")
-    with pytest.raises(run.AirflowFailException, match=r"^No incidents have an id that starts with 'abc'\.$"):
+    with pytest.raises(InputError, match=r"^No incidents have an id that starts with 'abc'\.$"):
         run.start.function()

@@ -12,6 +12,7 @@ import pytest
 
 from tests.conftest import isolate
 from torchhound.base import names
+from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.cluster.pools import pools
 from torchhound.settings.loading import load_settings
 
@@ -51,11 +52,10 @@ def test_measuring_takes_the_device_and_is_retried(bag):
     assert {(task.pool, task.retries) for task in measuring} == {(names.DEVICE_POOL, 2)}
 
 
-def test_compare_measures_on_the_first_targets_device_by_default(monkeypatch):
-    from airflow.dag_processing.dagbag import DagBag
-
-    monkeypatch.setenv("TORCHHOUND_TARGETS", '{"h100": {"device": "cuda"}, "cpu": {}}')
-    assert DagBag(ROOT / "dags" / "compare.py").dags[names.COMPARE].params["device"] == "cuda"
+def test_no_task_is_retried_after_bad_input(bag):
+    for task in (task for dag in bag.dags.values() for task in dag.tasks):
+        errors = InputError(), TorchhoundError()
+        assert [task.retry_policy.evaluate(each, 1, 3).action.value for each in errors] == ["fail", "default"]
 
 
 def test_waiting_holds_no_slot_and_targets_do_not_wait_for_each_other(bag):
@@ -68,7 +68,7 @@ def test_waiting_holds_no_slot_and_targets_do_not_wait_for_each_other(bag):
 def test_in_pods_each_target_measures_in_its_own_pool(tmp_path):
     (tmp_path / "torchhound.toml").write_text(
         'runner = "kubernetes"\nnotices.digest = "@daily"\nrepo = "repo"\n'
-        'targets = { cpu = { branch = "main" }, h100 = { nodes = 2 } }'
+        'targets = { cpu = { branch = "main" }, h100 = { nodes = 2, device = "cuda" } }'
     )
     from airflow.dag_processing.dagbag import DagBag
 
@@ -85,7 +85,7 @@ def test_in_pods_each_target_measures_in_its_own_pool(tmp_path):
     assert in_pods == {
         *((task, "device_cpu") for task in ("cpu.measure", "measure_cpu")),
         *((task, "device_h100") for task in ("h100.measure", "h100.second_look", "measure_h100")),
-        *((task, "builds") for task in ("build", "cpu.build", "prepare")),
+        *((task, "builds") for task in ("build", "cpu.build", "prepare", "measure_without_gpu")),
     }
     assert "h100.second_look" in bag.dags[names.NIGHTLY].get_task("h100.judge").get_flat_relative_ids(
         upstream=True

@@ -21,6 +21,7 @@ from torchhound.embedded.api import Api
 from torchhound.incidents.records import read_incidents
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import run_night
+from torchhound.pages.paths import OVERVIEW, framed_url
 
 pytestmark = [pytest.mark.scheduler, pytest.mark.full]
 
@@ -37,8 +38,11 @@ def test_up_serves_on_loopback_behind_a_login_restarts_its_scheduler_and_stops_e
     command = [sys.executable, "-m", "torchhound", "up", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
         try:
-            address = re.search(r"http\S+", up.stdout.readline())[0]
-            api = Api(address, *re.search(r"as (\S+) with the password (\S+)", up.stdout.readline()).groups())
+            first, login, second = (up.stdout.readline() for _ in range(3))
+            address = re.search(r"http\S+", second)[0]
+            assert first == f"Open {framed_url(address, OVERVIEW)}\n"
+            api = Api(address, *re.search(r"as (\S+) with the password (\S+)", login).groups())
+            assert {each["status"] for each in api.call("GET", "/monitor/health").values()} == {"healthy"}
             assert api.call("GET", f"/pools/{DEVICE_POOL}")["include_deferred"]
             assert api.call("GET", f"/dags/{NIGHTLY}")["next_dagrun_run_after"]
             assert httpx.get(f"{address}/api/v2/dags", trust_env=False).status_code == 401
@@ -99,7 +103,11 @@ def test_a_backfill_stores_the_same_experiments_in_either_order(cli, index, suit
 
 @pytest.mark.parametrize(
     ("dates", "cause"),
-    [(("2025-13-01",), "is not a date"), (("2025-05-06", "2025-05-02"), "is after the last")],
+    [
+        (("2025-13-01",), "is not a date"),
+        (("2025-05-06", "2025-05-02"), "is after the last"),
+        (("2999-01-01",), "has not begun"),
+    ],
 )
 def test_a_backfill_refuses_bad_dates(cli, dates, cause):
     done = cli("backfill", *dates)

@@ -82,6 +82,7 @@ def test_the_digest_has_a_line_for_each_incident(full, stored):
 
 def test_an_empty_store_says_so(workspace):
     assert "No night has run yet" in visit(workspace, paths.OVERVIEW).text
+    assert "What to do next" in visit(workspace, paths.OVERVIEW).text
     assert "No night has run yet" in digest_text(workspace, TODAY)
     assert "No open incident" in visit(workspace, paths.INCIDENTS).text
     assert "once a night has been judged" in visit(workspace, paths.SEARCH).text

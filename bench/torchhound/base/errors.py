@@ -8,3 +8,11 @@ class TorchhoundError(Exception):
 
     def __str__(self) -> str:
         return scrub(super().__str__())
+
+
+class InputError(TorchhoundError):
+    """A mistake in a form, a setting or a suite. Trying again cannot help, so Airflow does not."""
+
+
+INPUT_ERROR_STATUS = 3
+"""The exit status by which `torchhound run-job` reports an InputError to its task."""

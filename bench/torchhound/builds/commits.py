@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchhound.base.addresses import public_address, split_login
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.programs import last_lines, run, try_run
 from torchhound.builds.cache import Cache
@@ -34,7 +34,7 @@ _ABANDONED_LOCK_SECONDS = 3600
 _SERVER = re.compile(r"://(?:[^/@\s]*@)?([\w.:-]+)")
 
 
-class HistoryError(TorchhoundError):
+class HistoryError(InputError):
     """The repository can be read, but lacks the commit or the range."""
 
 

@@ -75,6 +75,13 @@ def resolve_together(
     return [done[number] for number in range(len(builds))], under
 
 
+def check_names(builds: Sequence[str], workspace: Workspace, variant: str) -> None:
+    """Raise the errors of `resolve_together` that show without downloading a wheel or compiling."""
+    sources = Sources(workspace, builds)
+    for written in builds:
+        _find(written, workspace, variant, sources, False, ())
+
+
 def project_folders(builds: Sequence[str], workspace: Workspace) -> Iterator[Path]:
     """The folders on this machine that the builds come from, starting with the last build's."""
     sources = Sources(workspace, builds)

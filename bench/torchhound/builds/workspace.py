@@ -40,6 +40,11 @@ class Workspace:
         other._use(settings, name)
         return other
 
+    def only_target(self, name: str) -> "Workspace":
+        """As `for_target`, but with no other target left, so that this one decides a nightly's variant."""
+        only = self._top_level.model_copy(update={"targets": {name: self._top_level.target(name)}})
+        return Workspace(only).for_target(name)
+
     def _use(self, settings: Settings, target: str | None) -> None:
         self.settings, self._target = settings, target
         self._branch = settings.targets[target].branch if target else None

@@ -51,9 +51,5 @@ def workspace_for(
 ) -> "Workspace":
     from torchhound.builds.workspace import Workspace
 
-    settings = settings_for(store, values)
-    if target is None:
-        return Workspace(settings)
-    # As the only target, it also decides the variant of a nightly.
-    only = settings.model_copy(update={"targets": {target: settings.target(target)}})
-    return Workspace(only).for_target(target)
+    workspace = Workspace(settings_for(store, values))
+    return workspace if target is None else workspace.only_target(target)

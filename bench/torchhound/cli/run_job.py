@@ -1,10 +1,15 @@
 """`torchhound run-job`: the one command that a local process and a pod both run."""
 
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
+from torchhound.base.errors import INPUT_ERROR_STATUS, InputError
+from torchhound.base.printable import printable
 from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
@@ -23,12 +28,13 @@ def run_job(
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
     from torchhound.base.container_memory import guarding, own_cgroup
     from torchhound.bisection.rounds import compile_commit, measure, pack_history
-    from torchhound.comparisons.requests import prepare, requested_job
+    from torchhound.comparisons.mistakes import failed_install_as_mistake
+    from torchhound.comparisons.requests import prepare, requested_job, requested_workspace
     from torchhound.measure.experiment import run_experiment
     from torchhound.store.jobs import load_job
 
     workspace = workspace_for(store, json.loads(settings) if settings else None)
-    with progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):
+    with _reporting_bad_input(), progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):
         match job.split("/"):
             case ["experiment", job_id]:
                 run_experiment(load_job(workspace.store, job_id), workspace)
@@ -45,6 +51,18 @@ def run_job(
             case ["prepare", request_id]:
                 prepare(workspace, request_id)
             case ["compare", request_id]:
-                run_experiment(requested_job(workspace.store, request_id), workspace)
+                with failed_install_as_mistake():
+                    workspace = requested_workspace(workspace, request_id)
+                    run_experiment(requested_job(workspace.store, request_id), workspace)
             case _:
                 raise typer.BadParameter(f"{job!r} names no kind of job")
+
+
+@contextmanager
+def _reporting_bad_input() -> Iterator[None]:
+    """Exit with a status of its own, so that the job's task knows not to try again."""
+    try:
+        yield
+    except InputError as error:
+        print(f"torchhound: {printable(str(error))}", file=sys.stderr)
+        raise typer.Exit(INPUT_ERROR_STATUS) from None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from torchhound.base.errors import INPUT_ERROR_STATUS
 from torchhound.base.programs import last_lines
 
 _HINTS = {
@@ -18,6 +19,14 @@ def cause_of(status: Mapping[str, Any]) -> str:
         parts = (f"{reason}:" if message else f"{reason}.", message, _HINTS.get(reason))
         return " ".join(filter(None, parts))
     return f"It is still {status.get('phase', 'Pending')}."
+
+
+def bad_input_in(status: Mapping[str, Any]) -> str:
+    """The job's message if it ended because of bad input, which another pod would meet too. Else empty."""
+    for container in status.get("containerStatuses", ()):
+        if (ended := container["state"].get("terminated")) and ended["exitCode"] == INPUT_ERROR_STATUS:
+            return last_lines(ended.get("message", ""), lines=1).removeprefix("torchhound: ")
+    return ""
 
 
 def _reasons(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

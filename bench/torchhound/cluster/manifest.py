@@ -36,7 +36,7 @@ _MEMORY_MARGIN = 0.1  # the share of its memory that a pod keeps free
 def pod_manifest(settings: Settings, order: Order) -> Manifest:
     cluster, trusted = settings.kubernetes, is_trusted(order)
     access: Access = cluster if trusted else cluster.pull_requests
-    placement = _placement(settings, order["target"])
+    placement = _placement(settings, order)
     arguments = ["run-job", order["job"], "--settings", _pod_settings(settings, order)]
     resources = {"cpu": str(placement.cpu), "memory": placement.memory}
     volumes = {_HOME: (cluster.cache_volume if trusted else {}) or {"emptyDir": {}}}
@@ -114,16 +114,19 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
 
 def longest_wait(settings: Settings, order: Order) -> dt.timedelta:
     """How long Airflow waits for the pod. A node enforces the pod's deadline, but a dead node cannot."""
-    cluster, hours = settings.kubernetes, _placement(settings, order["target"]).hours
+    cluster, hours = settings.kubernetes, _placement(settings, order).hours
     return dt.timedelta(minutes=cluster.schedule_minutes + cluster.start_minutes, hours=hours)
 
 
-def _placement(settings: Settings, name: str | None) -> Placement:
-    if name is None:
-        return settings.kubernetes.builder
-    target = settings.target(name)
-    gpus = int(target.device != "cpu") if target.pod.gpus is None else target.pod.gpus
-    return target.pod.model_copy(update={"gpus": gpus})
+def _placement(settings: Settings, order: Order) -> Placement:
+    builder = settings.kubernetes.builder
+    if order["target"] is None:
+        return builder
+    target = settings.target(order["target"])
+    if order.get("without_gpu"):  # the target's own cores and memory may not fit those nodes
+        nodes = {key: getattr(builder, key) for key in ("cpu", "memory", "node_selector", "tolerations")}
+        return target.pod.model_copy(update={"gpus": 0, **nodes})
+    return target.pod.model_copy(update={"gpus": target.gpus})
 
 
 def _pod_settings(settings: Settings, order: Order) -> str:

@@ -13,6 +13,8 @@ class Order(TypedDict):
     label: str
     target: str | None
     """The target whose device it needs. None for a job that only builds."""
+    without_gpu: NotRequired[bool]
+    """It measures on the CPU although its target has GPUs, so it runs on the builders' nodes."""
     avoid: NotRequired[list[str]]
     """Nodes that it must not run on."""
     pull_request: NotRequired[int | None]

@@ -6,14 +6,18 @@ It may only if the installation's own settings would run that code anyway. Other
 import logging
 import secrets
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError, TorchhoundError
+from torchhound.base.wording import counted
+from torchhound.builds.branch import Branch
 from torchhound.builds.commits import public_location
 from torchhound.builds.recipes import package_of
 from torchhound.builds.requirements import portable
-from torchhound.builds.resolve import pinned_requirement, split_git_build
+from torchhound.builds.resolve import parse_night, pinned_requirement, split_git_build
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order, store_of
 from torchhound.comparisons.requests import ComparisonRequest, save_request, storable
+from torchhound.measure.experiment import check_device
+from torchhound.measure.gpu import find_gpu
 from torchhound.settings.model import Settings
 from torchhound.store import open_store
 from torchhound.suites.files import suite_reference
@@ -28,9 +32,16 @@ class _UntrustedError(TorchhoundError):
 
 def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int | None) -> Order:
     """Store the request where its code may run, and return the order that prepares its builds."""
+    target = request.target or workspace.settings.target_on(request.device)
+    workspace = workspace.for_target(target)
     settings = workspace.settings
-    request = storable(request)
-    _check_has_device(settings, request.device)
+    _check_has_device(settings, target, request.device)
+    request = storable(request).model_copy(update={"target": target})
+    if settings.runner == "kubernetes":
+        builds = {
+            arm: _for_a_pod(getattr(request, arm), workspace, target) for arm in ("control", "treatment")
+        }
+        request = request.model_copy(update=builds)
     order = Order(job="", label="both builds", target=None, pull_request=pull_request)
     if pull_request:
         order["isolated"] = _private_folder(f"pull-{pull_request}")
@@ -57,11 +68,27 @@ def _private_folder(label: str) -> str:
     return f"{label}.run-{secrets.token_hex(16)}"
 
 
-def _check_has_device(settings: Settings, device: str) -> None:
+def _check_has_device(settings: Settings, name: str, device: str) -> None:
     """Otherwise the mistake would show only after hours of compiling."""
-    target = settings.target(settings.target_on(device))
-    if settings.runner == "kubernetes" and device != "cpu" and target.device == "cpu" and not target.pod.gpus:
-        raise TorchhoundError(f"No target measures on {device}, so no pod would get a GPU.")
+    check_device(device)
+    if settings.runner == "local":
+        find_gpu(device)
+    elif device not in ("cpu", settings.target(name).device):
+        gpus = settings.target(name).gpus
+        if int(device.partition(":")[2] or 0) >= gpus:
+            raise InputError(
+                f"Cannot measure on {device}: a pod of the target {name} gets {counted(gpus, 'GPU')}."
+            )
+
+
+def _for_a_pod(written: str, workspace: Workspace, target: str) -> str:
+    """A pod does not know which commit a branch had on a date, so such a nightly is named by its commit."""
+    kind, _, date = written.strip().partition(":")
+    nightlies = workspace.nightlies(workspace.settings.target(target).variant)
+    if kind != "nightly" or not isinstance(nightlies, Branch):
+        return written
+    commit = nightlies.days.record(nightlies.latest() if date == "latest" else parse_night(date))
+    return f"git:{nightlies.days.repo.location}@{commit}"
 
 
 def _trusted_request(request: ComparisonRequest, workspace: Workspace) -> ComparisonRequest:

@@ -22,6 +22,9 @@ class ComparisonRequest(Model):
     selection: Selection
     device: str = "cpu"
     requirements: tuple[str, ...] = ()
+    target: str | None = None
+    """The target whose own settings it uses, such as its package, index and recipe."""
+    instructions: bool = False
 
 
 def storable(request: ComparisonRequest) -> ComparisonRequest:
@@ -48,7 +51,7 @@ def prepare(workspace: Workspace, request_id: str) -> None:
     if store.exists(_key(request_id, "job")):
         return
     request = read_record(store, _key(request_id, "request"), ComparisonRequest)
-    selection = request.selection
+    workspace, selection = requested_workspace(workspace, request_id), request.selection
     is_stored = selection.source or selection.adapter
     job = plan_comparison(
         workspace,
@@ -57,11 +60,19 @@ def prepare(workspace: Workspace, request_id: str) -> None:
         request.treatment,
         suite=str(unpack_suite(selection, workspace.cache).source) if is_stored else selection.suite,
         keyword=selection.keyword,
+        tags=selection.tags,
         device=request.device,
         requirements=request.requirements,
+        instructions=request.instructions,
     )
     mirror_builds(workspace, job.control, job.treatment)
     create_record(store, _key(request_id, "job"), job.model_copy(update={"selection": selection}))
+
+
+def requested_workspace(workspace: Workspace, request_id: str) -> Workspace:
+    """The workspace with the settings of the request's target."""
+    target = read_record(workspace.store, _key(request_id, "request"), ComparisonRequest).target
+    return workspace.only_target(target) if target else workspace
 
 
 def requested_job(store: Store, request_id: str) -> Job:

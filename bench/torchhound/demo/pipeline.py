@@ -97,7 +97,7 @@ def _publish(wheel: Path, home: Path, today: dt.date) -> str:
 
 
 def _run_night(settings: Settings, night: dt.date) -> None:
-    with running(settings, scheduled=False) as server:
+    with running(settings, scheduled=False, for_people=True) as server:
         api = server.api
         login = f"log in as {api.user} with the password {api.password}"
         log.info("Watch at %s: %s", api.address, login, extra={"keep": True})

@@ -10,6 +10,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
+from torchhound.base.names import NIGHTLY, night_of_run
 
 LIVE = ("queued", "running")
 _PAGE = 100
@@ -23,7 +24,16 @@ class DagRun(Model):
     dag: str = Field(alias="dag_id")
     id: str = Field(alias="dag_run_id")
     state: str
+    run_type: str
     logical_date: dt.datetime | None
+    run_after: dt.datetime
+    conf: dict[str, Any] | None
+
+    @property
+    def night(self) -> dt.date | None:
+        """None unless it is a run of `nightly`."""
+        start = self.logical_date or self.run_after
+        return night_of_run(self.run_type, self.conf or {}, start) if self.dag == NIGHTLY else None
 
     @property
     def path(self) -> str:
@@ -65,6 +75,9 @@ class Api:
         if errors := self.call("PATCH", "/pools", json={"actions": [action]})["create"]["errors"]:
             raise TorchhoundError(f"Airflow refused the pool {name}: {errors}")
 
+    def is_paused(self, dag: str) -> bool:
+        return bool(self.call("GET", f"/dags/{dag}")["is_paused"])
+
     def trigger(self, dag: str, **conf: Any) -> DagRun:
         return DagRun(**self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}))
 
@@ -81,13 +94,23 @@ class Api:
         query = {"map_index": task["map_index"], "full_content": True}
         return list(self.call("GET", path, params=query, headers={"Accept": "application/json"})["content"])
 
+    def reason(self, run: DagRun, task: dict[str, Any]) -> str:
+        """Why the task failed, was skipped or is waiting: the last warning or error that it logged."""
+        said = [
+            entry["event"]
+            for entry in self.log(run, task)
+            if entry.get("level") in ("warning", "error")
+            and entry.get("logger", "").startswith("torchhound_")
+        ]
+        return str(said[-1]) if said else "It was ended from outside."
+
     def failure(self, run: DagRun) -> str:
-        """The first task that failed, with its error."""
-        for task in self.tasks(run):
-            if task["state"] == "failed":
-                errors = [error for entry in self.log(run, task) for error in entry.get("error_detail") or ()]
-                return f"{task['task_id']} failed" + (f": {errors[0]['exc_value']}" if errors else "")
-        return "it was marked as failed"
+        """The first task that failed, with its reason."""
+        failed = [task for task in self.tasks(run) if task["state"] == "failed"]
+        if not failed:
+            return "it was marked as failed"
+        first = min(failed, key=lambda task: task["end_date"] or "")
+        return f"{first['task_id']} failed: {self.reason(run, first)}"
 
     def _send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
         try:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.base.models import Model
 from torchhound.base.programs import run
 from torchhound.settings.loading import FILE_VARIABLE, settings_file
 from torchhound.settings.model import PREFIX, Settings
@@ -29,10 +30,24 @@ def airflow_command(name: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", module, name, *arguments]
 
 
+class Running(Model):
+    """What other commands need to know about an Airflow that is ready. Their own settings may differ."""
+
+    address: str
+    store: str
+    targets: tuple[str, ...]
+
+    @classmethod
+    def of(cls, address: str, settings: Settings) -> "Running":
+        return cls(address=address, store=settings.store_location, targets=tuple(settings.targets))
+
+
 class AlreadyRunningError(TorchhoundError):
-    def __init__(self, address: str) -> None:
-        super().__init__(f"Airflow already runs for this TORCHHOUND_HOME, at {address}.")
-        self.address = address
+    def __init__(self, running: Running | None) -> None:
+        """`running` is None while that Airflow starts or stops."""
+        where = f"at {running.address}" if running else "and is starting or stopping"
+        super().__init__(f"Airflow already runs for this TORCHHOUND_HOME, {where}.")
+        self.running = running
 
 
 class Installation:
@@ -55,13 +70,14 @@ class Installation:
 
     @contextmanager
     def claim(self) -> Iterator[TextIO]:
-        """Lock this Airflow for one process, which writes its address to the file for others to read."""
+        """Lock this Airflow for one process, which writes a `Running` to the file for others to read."""
         with (self.folder / "address").open("a+") as address:
             try:
                 fcntl.flock(address, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 address.seek(0)
-                raise AlreadyRunningError(address.read()) from None
+                text = address.read()
+                raise AlreadyRunningError(Running.model_validate_json(text) if text else None) from None
             address.truncate(0)
             yield address
 

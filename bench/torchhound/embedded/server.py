@@ -17,7 +17,7 @@ from torchhound.base.names import DAGS
 from torchhound.base.programs import Process, last_lines, start, stop
 from torchhound.cluster.pools import pools
 from torchhound.embedded.api import Api
-from torchhound.embedded.installation import USER, Installation, airflow_command
+from torchhound.embedded.installation import USER, Installation, Running, airflow_command
 from torchhound.settings.model import Settings
 
 log = logging.getLogger(__name__)
@@ -58,16 +58,21 @@ class Server:
         self._restarted = now
         self.launch(name)
 
-    def start(self, settings: Settings) -> None:
+    def start(self, settings: Settings, for_people: bool) -> None:
+        """Return once the DAGs are loaded and every component is healthy."""
         log.info("Starting Airflow")
-        # The triggerer only waits for pods. Even when idle, it would take CPU time from local benchmarks.
-        for name in ("api-server", "dag-processor", "scheduler", "triggerer"):
-            if name != "triggerer" or settings.runner == "kubernetes":
-                self.launch(name)
         started = time.time()
-        self.wait_until(lambda: self._is_ready(started))
+        self.launch("api-server")
+        self.launch("dag-processor")
+        # Only pods need the triggerer, but without one Airflow's home page shows a failure.
+        if for_people or settings.runner == "kubernetes":
+            self.launch("triggerer")
+        self._wait_at_start(started, self._has_dags)
         for pool, slots in pools(settings).items():
             self.api.set_pool(pool, slots)
+        # Last, since it may have tasks to start at once. A task dies if the API server does not answer it.
+        self.launch("scheduler")
+        self._wait_at_start(started, self._is_healthy)
 
     def launch(self, name: str) -> None:
         """Start a component, or kill it and start it again."""
@@ -107,9 +112,22 @@ class Server:
                 owned |= {root, *root.children(recursive=True)}
         return list(owned)
 
-    def _is_ready(self, started: float) -> bool:
+    def _wait_at_start(self, started: float, is_ready: Callable[[float], bool]) -> None:
+        self.wait_until(lambda: is_ready(started) or time.time() - started > _START_SECONDS, seconds=0.5)
         if time.time() - started > _START_SECONDS:
             raise TorchhoundError(f"Airflow did not start. Its logs are in {self._installation.folder}.")
+
+    def _is_healthy(self, started: float) -> bool:
+        """A component of an earlier Airflow still counts as healthy for a while, so check the heartbeats."""
+        health = self.api.call("GET", "/monitor/health")
+        names = (name.replace("-", "_") for name in self._processes if name != "api-server")
+        return all(
+            health[name]["status"] == "healthy"
+            and _seconds(health[name][f"latest_{name}_heartbeat"]) > started
+            for name in names
+        )
+
+    def _has_dags(self, started: float) -> bool:
         try:
             dags = self.api.listing("/dags", "dags")
             errors = self.api.listing("/importErrors", "import_errors")
@@ -124,18 +142,24 @@ class Server:
 
 
 @contextmanager
-def running(settings: Settings, port: int = 0, scheduled: bool = True) -> Iterator[Server]:
-    """Run Airflow on `port`, or on any free one for 0. Unless `scheduled`, it starts no night itself."""
+def running(
+    settings: Settings, port: int = 0, scheduled: bool = True, for_people: bool = False
+) -> Iterator[Server]:
+    """Run Airflow on `port`, or on any free one for 0.
+
+    Unless `scheduled`, it starts no night itself. Pass `for_people` if anybody is given its address.
+    """
     installation = Installation(settings)
     with installation.claim() as address:
         port = _free_port(port)
         server = Server(installation, port, scheduled)
-        print(server.api.address, end="", file=address, flush=True)
         installation.prepare(port)
         try:
-            server.start(settings)
+            server.start(settings, for_people)
+            print(Running.of(server.api.address, settings).model_dump_json(), file=address, flush=True)
             yield server
         finally:
+            address.truncate(0)
             server.stop()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.base.ids import digest
 from torchhound.judge.rows import Row
 from torchhound.judge.verdicts import SignalKind, Verdict
@@ -18,7 +18,7 @@ from torchhound.records.night_source import NightSource
 FixOutcome = Literal["fixed", "partial", "not_fixed", "broken", "inconclusive"]
 
 
-class IncidentError(TorchhoundError):
+class IncidentError(InputError):
     """There is no such incident, or it is in the wrong state. Trying again would not help."""
 
 

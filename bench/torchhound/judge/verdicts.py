@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.judge.effects import EffectVerdict, effect_verdicts, with_enough_tests
 from torchhound.judge.failures import (
     SKIPPED,
@@ -149,7 +149,7 @@ def undecided(verdicts: Sequence[Verdict]) -> list[Verdict]:
 def check_any_ran(verdicts: Sequence[Verdict]) -> None:
     """Raises if every case fails with both builds, so that such a run cannot pass for a clean one."""
     if verdicts and all(verdict.verdict == "failing" for verdict in verdicts):
-        raise TorchhoundError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
+        raise InputError(f"No case ran with either build. {verdicts[0].case}: {verdicts[0].detail}")
 
 
 def in_doubt(result: CaseResult, policy: Policy) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.base.ids import digest
 from torchhound.base.stopping import OverdueError, StoppedError, allowing, defer_stops, seconds_left
 from torchhound.builds.environments import Environment
@@ -51,7 +51,7 @@ MOST_UNSCREENED = 500
 
 def check_device(device: str) -> None:
     if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise TorchhoundError(f"Unknown device {device!r}. Write cpu, cuda or cuda:N.")
+        raise InputError(f"Unknown device {device!r}. Write cpu, cuda or cuda:N.")
 
 
 @contextmanager

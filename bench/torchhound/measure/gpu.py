@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.measure.worker.system import descendants
 from torchhound.records.results import Pair
 
@@ -31,6 +31,10 @@ _SENSORS: dict[str, Callable[[Any], float]] = {
 
 class NoGpuError(TorchhoundError):
     """The machine lacks the GPU, or its driver does not work."""
+
+
+class _NoSuchGpuError(NoGpuError, InputError):
+    """The machine lacks the GPU, so the device was named by mistake."""
 
 
 class Gpu:
@@ -105,8 +109,8 @@ def find_gpu(device: str) -> Gpu | None:
     except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded) as error:
         reason = f"{_NO_GPU}, or no driver for it ({error})"
     except pynvml.NVMLError as error:
-        reason = f"NVIDIA's driver cannot be used ({error})"
-    raise NoGpuError(f"Cannot measure on {device}: {reason}.")
+        raise NoGpuError(f"Cannot measure on {device}: NVIDIA's driver cannot be used ({error}).") from None
+    raise _NoSuchGpuError(f"Cannot measure on {device}: {reason}.")
 
 
 def _named(name: str) -> Gpu:

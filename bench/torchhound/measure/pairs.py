@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.builds.environments import Environment
 from torchhound.judge.observations import both_ran, observation
 from torchhound.judge.readings import NEED_LONG_PAIRS
@@ -106,10 +106,10 @@ class PairRunner:
         self.frameworks = arms[0].framework, arms[1].framework
         self._note_compiled(IMPORTS)
         if len(failures) == len(arms):
-            raise TorchhoundError(f"The suite {suite.name} fails with both builds, {failures[-1]}")
+            raise InputError(f"The suite {suite.name} fails with both builds, {failures[-1]}")
         if cause := collection_failure(arms):
             hint = ". To install a package, use --with" if "ModuleNotFoundError" in cause else ""
-            raise TorchhoundError(f"The suite {suite.name} fails with both builds, {cause}{hint}")
+            raise InputError(f"The suite {suite.name} fails with both builds, {cause}{hint}")
         return fit_threads(cases_from(suite.source, described.values()))
 
     def pair(

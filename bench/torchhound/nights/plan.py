@@ -36,6 +36,7 @@ from torchhound.nights.runs import NightRun
 from torchhound.nights.spreads import learned_spreads
 from torchhound.records.jobs import Job, Role
 from torchhound.records.metrics import WatchedSeries
+from torchhound.settings.model import Settings
 from torchhound.store import Store
 from torchhound.store.jobs import save_job
 from torchhound.store.objects import dated_keys
@@ -98,11 +99,14 @@ class _Wanted:
     watched: tuple[WatchedSeries, ...] = ()
 
 
+def last_moment_for_wheel(settings: Settings, night: dt.date) -> dt.datetime:
+    return dt.datetime.combine(night, dt.time(), dt.UTC) + dt.timedelta(hours=settings.nightly.wait_hours)
+
+
 def is_published(workspace: Workspace, run: NightRun, now: dt.datetime) -> bool:
     """Whether the night's wheel is published. Raises NoNightError if there is no point in waiting."""
     settings, store, night = workspace.settings, workspace.store, run.night
-    midnight = dt.datetime.combine(night, dt.time(), dt.UTC)
-    may_wait = now <= midnight + dt.timedelta(hours=settings.nightly.wait_hours)
+    may_wait = now <= last_moment_for_wheel(settings, night)
     source = workspace.for_target(run.target).nightlies(settings.target(run.target).variant)
     try:
         nights = source.nights()

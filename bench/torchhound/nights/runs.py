@@ -32,3 +32,7 @@ class NightRun:
         """The next run that measures this night, or None after `MOST_RETAKES` of them."""
         name = f"retake-{self.target}-{self.night}-{digest(self.run)}"
         return replace(self, run=name, retakes=self.retakes + 1) if self.retakes < MOST_RETAKES else None
+
+    def replacement(self) -> "NightRun":
+        """The run that measures this night from the start, if somebody asks again after this one failed."""
+        return replace(self, run=f"again-{self.target}-{self.night}-{digest(self.run)}", retakes=0)

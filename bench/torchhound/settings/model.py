@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from torchhound.base.addresses import encode_login, public_address
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.base.models import Model
 from torchhound.base.secrets import remember
 from torchhound.judge.gate import Waiver
@@ -62,6 +62,11 @@ class Target(Model):
     )
     recipe: Recipe = Recipe()
     pod: BenchmarkPod = BenchmarkPod()
+
+    @property
+    def gpus(self) -> int:
+        """How many GPUs each of its pods gets."""
+        return int(self.device != "cpu") if self.pod.gpus is None else self.pod.gpus
 
 
 class Nightly(Model):
@@ -197,7 +202,7 @@ class Settings(BaseSettings):
 
     def target(self, name: str) -> Target:
         if name not in self.targets:
-            raise TorchhoundError(f"The settings have no target {name}, only {', '.join(self.targets)}.")
+            raise InputError(f"The settings have no target {name}, only {', '.join(self.targets)}.")
         return self.targets[name]
 
     def of_target(self, name: str) -> Self:
@@ -220,10 +225,19 @@ class Settings(BaseSettings):
         return bool(self.github.repo or any(target.github_repo for target in self.targets.values()))
 
     def target_on(self, device: str) -> str:
-        """The first target on this kind of device, or else the first. Those that have an index come first."""
+        """The first target on this kind of device, or else the first.
+
+        Those that measure the top level's project come first, and then those that have an index.
+        """
+
+        def rank(name: str) -> tuple[bool, bool]:
+            own = self.of_target(name)
+            is_other = (own.package, own.github.repo) != (self.package, self.github.repo)
+            return is_other, self.targets[name].branch is not None
+
         kind = device.partition(":")[0]
         matching = [name for name, target in self.targets.items() if target.device.partition(":")[0] == kind]
-        return min(matching or self.targets, key=lambda name: self.targets[name].branch is not None)
+        return min(matching or self.targets, key=rank)
 
     def target_for(self, device: str) -> Target:
         """The target whose variant `nightly:` builds use on this device."""

@@ -52,6 +52,10 @@ def has_result(store: Store, job: Job, case: str) -> bool:
     return store.exists(result_key(job, case))
 
 
+def has_any_result(store: Store, job: Job) -> bool:
+    return bool(store.keys(_prefix(job)))
+
+
 def write_result(store: Store, job: Job, result: CaseResult, conditions: Conditions) -> None:
     store.create(result_key(job, result.case.name), encode_result(job, result, conditions))
 
@@ -93,7 +97,11 @@ def _decode(table: pa.Table) -> tuple[CaseResult, Conditions]:
 
 
 def result_key(job: Job, case: str) -> str:
-    return f"samples/target={job.target}/date={job.date}/{job.id}-{digest(case)}.parquet"
+    return f"{_prefix(job)}{digest(case)}.parquet"
+
+
+def _prefix(job: Job) -> str:
+    return f"samples/target={job.target}/date={job.date}/{job.id}-"
 
 
 def _rows(job: Job, result: CaseResult, machine: Machine) -> Iterator[dict[str, Any]]:

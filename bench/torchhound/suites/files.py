@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.base.files import read_bytes, reading
 from torchhound.records.metrics import Limit
 from torchhound.records.results import ALL_THREADS, Case
@@ -74,14 +74,12 @@ def cases_from(suite: Path, described: Iterable[Mapping[str, Any]]) -> list[Case
 def _read(path: Path) -> bytes:
     """Read the source, and check that it is valid Python."""
     if path.is_dir():
-        raise TorchhoundError(
+        raise InputError(
             f"The folder {path} holds no benchmarks: it has no asv.conf.json, no time_ or peakmem_ function, "
             "and no test with the `benchmark` fixture or mark, and it is no TorchBench checkout."
         )
     if not path.is_file():
-        raise TorchhoundError(
-            f"There is no suite file {path}. The built-in suites are: {', '.join(_BUILTIN)}."
-        )
+        raise InputError(f"There is no suite file {path}. The built-in suites are: {', '.join(_BUILTIN)}.")
     try:
         with reading(path):
             source = read_bytes(path, MOST_SUITE_BYTES)
@@ -89,7 +87,7 @@ def _read(path: Path) -> bytes:
             return source
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
-        raise TorchhoundError(f"The suite {path} has a syntax error{line}: {error.args[0]}") from error
+        raise InputError(f"The suite {path} has a syntax error{line}: {error.args[0]}") from error
 
 
 @lru_cache(maxsize=1)  # one command asks for the same suite several times
@@ -122,5 +120,5 @@ def case_from(described: Mapping[str, Any]) -> Case:
     except ValueError as error:
         first = error.errors()[0] if isinstance(error, ValidationError) else None
         cause = f"{first['loc'][0]}: {first['msg']}" if first else error
-        raise TorchhoundError(f"bench_{described['name']} has a bad option. {cause}") from error
+        raise InputError(f"bench_{described['name']} has a bad option. {cause}") from error
     return case

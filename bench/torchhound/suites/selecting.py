@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.records.jobs import Selection
 from torchhound.records.results import Case
 
@@ -18,7 +18,7 @@ def select(cases: Sequence[Case], selection: Selection) -> list[Case]:
         if any(each in case.name.lower() for each in keywords) and tags <= set(case.tags)
     ]
     if not matching:
-        raise TorchhoundError(f"The suite {selection.suite} has {_why_none(cases, selection)}.")
+        raise InputError(f"The suite {selection.suite} has {_why_none(cases, selection)}.")
     named = (case for case in matching if selection.names is None or case.name in selection.names)
     return sorted(named, key=lambda case: case.name)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.base.ids import digest
 from torchhound.builds.cache import Cache
 from torchhound.records.jobs import Adapter, Selection
@@ -52,7 +52,7 @@ class SuiteFiles:
 
     def check_unchanged(self) -> None:
         for file in _edited(self.unstored):
-            raise TorchhoundError(
+            raise InputError(
                 f"{file} has been edited since this job was made, and the job has no copy. {_HOLDS_A_SECRET}"
             )
 
@@ -89,7 +89,7 @@ def _packed(files: Mapping[Path, bytes | None], folder: Path) -> tuple[dict[str,
 def check_shippable(selection: Selection) -> None:
     """Refuse a suite that a machine without its files could not run."""
     for file, known in _unstored(selection).items():
-        raise TorchhoundError(f"Pods cannot get the suite file {file}. {_why_not_stored(known)}")
+        raise InputError(f"Pods cannot get the suite file {file}. {_why_not_stored(known)}")
 
 
 def is_outdated(selection: Selection) -> bool:
@@ -108,7 +108,7 @@ def unpack_suite(selection: Selection, cache: Cache) -> SuiteFiles:
     own = {path: "?"} if selection.source is None and is_file else {}
     for file, known in (own | unstored).items():
         if not file.exists():
-            raise TorchhoundError(
+            raise InputError(
                 f"There is no suite file {file} here, and the job has no copy. {_why_not_stored(known)}"
             )
     sources = dict(selection.modules)
@@ -161,7 +161,7 @@ def _written(files: Mapping[str, bytes | Path], cache: Cache, adapter: Adapter |
     def write(folder: Path) -> None:
         for name, content in files.items():
             if Path(name).is_absolute() or ".." in Path(name).parts:
-                raise TorchhoundError(f"The job's file {name} lies outside its suite's folder.")
+                raise InputError(f"The job's file {name} lies outside its suite's folder.")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
                 (folder / name).symlink_to(content)

@@ -77,9 +77,13 @@ class GitHub:
         self.issues[number] |= {"title": title, "body": body, "updated_at": _now(), **more}
         return self.issues[number]
 
-    def add_pull_request(self, head="0" * 40):
+    def add_pull_request(self, head="0" * 40, earlier=()):
         base = {"repo": {"html_url": f"https://example.invalid/{self.name}"}}
-        return self.add_issue("contributor", pull_request={}, head={"sha": head}, base=base)["number"]
+        commits = [{"sha": each} for each in (*earlier, head)]
+        issue = self.add_issue(
+            "contributor", pull_request={"commits": commits}, head={"sha": head}, base=base
+        )
+        return issue["number"]
 
     def add_comment(self, number, user, body):
         key = self._id()
@@ -160,6 +164,8 @@ class GitHub:
                 return Answer(200, self._issue(issue))
             case "GET", "/pulls/N" if issue and "pull_request" in issue:
                 return Answer(200, self._issue(issue))
+            case "GET", "/pulls/N/commits" if issue and "pull_request" in issue:
+                return self._page(path, query, issue["pull_request"]["commits"], dict)
             case "GET", "/issues/N/comments" if issue:
                 listed = [each for each in self.comments.values() if each["issue"] == number]
                 return self._page(path, query, listed, self._comment)

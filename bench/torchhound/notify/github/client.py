@@ -116,17 +116,17 @@ class Client:
 
     def ours(self, url: str, marker: str, **query: str) -> list[Item]:
         """The issues or comments of a listing that our account wrote, and that have this line."""
-        found = []
+        items = self.listing(url, **query)
+        return [
+            item for item in items if self.wrote(item) and marker in (item.get("body") or "").splitlines()
+        ]
+
+    def listing(self, url: str, **query: str) -> Iterator[Item]:
         page: str | None = str(httpx.URL(url, params={"per_page": 100, **query}))
         while page:
             response = self._repeat("GET", page)
-            found += [
-                item
-                for item in _json(response)
-                if self.wrote(item) and marker in (item.get("body") or "").splitlines()
-            ]
+            yield from _json(response)
             page = response.links.get("next", {}).get("url")
-        return found
 
     def find_or_create(self, url: str, body: Item, find: Callable[[], list[Item]]) -> list[Item]:
         """Posts `body` unless `find` finds it. Returns all found, oldest first: a race leaves several."""

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from torchhound.base.errors import TorchhoundError
+from torchhound.base.errors import InputError
 from torchhound.base.programs import run
 from torchhound.base.wording import counted
 from torchhound.builds.commits import public_location
 from torchhound.builds.git_logins import git_variables
+from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.comparison import Comparison
 from torchhound.judge.verdicts import undecided
 from torchhound.notify.github.client import connect
@@ -27,27 +28,60 @@ PENDING = Status("pending", "Building and measuring")
 UNFINISHED = Status("error", "The comparison did not finish")
 
 
-def find_pull_request(settings: Settings, token: str | None, number: int) -> tuple[str, str]:
-    """The repository to fetch it from, and its newest commit.
+def find_pull_request(
+    workspace: Workspace, token: str | None, number: int, approved: str = ""
+) -> tuple[str, str]:
+    """The repository to fetch it from, and the commit to measure: `approved`, or else its newest one.
 
-    Each repository has its own numbers. So if `github.repo` gets the report, the number is looked up there.
+    `approved` must be one of the pull request's own commits. It need not be the newest, since its author may
+    push at any time. Each repository has its own numbers, so one is looked up where the report will go.
     """
-    github, repo = settings.github, settings.repo
-    if github.repo:
-        with connect(github, token) as client:
-            found = client.call("GET", f"{client.repo_url}/pulls/{number}")
-        address = found["base"]["repo"]["html_url"]
-        # The setting `repo` is preferred where it names the same repository, because it may hold a login.
-        if repo and re.search(rf"[/:]{re.escape(github.repo)}(\.git)?/?$", repo, re.IGNORECASE):
-            address = public_location(repo)
-        return address, found["head"]["sha"]
-    if repo is None:
-        raise TorchhoundError("Measuring a pull request needs the setting `github.repo` or `repo`.")
-    where, ref = public_location(repo), f"refs/pull/{number}/head"
-    listed = run(["git", "ls-remote", "--", where, ref], f"Cannot read {where}", git_variables(repo))
+    if approved and not re.fullmatch("[0-9a-f]{40}", approved):
+        raise InputError(f"{approved!r} is not a commit's full hash, which has 40 digits.")
+    if workspace.settings.github.repo:
+        address, commit = _find_on_github(workspace.settings, token, number, approved)
+    else:
+        address, commit = _find_with_git(workspace, number, approved)
+    if commit is None:
+        raise InputError(
+            f"The pull request {number} of {address} has no commit {approved[:12]}. "
+            "If it was replaced by a force push, approve the new one."
+        )
+    return address, commit
+
+
+def _find_on_github(
+    settings: Settings, token: str | None, number: int, approved: str
+) -> tuple[str, str | None]:
+    with connect(settings.github, token) as client:
+        url = f"{client.repo_url}/pulls/{number}"
+        if (found := client.call_unless_gone("GET", url)) is None:
+            raise InputError(f"{settings.github.repo} has no pull request {number}.")
+        commit = head = found["head"]["sha"]
+        if approved not in ("", head):
+            commit = next(
+                (approved for each in client.listing(f"{url}/commits") if each["sha"] == approved), None
+            )
+    # The setting `repo` is preferred where it names the same repository, because it may hold a login.
+    same = rf"[/:]{re.escape(str(settings.github.repo))}(\.git)?/?$"
+    if settings.repo and re.search(same, settings.repo, re.IGNORECASE):
+        return public_location(settings.repo), commit
+    return found["base"]["repo"]["html_url"], commit
+
+
+def _find_with_git(workspace: Workspace, number: int, approved: str) -> tuple[str, str | None]:
+    """git does not know a pull request's base, so its own commits are those that the default branch lacks."""
+    if (location := workspace.settings.repo) is None:
+        raise InputError("Measuring a pull request needs the setting `github.repo` or `repo`.")
+    where, ref = public_location(location), f"refs/pull/{number}/head"
+    listed = run(["git", "ls-remote", "--", where, ref], f"Cannot read {where}", git_variables(location))
     if not (head := re.search(rf"^(\w+)\t{ref}$", listed, re.MULTILINE)):
-        raise TorchhoundError(f"{where} has no pull request {number}.")
-    return where, head[1]
+        raise InputError(f"{where} has no pull request {number}.")
+    if approved in ("", head[1]):
+        return where, head[1]
+    repo = workspace.repo(location)
+    own = repo.git("rev-list", repo.resolve(head[1]), "--not", repo.resolve("HEAD"), "--").split()
+    return where, approved if approved in own else None
 
 
 def status_of(comparison: Comparison) -> Status:
