@@ -50,6 +50,7 @@ OBJECTS = {
     f"experiments/{ANCHOR_JOB}/completion.json": False,
     "summaries/months/*/*/2.parquet": True,
     "summaries/records.parquet": True,
+    "summaries/undecided/*": True,
     f"incidents/*/{SLOWDOWN}/signals-*": True,
     f"incidents/*/{SLOWDOWN}/acceptance.json": True,
     f"incidents/*/{SLOWDOWN}/announcement.json": True,
