@@ -4,8 +4,8 @@ Searches for the commit that caused an incident. Each run is one round: it compi
 search asks for, then measures until the search needs another compilation. It then triggers the next round,
 or prints the result in the log of `report`. `torchhound incidents show ID` prints the result too.
 
-**To bisect an incident now,** trigger this DAG with the incident's id, or the start of it. If there is
-no such open incident, `start` fails at once.
+**To bisect an incident now,** press Bisect on its page, or trigger this DAG with the start of its id.
+If there is no such open incident, `start` fails at once.
 
 - **Not bisected yet,** as after a backfill or in a new target's probation: its bisection starts.
 - **Interrupted:** its bisection is resumed.
@@ -25,6 +25,7 @@ from airflow.sdk import DAG, Param
 from torchhound.base.names import BISECTION
 from torchhound.settings.loading import load_settings
 from torchhound_airflow.bisection import plan, plan_measuring, report, start
+from torchhound_airflow.incident_records import record_failure
 from torchhound_airflow.runner import build, default_args, measure_on_any_target
 from torchhound_airflow.triggers import trigger_each
 
@@ -35,7 +36,7 @@ with DAG(
     doc_md=__doc__,
     schedule=None,
     is_paused_upon_creation=False,
-    default_args=default_args(settings),
+    default_args=default_args(settings, record_failure),
     tags={"torchhound"},
     params={
         "bisection": Param(

@@ -9,6 +9,7 @@ from airflow.sdk import get_current_context, task
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import Order
 from torchhound.records.jobs import Job
+from torchhound_airflow.incident_records import record_trigger
 from torchhound_airflow.notices import log_report, publish_pending
 from torchhound_airflow.reasons import logging_reason
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
@@ -57,7 +58,8 @@ def _open_unanswered(workspace: Workspace, prefix: str) -> str:
     from torchhound.nights.incident_jobs import incident_job
 
     incident = find_incident(workspace.store, prefix)
-    bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident))
+    if bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident)):
+        record_trigger(workspace.store, incident, get_current_context())
     return incident.id
 
 

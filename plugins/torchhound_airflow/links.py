@@ -7,7 +7,7 @@ from urllib.parse import quote
 from airflow.configuration import conf
 from airflow.sdk import BaseOperatorLink
 
-from torchhound.base.names import BISECTION, NIGHTLY, night_of_run
+from torchhound.base.names import BISECTION, CHECK_FIX, NIGHTLY, night_of_run
 from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
 
 
@@ -35,7 +35,7 @@ class PageLink(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> Any:
         """None hides the link, as on the tasks of other people's DAGs."""
-        if ti_key.dag_id not in (NIGHTLY, BISECTION):
+        if ti_key.dag_id not in (NIGHTLY, BISECTION, CHECK_FIX):
             return None
         from airflow.models.dagrun import DagRun
 
@@ -48,8 +48,8 @@ class PageLink(BaseOperatorLink):
 
 
 def task_path(dag_id: str, task_id: str, form: dict[str, Any], moment: dt.datetime, run_type: str) -> str:
-    if dag_id == BISECTION and "bisection" in form:
-        return incident_path(quote(form["bisection"].strip().lower(), safe=""))
+    if dag_id in (BISECTION, CHECK_FIX) and (incident := form.get("bisection") or form.get("incident")):
+        return incident_path(quote(incident.strip().lower(), safe=""))
     target, is_in_group, _ = task_id.partition(".")
     if dag_id == NIGHTLY and is_in_group:
         return night_path(target, night_of_run(run_type, form, moment))

@@ -1,30 +1,26 @@
 """Serves the pages behind Airflow's login. Airflow does not protect a plugin's app, so this one checks."""
 
 import datetime as dt
-import logging
 from functools import cache
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
-from fastapi import Depends, FastAPI, Form, HTTPException, Query, Request, Response, status
+from airflow.api_fastapi.core_api.security import requires_access_dag
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response, status
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
-from torchhound.incidents import decisions
-from torchhound.pages.incidents import named_incident
 from torchhound.pages.paths import OVERVIEW, NoPageError
 from torchhound.pages.rendering import ASSETS, asset, render
 from torchhound.pages.site import Site, error_page
 from torchhound.settings.loading import load_settings
-from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import WINDOW
+from torchhound_airflow.dag_access import DagAccess
+from torchhound_airflow.incident_routes import incident_routes
 from torchhound_airflow.links import airflow_url, page_url
-
-log = logging.getLogger(__name__)
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -34,7 +30,6 @@ _HEADERS = {
 }
 
 _check_reading = requires_access_dag("GET", param_dag_id=NIGHTLY)
-_check_editing = requires_access_dag("PUT", param_dag_id=NIGHTLY)
 
 app = FastAPI(openapi_url=None, dependencies=[Depends(_check_reading)])
 
@@ -43,14 +38,6 @@ app = FastAPI(openapi_url=None, dependencies=[Depends(_check_reading)])
 def _workspace() -> Workspace:
     """A page reports an outage of the store at once, where a job would wait for its end."""
     return Workspace(load_settings().model_copy(update={"store_outage_seconds": 0}))
-
-
-def _may_edit(request: Request, user: GetUserDep) -> bool:
-    try:
-        _check_editing(request, user)
-    except HTTPException:
-        return False
-    return True
 
 
 def _check_origin(request: Request) -> None:
@@ -64,6 +51,14 @@ def _check_origin(request: Request) -> None:
         raise HTTPException(status.HTTP_403_FORBIDDEN, "This form was sent from another site.")
 
 
+def _html(page: str, code: int = status.HTTP_200_OK) -> Response:
+    return HTMLResponse(page.encode(errors="replace"), code, _HEADERS)
+
+
+# Before the route for pages, which matches every path.
+app.include_router(incident_routes(_workspace, _html, _check_origin))
+
+
 @app.get("/assets/{name}")
 def get_asset(name: str) -> Response:
     if name not in ASSETS:
@@ -74,24 +69,12 @@ def get_asset(name: str) -> Response:
 @app.get("/{path:path}")
 def get_page(
     path: str,
-    may_edit: Annotated[bool, Depends(_may_edit)],
+    dags: Annotated[DagAccess, Depends()],
     q: str = "",
     days: Annotated[int, Query(ge=1)] = WINDOW.days,
 ) -> Response:
-    site = Site(_workspace(), dt.datetime.now(dt.UTC).date(), may_edit)
+    site = Site(_workspace(), dt.datetime.now(dt.UTC).date(), dags.may_edit(NIGHTLY), dags=dags)
     return _html(site.page(path, q, days))
-
-
-@app.post("/incidents/{incident_id}", dependencies=[Depends(_check_editing), Depends(_check_origin)])
-def accept(incident_id: str, user: GetUserDep, reason: Annotated[str, Form()] = "") -> Response:
-    store = _workspace().store
-    incident = named_incident(Snapshot(store), incident_id)
-    try:
-        decisions.accept(store, incident, reason)
-    except TorchhoundError as error:
-        raise HTTPException(status.HTTP_400_BAD_REQUEST, str(error)) from None
-    log.info("%s accepted the incident %s", user.get_name(), incident.id)
-    return RedirectResponse(incident.id, status.HTTP_303_SEE_OTHER)
 
 
 @app.exception_handler(HTTPException)
@@ -122,7 +105,3 @@ def _error(request: Request, message: str, code: int) -> Response:
 
 def _path(request: Request) -> str:
     return str(request.scope["path"].removeprefix(f"{request.scope['root_path']}/"))
-
-
-def _html(page: str, code: int = status.HTTP_200_OK) -> Response:
-    return HTMLResponse(page.encode(errors="replace"), code, _HEADERS)

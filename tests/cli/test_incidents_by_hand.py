@@ -81,7 +81,7 @@ def test_an_incident_that_cannot_be_bisected_says_why(backfilled, cli):
 
 @pytest.mark.parametrize(
     ("command", "advice"),
-    [(["bisect"], "airflow dags trigger bisection"), (["check", "any"], "DAG `compare`")],
+    [(["bisect"], "airflow dags trigger bisection"), (["check", "any"], "DAG `check_fix`")],
 )
 def test_a_machine_without_the_device_is_told_what_to_do(backfilled, cli, monkeypatch, command, advice):
     monkeypatch.setenv("TORCHHOUND_RUNNER", "kubernetes")

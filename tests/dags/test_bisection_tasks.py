@@ -1,5 +1,8 @@
 """What the tasks of `bisection` decide, without a scheduler."""
 
+import datetime as dt
+from types import SimpleNamespace
+
 import pytest
 
 from tests.incidents.test_bisections import FIRST, NOISY, end, found, join_late
@@ -27,6 +30,7 @@ def tasks(monkeypatch):
     def in_run(incident, run_id="manual__1", others=None):
         params = {"bisection": incident, "attempt": 1, "round": 1}
         context = {"params": params, "run_id": run_id, "ti": Runs(others or {})}
+        context["dag_run"] = SimpleNamespace(triggering_user_name="ada", run_after=dt.datetime.now(dt.UTC))
         monkeypatch.setattr(bisection, "get_current_context", lambda: context)
         return bisection
 
@@ -48,6 +52,7 @@ def test_the_form_starts_a_bisection_and_only_the_form_tries_again(nights, tasks
     assert [order["job"] for order in run.plan_measuring.function(name)] == [f"bisection/{name}"]
     assert triggered(run, name) == [first]
     assert tasks(name, others={first: "running"}).start.function() == ""
+    assert [(each.user, each.run) for each in world.incidents()[0].requests] == [("ada", "manual__1")]
 
     end(world, NOISY)
     run = tasks(name, first)

@@ -48,7 +48,7 @@ def test_every_dag_has_a_manual_and_starts_unpaused(bag):
 
 def test_measuring_takes_the_device_and_is_retried(bag):
     measuring = [task for dag in bag.dags.values() for task in dag.tasks if task.task_id.endswith("measure")]
-    assert len(measuring) == 4
+    assert len(measuring) == 5
     assert {(task.pool, task.retries) for task in measuring} == {(names.DEVICE_POOL, 2)}
 
 

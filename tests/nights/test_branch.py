@@ -17,7 +17,8 @@ from torchhound.builds.recipes import Compiler
 from torchhound.builds.workspace import Workspace
 from torchhound.cli.opening import workspace_for
 from torchhound.cluster.manifest import pod_manifest
-from torchhound.comparisons.comparison import plan_comparison, reproduce_command
+from torchhound.comparisons.comparison import plan_comparison
+from torchhound.comparisons.reproduce import reproduce_command
 from torchhound.doctor.repair import repair_store
 from torchhound.doctor.services import check_services
 from torchhound.incidents.announcements import announced_groups
@@ -300,7 +301,8 @@ def test_ab_takes_a_targets_own_builds_and_says_so_where_they_need_its_recipe(wo
     )
 
     assert (job.control.commit, job.treatment.commit) == (world.head, head)
-    assert "--target other" in reproduce_command(job, job.control, job.treatment, "")
+    command = reproduce_command(job, job.control, job.treatment, "")
+    assert (f"@{head} " in command, command.endswith("--set recipe.command=make")) == (True, True)
 
 
 def test_doctor_checks_the_branch_and_asks_no_index(world, monkeypatch):

@@ -297,7 +297,9 @@ def test_incidents_from_the_command_line(nights, cli):
     assert [(each["state"], each["acceptance"]["reason"]) for each in listed["incidents"]] == [
         ("accepted", "Intended.")
     ]
-    assert listed["mutes"] == [{"case": "calm", "until": "2999-02-01", "reason": ""}]
+    assert [(each["case"], each["until"], each["reason"]) for each in listed["mutes"]] == [
+        ("calm", "2999-02-01", "")
+    ]
 
 
 def test_changes_reads_the_store(nights, cli):

@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,9 +16,9 @@ from tests import programs
 from tests.conftest import isolate
 from tests.nights.simulated import date
 from tests.pages.reader import HOSTILE, Page
-from torchhound.base.names import BISECTION, COMPARE, DAGS, NIGHTLY
+from torchhound.base.names import BISECTION, CHECK_FIX, COMPARE, DAGS, NIGHTLY
 from torchhound.builds.workspace import Workspace
-from torchhound.embedded.api import Api
+from torchhound.embedded.api import LIVE, Api
 from torchhound.embedded.installation import Installation
 from torchhound.embedded.server import running
 from torchhound.incidents.decisions import find_incident
@@ -78,6 +80,69 @@ def test_every_route_needs_a_login(airflow, stored):
         assert (bad.status_code, "Bad days" in bad.text) == (400, True)
 
 
+def test_each_form_needs_its_right_and_people_who_ask_at_once_start_one_run(airflow, stored):
+    store, path = airflow.workspace.store, paths.incident_path(stored.crash.id)
+    forms = [{"do": "bisect"}, {"do": "mute", "case": HOSTILE, "until": "2999-01-01"}]
+    forms += [{"do": "unmute", "case": HOSTILE}]
+    with airflow.client("reader") as reader, airflow.client("admin") as editor:
+        for form in (*forms, {"do": "check", "build": "nightly:latest"}):
+            assert "you need the right" in reader.post(path, data=form).text
+            assert editor.post(path, data=form, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+        assert editor.post(path, data={"do": "delete"}).status_code == 400
+        for form in forms:
+            with ThreadPoolExecutor(3) as pool:
+                sent = [pool.submit(editor.post, path, data=form) for _ in range(3)]
+            assert {each.result().status_code for each in sent} == {303}
+
+        shown = Page(reader.get(path).text).text
+
+    (run,) = (each.id for each in airflow.api.runs(BISECTION) if each.id.startswith(stored.crash.id))
+    assert [(each.user, each.run) for each in find_incident(store, stored.crash.id).requests] == [
+        ("admin", run)
+    ]
+    assert "admin asked for a bisection Queued, but its DAG is paused" in shown
+    assert f"admin unmuted {HOSTILE}" in shown
+
+
+def test_a_browser_checks_a_fix_and_downloads_a_trace(browser, airflow, stored):
+    store, folder = airflow.workspace.store, f"bisections/{stored.slowdown.id}"
+    result = json.loads(store.read(f"{folder}/result.json"))
+    result["culprits"][0]["traces"] = [f"{store.location}/{folder}/traces/1-control.json"]
+    store.replace(f"{folder}/result.json", json.dumps(result).encode())
+    store.create(f"{folder}/traces/1-control.json", b"[]")
+    page = browser.new_page()
+    page.set_default_timeout(120_000)
+    with airflow.client("admin") as client:
+        page.context.add_cookies(
+            [{"name": "_token", "value": client.cookies["_token"], "url": airflow.api.address}]
+        )
+    page.goto(paths.framed_url(airflow.api.address, paths.incident_path(stored.slowdown.id[:6])))
+    frame = page.frame_locator("iframe")
+    with page.expect_download() as download:
+        frame.get_by_role("link", name="Download the control's").click()
+    assert (download.value.suggested_filename, download.value.path().read_text()) == ("1-control.json", "[]")
+
+    frame.get_by_label("Build to check").fill("my fix")
+    frame.get_by_role("button", name="Check fix").click()
+    frame.get_by_role("alert").get_by_text("Unknown build").wait_for()
+    assert frame.get_by_label("Build to check").input_value() == "my fix"
+    frame.get_by_label("Build to check").fill(f"nightly:{date(8)}")
+    frame.get_by_role("button", name="Check fix").dblclick()
+    frame.get_by_text("Queued, but its DAG is paused").wait_for()
+    page.close()
+
+    airflow.api.call("PATCH", f"/dags/{CHECK_FIX}", json={"is_paused": False})
+    deadline = time.monotonic() + 500
+    while (runs := airflow.api.runs(CHECK_FIX))[0].state in LIVE and time.monotonic() < deadline:
+        time.sleep(2)
+    assert [run.state for run in runs] == ["success"], airflow.api.failure(runs[0])
+    (check,) = find_incident(store, stored.slowdown.id).checks
+    assert (check.outcome, check.user) == ("fixed", "admin")
+    with airflow.client("reader") as reader:
+        shown = Page(reader.get(paths.incident_path(stored.slowdown.id)).text).text
+    assert f"admin asked to check nightly:{date(8)} Fixed" in shown
+
+
 def test_accepting_needs_the_right_a_reason_and_a_form_of_ours(airflow, stored):
     path, form = paths.incident_path(stored.crash.id), {"reason": HOSTILE}
     with airflow.client("reader") as reader, airflow.client("admin") as editor:
@@ -95,6 +160,7 @@ def test_accepting_needs_the_right_a_reason_and_a_form_of_ours(airflow, stored):
         done = editor.post(path, data=form, headers={"Origin": airflow.api.address}, follow_redirects=True)
 
         assert f"the new baseline: {HOSTILE}" in Page(done.text).text
+        assert editor.post(path, data=form).status_code == 303
         assert "no longer open" in editor.post(path, data={"reason": "again"}).text
     assert find_incident(airflow.workspace.store, stored.crash.id).acceptance.reason == HOSTILE
 

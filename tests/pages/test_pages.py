@@ -163,7 +163,7 @@ def test_an_incident_answers_the_four_questions_first(full, stored):
     assert f"good: {stored.commits[0][:12]}" in rest
     assert "1 of 4 commits left" in rest
     assert len(page.all("form")) == 1
-    assert len(visit(full, paths.incident_path(stored.slowdown.id), may_edit=True).all("form")) == 2
+    assert len(visit(full, paths.incident_path(stored.slowdown.id), may_edit=True).all("form")) == 3
 
 
 def test_a_bisection_is_drawn_at_every_step_while_it_runs(full, stored):

@@ -7,7 +7,8 @@ from typing import Any
 NIGHTLY = "nightly"
 BISECTION = "bisection"
 COMPARE = "compare"
-DAGS = (NIGHTLY, BISECTION, COMPARE)
+CHECK_FIX = "check_fix"
+DAGS = (NIGHTLY, BISECTION, COMPARE, CHECK_FIX)
 DIGEST = "digest"  # this DAG exists only if `notices.digest` is set
 
 DEVICE_POOL = "torchhound_device"

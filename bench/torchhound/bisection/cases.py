@@ -18,7 +18,7 @@ from torchhound.bisection.stages import Stages
 from torchhound.bisection.state import Signal
 from torchhound.bisection.survey import survey
 from torchhound.builds.workspace import Workspace
-from torchhound.comparisons.comparison import reproduce_command
+from torchhound.comparisons.reproduce import reproduce_command
 from torchhound.planner.models import smallest_step
 from torchhound.planner.search import MOST_PAIRS
 from torchhound.records.bisection import BisectionResult, CaseEffect, Culprit

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from torchhound.base.models import Model
+from torchhound.bisection.activity import note_progress
 from torchhound.bisection.state import BisectionRequest, is_finished, key
 from torchhound.builds.failures import BuildFailedError
 from torchhound.records.build import Build
@@ -98,6 +99,7 @@ class Journal:
     def add_batch(self, batch: Batch) -> None:
         name = f"batches/{len(self.batches):06}-{uuid.uuid4().hex[:8]}.json"
         create_record(self.store, key(self.id, name), batch)
+        note_progress(self.store, self.id)
         self.batches.append(batch)
 
     def add_build(self, name: str, outcome: BuildOutcome) -> None:

@@ -10,6 +10,7 @@ from torchhound.base.ids import digest
 from torchhound.base.secrets import remember
 from torchhound.bisection.state import BisectionRequest, Command, is_finished, key, save_request
 from torchhound.builds.cache import Cache
+from torchhound.builds.public_settings import build_settings
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import resolve
 from torchhound.builds.workspace import Workspace
@@ -50,6 +51,7 @@ def suite_workload(
         control=Build(name="good"),
         treatment=Build(name="bad"),
         selection=whole.model_copy(update={"keyword": keywords_of(keyword), "names": names}),
+        build_settings=build_settings(settings),
         device=device,
         instructions=instructions,
         requirements=tuple(portable(each, Cache(settings.cache)) for each in requirements),

@@ -10,6 +10,7 @@ from functools import partial
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
 from torchhound.base.secrets import MASK
+from torchhound.bisection.activity import note_progress
 from torchhound.bisection.compiled import CompilationsNeededError
 from torchhound.bisection.history import discard_history, lacks_history, open_whole_repo, store_history
 from torchhound.bisection.journal import FinishedError, Journal, attempt_build
@@ -65,6 +66,7 @@ def compile_commit(workspace: Workspace, bisection_id: str, commit: str) -> None
     libraries = _library_commits(workspace, bisection_id, request, repo, requirements)
     outcome = attempt_build(partial(workspace.compiler.build, repo, commit, requirements, libraries), start)
     create_record(workspace.store, _compilation_key(bisection_id, commit), outcome)
+    note_progress(workspace.store, bisection_id)
 
 
 def measure(workspace: Workspace, bisection_id: str, workload: Job | Command | None = None) -> None:

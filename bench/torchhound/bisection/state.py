@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.models import Model
+from torchhound.bisection.activity import note_progress
 from torchhound.builds.branch import Branch
 from torchhound.builds.commits import public_location
 from torchhound.judge.failures import failure_mode
@@ -129,6 +130,7 @@ def schedule(store: Store, bisection_id: str) -> None:
 
 
 def save_request(store: Store, bisection_id: str, request: BisectionRequest) -> None:
+    note_progress(store, bisection_id)
     create_copied(store, key(bisection_id, "request.json"), request)
 
 

@@ -24,7 +24,7 @@ _BUILD_SETTING = re.compile(
 def recipe_for_pod(recipe: Recipe, is_trusted: bool) -> Recipe:
     """Replace possible secrets with a marker for `recipe_in_pod`. An untrusted pod gets no secrets."""
     variables = {
-        name: value if _is_public(name, value) else _WITHHELD
+        name: value if is_public(name, value) else _WITHHELD
         for name, value in recipe.variables.items()
         if is_trusted or not holds_secret(name, value)
     }
@@ -37,7 +37,7 @@ def recipe_for_pod(recipe: Recipe, is_trusted: bool) -> Recipe:
     )
 
 
-def _is_public(name: str, value: str) -> bool:
+def is_public(name: str, value: str) -> bool:
     if _SWITCH.fullmatch(value):
         return True
     is_ordinary = _SHORT_NUMBER.fullmatch(value) or _BUILD_SETTING.fullmatch(name)

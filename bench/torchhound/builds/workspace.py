@@ -10,6 +10,7 @@ from torchhound.builds.commits import Repo, public_location
 from torchhound.builds.environments import Environments
 from torchhound.builds.mirror import Mirror
 from torchhound.builds.overlays import Overlays
+from torchhound.builds.public_settings import build_settings
 from torchhound.builds.recipes import Compiler
 from torchhound.builds.wheels import Wheels
 from torchhound.records.build import Build
@@ -46,7 +47,7 @@ class Workspace:
         return Workspace(only).for_target(name)
 
     def _use(self, settings: Settings, target: str | None) -> None:
-        self.settings, self._target = settings, target
+        self.settings = settings
         self._branch = settings.targets[target].branch if target else None
         self.environments = Environments(settings, self.cache, self.store, self.wheels)
         self.compiler = Compiler(settings.recipe, self.cache, self.store, self.wheels)
@@ -58,11 +59,8 @@ class Workspace:
         return None if own == usual else own
 
     @property
-    def builds_of(self) -> str | None:
-        """The target, if the top-level settings would give other builds than its own settings do."""
-        keys = ("recipe",) if self._branch else ("recipe", "package", "index_url")
-        differs = any(getattr(self.settings, key) != getattr(self._top_level, key) for key in keys)
-        return self._target if differs else None
+    def build_settings(self) -> dict[str, str]:
+        return build_settings(self.settings)
 
     def nightlies(self, variant: str) -> Mirror | Branch:
         """What `nightly:DATE` stands for: the target's branch, or else this variant on the index."""

@@ -57,6 +57,13 @@ def ab(
         str | None,
         typer.Option(metavar="NAME", help="Use this target's nightlies, and its own suite and recipe."),
     ] = None,
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The kind of nightly wheel, such as cpu or cu130.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Override a setting, as in --set package=numpy."),
+    ] = None,
     store: options.StoreOption = None,
     issue_path: options.IssuePathOption = None,
     format: options.ReportFormatOption = "text",
@@ -74,7 +81,7 @@ def ab(
     from torchhound.measure.thread_variables import callers_threads, with_callers_variables
     from torchhound.report.comparison import comparison_report
 
-    workspace = workspace_for(store, target=target)
+    workspace = workspace_for(store, target=target, assignments=assignments or (), variant=variant)
     if waive and not strict:
         raise typer.BadParameter("it needs --strict", param_hint="--waive")
     try:

@@ -1,6 +1,8 @@
 """`torchhound incidents`"""
 
 import datetime as dt
+import getpass
+import os
 import sys
 from typing import Annotated
 
@@ -23,6 +25,14 @@ def _warn(message: str) -> None:
     print(plain(f"torchhound: warning: {message}").plain, file=sys.stderr)
 
 
+def _user() -> str:
+    """The login name. A container may run under a number that has none."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
 @incidents.callback(invoke_without_command=True)
 def _default(context: typer.Context, store: StoreOption = None, format: FormatOption = "text") -> None:
     """List incidents. Show, bisect or accept one, check a fix for it, or mute a case."""
@@ -35,8 +45,8 @@ def _default(context: typer.Context, store: StoreOption = None, format: FormatOp
 @incidents.command("list")
 def list_incidents(store: StoreOption = None, format: FormatOption = "text") -> None:
     """List the open incidents, then the closed ones, newest first. Also list the muted cases."""
+    from torchhound.incidents.decisions import mutes_in_force
     from torchhound.incidents.lost import read_checked_incidents
-    from torchhound.incidents.records import read_mutes
     from torchhound.report.incidents import incidents_document, incidents_json, read_statuses
     from torchhound.store.verdicts import summaries
 
@@ -46,7 +56,7 @@ def list_incidents(store: StoreOption = None, format: FormatOption = "text") -> 
         _warn(f"The store {opened.location} holds no night, so nothing has been checked.")
     with progress():
         statuses = read_statuses(opened, read_checked_incidents(opened))
-        mutes = [mute for mute in read_mutes(opened) if mute.until >= dt.datetime.now(dt.UTC).date()]
+        mutes = mutes_in_force(opened)
     show(format, incidents_document(statuses, mutes), incidents_json(statuses, mutes))
 
 
@@ -54,15 +64,17 @@ def list_incidents(store: StoreOption = None, format: FormatOption = "text") -> 
 def show_incident(
     incident: IncidentArgument, store: StoreOption = None, format: FormatOption = "text"
 ) -> None:
-    """Show an incident's signals, its culprit, and the fixes that have been checked."""
+    """Show an incident's signals, its culprit, the fixes that have been checked, and who acted on it."""
     from torchhound.incidents.decisions import find_incident
-    from torchhound.report.incidents import incident_document, incident_json, read_status
+    from torchhound.incidents.records import all_mutes
+    from torchhound.report.incidents import incident_json, read_status, status_document
 
     require_store(store)
     opened = store_for(store)
     with progress():
         status = read_status(opened, find_incident(opened, incident))
-    show(format, incident_document(status.incident, status.result), incident_json(status))
+        mutes = all_mutes(opened)
+    show(format, status_document(status, mutes), incident_json(status))
 
 
 @incidents.command("bisect")
@@ -80,7 +92,7 @@ def bisect_incident(
 
     workspace = workspace_for(store)
     with progress():
-        result = bisect_here(workspace, publish, find_incident(workspace.store, incident))
+        result = bisect_here(workspace, publish, find_incident(workspace.store, incident), _user())
     show_result(format, result)
     if result.culprits:
         raise typer.Exit(SIGNAL)
@@ -108,7 +120,7 @@ def check(
     workspace = workspace_for(store)
     with progress():
         found = find_incident(workspace.store, incident)
-        done = check_here(workspace, publish, found, build, base)
+        done = check_here(workspace, publish, found, build, base, _user())
     show(format, check_document(done), {"incident": found.id, **to_jsonable_python(done)})
     if done.outcome == "inconclusive":
         first = next(each for each in done.signals if each.outcome == "inconclusive")
@@ -129,7 +141,7 @@ def accept(
     opened = store_for(store)
     with progress():
         found = decisions.find_incident(opened, incident)
-        baseline = decisions.accept(opened, found, reason).baseline
+        baseline = decisions.accept(opened, found, reason, _user()).baseline
     print(f"Incident {found.id} is accepted. Its series now start from nightly:{baseline}.")
 
 
@@ -137,29 +149,44 @@ def accept(
 def mute(
     case: Annotated[str, typer.Argument(help="A case's name, or a pattern such as 'attention_*'.")],
     until: Annotated[
-        str, typer.Option(metavar="YYYY-MM-DD", help="The last muted night. Give a past date to unmute.")
+        str, typer.Option(metavar="YYYY-MM-DD", help="The last muted night. A past date ends the mute.")
     ],
     reason: Annotated[str, typer.Option(help="Why the case is muted.")] = "",
     store: StoreOption = None,
 ) -> None:
     """Open no incident for a case until a date. If it is still slow after that, an incident opens."""
     from torchhound.builds.resolve import parse_night
-    from torchhound.incidents.model import Mute
-    from torchhound.incidents.records import read_mutes, record_mute
+    from torchhound.incidents import decisions
     from torchhound.records.metrics import matches
 
-    if not case.strip():
-        raise TorchhoundError("A mute needs a case's name.")
-    opened, name, today = store_for(store), case.strip(), dt.datetime.now(dt.UTC).date()
-    record_mute(opened, Mute(name, parse_night(until.strip()), reason))
+    opened, name = store_for(store), case.strip()
+    decisions.mute(opened, name, parse_night(until.strip()), reason, _user())
     if not any(matches(known, name) for known in _newest_cases(opened)):
         _warn(f"No case of the newest nights in {opened.location} matches {name}.")
-    holding = [each for each in read_mutes(opened) if each.until >= today and matches(name, each.case)]
-    if longest := max(holding, key=lambda each: each.until, default=None):
+    say(_muted_until(opened, name) or f"{name} is not muted, since {until.strip()} is past.")
+
+
+@incidents.command()
+def unmute(
+    case: Annotated[str, typer.Argument(help="The name or pattern that was muted.")],
+    store: StoreOption = None,
+) -> None:
+    """End a mute today, so that the case can open an incident again."""
+    from torchhound.incidents import decisions
+
+    opened, name = store_for(store), case.strip()
+    decisions.unmute(opened, name, _user())
+    say(_muted_until(opened, name) or f"{name} is not muted.")
+
+
+def _muted_until(store: Store, name: str) -> str:
+    """A sentence on the longest mute that covers the name. Empty if there is none."""
+    from torchhound.incidents.decisions import mutes_in_force
+
+    if longest := max(mutes_in_force(store, [name]), key=lambda each: each.until, default=None):
         by = "" if longest.case == name else f", by the mute of {longest.case}"
-        say(f"{name} is muted until {longest.until}{by}.")
-    else:
-        say(f"{name} is not muted, since {until.strip()} is past.")
+        return f"{name} is muted until {longest.until}{by}."
+    return ""
 
 
 def _newest_cases(store: Store) -> set[str]:

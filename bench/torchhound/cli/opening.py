@@ -1,5 +1,6 @@
 """Opens the settings, store and workspace. Imports are lazy, so `--help` stays quick."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from torchhound.base.errors import TorchhoundError
@@ -47,9 +48,23 @@ def _is_empty_folder(store: Store) -> bool:
 
 
 def workspace_for(
-    store: str | None = None, values: dict[str, Any] | None = None, target: str | None = None
+    store: str | None = None,
+    values: dict[str, Any] | None = None,
+    target: str | None = None,
+    assignments: Sequence[str] = (),
+    variant: str | None = None,
 ) -> "Workspace":
+    """`assignments` and `variant` come from `--set` and `--variant`, and override the settings."""
     from torchhound.builds.workspace import Workspace
+    from torchhound.settings.loading import with_assignments
 
-    workspace = Workspace(settings_for(store, values))
+    settings = settings_for(store, values)
+    if assignments:
+        settings = with_assignments(settings, assignments)
+    if variant:
+        targets = {
+            name: each.model_copy(update={"variant": variant}) for name, each in settings.targets.items()
+        }
+        settings = settings.model_copy(update={"targets": targets})
+    workspace = Workspace(settings)
     return workspace if target is None else workspace.only_target(target)

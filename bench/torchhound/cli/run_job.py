@@ -14,7 +14,10 @@ from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
 from torchhound.cli.output import progress
 
-_JOBS = "experiment/ID, bisection/ID, build/ID/COMMIT, build/ID/history, night/ID, prepare/ID or compare/ID."
+_JOBS = (
+    "experiment/ID, bisection/ID, build/ID/COMMIT, build/ID/history, night/ID, prepare/ID, compare/ID, "
+    "fix/ID or check/ID."
+)
 
 
 def run_job(
@@ -54,6 +57,15 @@ def run_job(
                 with failed_install_as_mistake():
                     workspace = requested_workspace(workspace, request_id)
                     run_experiment(requested_job(workspace.store, request_id), workspace)
+            case ["fix", request_id]:
+                from torchhound.incidents.check_requests import build_requested
+
+                build_requested(workspace, request_id)
+            case ["check", request_id]:
+                from torchhound.incidents.check_requests import measure_requested
+
+                with failed_install_as_mistake():
+                    measure_requested(workspace, request_id)
             case _:
                 raise typer.BadParameter(f"{job!r} names no kind of job")
 

@@ -1,4 +1,4 @@
-"""Decides whether code from the `compare` form may run in a pod that can write to the trusted store.
+"""Decides whether code that a form names may run in a pod that can write to the trusted store.
 
 It may only if the installation's own settings would run that code anyway. Other code runs isolated.
 """
@@ -14,8 +14,10 @@ from torchhound.builds.recipes import package_of
 from torchhound.builds.requirements import portable
 from torchhound.builds.resolve import parse_night, pinned_requirement, split_git_build
 from torchhound.builds.workspace import Workspace
-from torchhound.cluster.orders import Order, store_of
+from torchhound.cluster.orders import Order, is_trusted, store_of
 from torchhound.comparisons.requests import ComparisonRequest, save_request, storable
+from torchhound.incidents.check_requests import save_plan
+from torchhound.incidents.checks import CheckPlan
 from torchhound.measure.experiment import check_device
 from torchhound.measure.gpu import find_gpu
 from torchhound.settings.model import Settings
@@ -49,15 +51,38 @@ def submit(workspace: Workspace, request: ComparisonRequest, pull_request: int |
         try:
             request = _trusted_request(request, workspace)
         except _UntrustedError as reason:
-            if not settings.kubernetes.pull_requests.store:
-                advice = "It must run isolated, like a pull request. Set kubernetes.pull_requests.store."
-                raise TorchhoundError(f"{reason} {advice}") from None
-            log.info("%s This comparison runs isolated, as a pull request does.", reason)
-            order["isolated"] = _private_folder("compare")
+            order["isolated"] = _isolate(settings, reason, "compare")
     if settings.runner == "kubernetes":
         check_shippable(request.selection)
     order["job"] = f"prepare/{save_request(open_store(store_of(order, settings)), request)}"
     return order
+
+
+def submit_check(workspace: Workspace, plan: CheckPlan) -> Order:
+    """The same for the check of a fix. The incident's own suite and requirements are trusted."""
+    workspace = workspace.for_target(plan.target)
+    settings, order = workspace.settings, Order(job="", label="the fix", target=None)
+    if settings.runner == "kubernetes":
+        check_shippable(plan.job.selection)
+        base, is_known = plan.base, plan.base in (plan.job.control.name, plan.job.treatment.name)
+        base = _for_a_pod(base, workspace, plan.target) if base and not is_known else base
+        plan = plan.model_copy(update={"build": _for_a_pod(plan.build, workspace, plan.target), "base": base})
+        try:
+            base = base and _trusted_build(base, workspace)
+            plan = plan.model_copy(update={"build": _trusted_build(plan.build, workspace), "base": base})
+        except _UntrustedError as reason:
+            order["isolated"] = _isolate(settings, reason, "check")
+    order["job"] = f"fix/{save_plan(open_store(store_of(order, settings)), plan, not is_trusted(order))}"
+    return order
+
+
+def _isolate(settings: Settings, reason: _UntrustedError, label: str) -> str:
+    """The name of a separate store for untrusted code."""
+    if not settings.kubernetes.pull_requests.store:
+        advice = "It must run isolated, like a pull request. Set kubernetes.pull_requests.store."
+        raise TorchhoundError(f"{reason} {advice}") from None
+    log.info("%s It runs isolated, as a pull request does.", reason)
+    return _private_folder(label)
 
 
 def _private_folder(label: str) -> str:

@@ -1,13 +1,10 @@
 """A comparison of any two builds, on demand: what `torchhound ab` and the `compare` DAG share."""
 
 import datetime as dt
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torchhound.base.errors import TorchhoundError
-from torchhound.base.secrets import scrub
 from torchhound.base.stopping import StopReason
 from torchhound.builds.recipes import package_of
 from torchhound.builds.requirements import portable
@@ -21,7 +18,6 @@ from torchhound.measure.experiment import check_device
 from torchhound.measure.judged import judge_experiments
 from torchhound.measure.on_demand_verdicts import store_verdicts
 from torchhound.records.arms import NO_OPTIONS, ArmOptions, Arms, MeasuredCommand
-from torchhound.records.build import Build
 from torchhound.records.jobs import ON_DEMAND, Job, Selection, keywords_of
 from torchhound.records.results import Case, Frameworks, are_different
 from torchhound.store import Store
@@ -29,8 +25,6 @@ from torchhound.store.jobs import save_job
 from torchhound.store.samples import Conditions
 from torchhound.suites.default import default_suite
 from torchhound.suites.shipping import pack_suite, suite_requirements
-
-_COMMAND_FLAGS = {"value": (), "high_score": ("--higher-is-better",), "latency": ("--wall-time",)}
 
 
 @dataclass(frozen=True)
@@ -139,7 +133,8 @@ def plan_comparison(
         treatment=builds[1],
         selection=selection,
         base=under.name if under else None,
-        builds_of=workspace.builds_of,
+        source=workspace.source,
+        build_settings=workspace.build_settings,
         device=device,
         instructions=instructions,
         pair_all=pair_all,
@@ -186,39 +181,3 @@ def judge_comparison(store: Store, job: Job, keep: bool = False) -> Comparison:
     unmeasured = tuple(case.name for case in end.unmeasured)
     has_run = any(arm.status == "ok" for arm in arms) or any(each.screening for each in judged.results)
     return replace(comparison, stopped=end.reason, unmeasured=unmeasured, has_run=has_run)
-
-
-def reproduce_command(
-    job: Job, control: Build, treatment: Build, keyword: str | Sequence[str], base: Build | None = None
-) -> str:
-    """The command that compares two builds the way `job` did."""
-    options: dict[str, str | Sequence[str] | None] = {
-        "--suite": job.selection.suite,
-        "--command": scrub(job.command.script) if job.command else None,
-        "-k": keywords_of(keyword),
-        "--device": None if job.command and job.device == "cpu" else job.device,
-        "--threads": str(job.chosen_threads or ""),
-        "--base": base.name if base else job.base,
-        "--target": job.builds_of,
-        "--control-framework": job.frameworks[0],
-        "--framework": job.frameworks[1],
-    }
-    options |= {"--tag": job.selection.tags, "--with": job.requirements}
-    for name, arm in zip(("control", "treatment"), job.arms, strict=True):
-        options |= {f"--{name}-with": arm.requirements, f"--{name}-env": arm.assignments}
-    repeated = {
-        flag: [value] if isinstance(value, str) else value for flag, value in options.items() if value
-    }
-    words = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
-    extras = [*_COMMAND_FLAGS[job.command.metric]] if job.command else []
-    extras += ["--instructions"] if job.instructions else []
-    extras += ["--all"] if job.pair_all else []
-    return shlex.join(["torchhound", "ab", _written(control, job), _written(treatment, job), *words, *extras])
-
-
-def _written(build: Build, job: Job) -> str:
-    """Only the store knows the commit of a branch's night, so the commit itself is named."""
-    is_night = build.commit and re.fullmatch(r"nightly:[\d-]+", build.name)
-    if is_night and job.source and job.source.branch:
-        return f"git:{job.source.repo}@{build.commit}"
-    return build.name

@@ -47,6 +47,14 @@ def bisect_unanswered(workspace: Workspace, incident: Incident, job_for: JobFor)
     return state.unfinished(store, incident.id)
 
 
+def needs_bisecting(store: Store, incident: Incident) -> bool:
+    """Whether `bisect_unanswered` would find anything to do for this open incident."""
+    answered = [
+        name for name, result in read_results(store, incident.bisections).items() if is_answer(result)
+    ]
+    return bool(_signals_left(store, incident, answered))
+
+
 def bisected_job(store: Store, bisection_id: str) -> Job | None:
     """The job in a bisection's request. None if the request cannot be read."""
     request = if_intact(lambda: state.read_request(store, bisection_id))
@@ -94,19 +102,24 @@ def _opened(store: Store, incident: Incident) -> list[str]:
     return [name for name in incident.bisections if name in scheduled]
 
 
+def _signals_left(store: Store, incident: Incident, covering: Iterable[str]) -> list[Row]:
+    """Those that none of these bisections was asked about. A request that cannot be read covers them all."""
+    signals = list(incident.signals)
+    for name in covering:
+        if (searched := searched_series(store, name)) is None:
+            return []
+        signals = [row for row in signals if (row.verdict.case, row.verdict.metric) not in searched]
+    return signals
+
+
 def _open_for_rest(
     workspace: Workspace, incident: Incident, opened: Sequence[str], covering: Iterable[str], job_for: JobFor
 ) -> None:
     """Open a bisection for the signals that none of `covering` was asked about, if there are any."""
-    store, signals = workspace.store, list(incident.signals)
-    for name in covering:
-        if (searched := searched_series(store, name)) is None:
-            return
-        signals = [row for row in signals if (row.verdict.case, row.verdict.metric) not in searched]
-    if not signals:
+    if not (signals := _signals_left(workspace.store, incident, covering)):
         return
     job, name = _with_counter_of(signals[0], job_for(signals)), incident.bisections[-1]
     if name in opened:
         name = f"{incident.id}-{state.number_of(name) + 1}"
-        record_bisection(store, incident, name)
+        record_bisection(workspace.store, incident, name)
     state.open_bisection(workspace, name, job, [row.verdict for row in signals])

@@ -35,6 +35,9 @@ class Acceptance:
     reason: str
     baseline: dt.date
     """The build that becomes the baseline and the anchor of the incident's series."""
+    user: str = ""
+    time: dt.datetime | None = None
+    """An older release recorded neither who nor when."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,32 @@ class FixCheck:
     """Other ways in which the fix is worse than the good build, on the same cases."""
     machine_class: str = ""
     warning: str = ""
+    user: str = ""
+    run: str = ""
+    """The DAG run that measured it. Empty if the command line did."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Somebody asked for a bisection, or for the check of a fix."""
+
+    user: str
+    time: dt.datetime
+    run: str = ""
+    """The DAG run that does the work. Empty if the command line does."""
+    build: str = ""
+    """The proposed fix, as it was written. Empty for a bisection."""
+    base: str = ""
+
+
+@dataclass(frozen=True)
+class FailedRun:
+    """A DAG run that could not bisect the incident, or could not check a fix for it."""
+
+    dag: str
+    run: str
+    time: dt.datetime
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +108,8 @@ class Mute:
     until: dt.date
     """The last night on which the case is muted."""
     reason: str = ""
+    user: str = ""
+    time: dt.datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +130,9 @@ class Incident:
     """Oldest first."""
     source: NightSource | None = None
     """None if its builds are the nightly wheels that the top level of the settings names."""
+    requests: tuple[Request, ...] = ()
+    failed_runs: tuple[FailedRun, ...] = ()
+    """Both are oldest first."""
 
     @property
     def build_name(self) -> str:
@@ -128,6 +162,13 @@ class Incident:
         if self.acceptance:
             return self.acceptance.baseline
         return self.retirement.night if self.retirement else dt.date.max
+
+    @property
+    def closed(self) -> dt.datetime:
+        """When it was accepted, or else the start of the night that ended it. An open one sorts last."""
+        if self.state == "accepted" and self.acceptance and self.acceptance.time:
+            return self.acceptance.time
+        return dt.datetime.combine(self.recovery.measured if self.recovery else self.end, dt.time(), dt.UTC)
 
     @property
     def closing_reason(self) -> str:

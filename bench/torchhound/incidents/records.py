@@ -8,7 +8,16 @@ from typing import TypeVar
 
 from torchhound.base.ids import digest
 from torchhound.bisection.state import number_of
-from torchhound.incidents.model import Acceptance, FixCheck, Incident, Mute, Recovery, Retirement
+from torchhound.incidents.model import (
+    Acceptance,
+    FailedRun,
+    FixCheck,
+    Incident,
+    Mute,
+    Recovery,
+    Request,
+    Retirement,
+)
 from torchhound.store.copies import copied_keys, create_copied, has_copied, read_copied, repair_copied
 from torchhound.store.objects import Store, note_repaired, report_missing
 from torchhound.store.snapshot import prefetched
@@ -39,6 +48,8 @@ _KINDS: dict[str, type] = {
     "reported": _Announcement,
     "bisection": _LaterBisection,
     "check": FixCheck,
+    "request": Request,
+    "failure": FailedRun,
 }
 
 
@@ -49,6 +60,11 @@ def read_incidents(store: Store, target: str | None = None) -> list[Incident]:
     return sorted(
         filter(None, (_read_incident(view, keys) for keys in folders)), key=lambda one: (one.night, one.id)
     )
+
+
+def reread(store: Store, incident: Incident) -> Incident:
+    """The incident with the records that have been added since it was read."""
+    return with_records(store, incident, copied_keys(store, f"incidents/{incident.target}/{incident.id}/"))
 
 
 def incident_folders(store: Store, target: str | None = None) -> dict[str, list[str]]:
@@ -83,8 +99,19 @@ def bisection_record_key(incident: Incident, bisection_id: str) -> str:
 
 
 def record_check(store: Store, incident: Incident, check: FixCheck) -> None:
-    name = f"check-{check.time:%Y%m%dT%H%M%S.%f}-{check.build.id}"
-    create_copied(store, record_key(incident, name), check)
+    """A DAG run records one check, however often its last task is tried."""
+    name = digest(check.run) if check.run else f"{check.time:%Y%m%dT%H%M%S.%f}-{check.build.id}"
+    create_copied(store, record_key(incident, f"check-{name}"), check)
+
+
+def record_request(store: Store, incident: Incident, request: Request) -> None:
+    """A DAG run has one record. The page that triggers the run and its first task both try to write it."""
+    create_copied(store, record_key(incident, f"request-{digest(request.run or request.time)}"), request)
+
+
+def record_failed_run(store: Store, incident: Incident, failed: FailedRun) -> None:
+    """Only the first of a run's failed tasks is recorded."""
+    create_copied(store, record_key(incident, f"failure-{digest(failed.dag, failed.run)}"), failed)
 
 
 def record_ending(store: Store, incident: Incident, ending: Recovery | Acceptance | Retirement) -> bool:
@@ -153,7 +180,9 @@ def with_records(store: Store, incident: Incident, keys: Sequence[str]) -> Incid
         acceptance=next(iter(read(Acceptance)), None),
         retirement=next(iter(read(Retirement)), None),
         later_bisections=tuple(sorted(later, key=number_of)),
-        checks=tuple(read(FixCheck)),
+        checks=tuple(sorted(read(FixCheck), key=lambda each: each.time)),
+        requests=tuple(sorted(read(Request), key=lambda each: each.time)),
+        failed_runs=tuple(sorted(read(FailedRun), key=lambda each: each.time)),
     )
 
 

@@ -69,7 +69,7 @@ class Nightlies:
             treatment=self.build(control if role == "self_check" else self._run.night),
             selection=selection,
             source=self._workspace.source,
-            builds_of=self._workspace.builds_of,
+            build_settings=self._workspace.build_settings,
             device=self._target.device,
             instructions=self._target.instructions,
             requirements=self._requirements,

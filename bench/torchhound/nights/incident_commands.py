@@ -5,13 +5,15 @@ import logging
 from collections.abc import Sequence
 
 from torchhound.base.errors import TorchhoundError
+from torchhound.base.names import CHECK_FIX
 from torchhound.bisection.answers import read_answer
 from torchhound.bisection.rounds import run_to_end
 from torchhound.bisection.state import read_request, read_result, scheduled
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.bisecting import bisect_unanswered
 from torchhound.incidents.checks import check_fix
-from torchhound.incidents.model import FixCheck, Incident
+from torchhound.incidents.model import FixCheck, Incident, Request
+from torchhound.incidents.records import record_request
 from torchhound.judge.rows import Row
 from torchhound.measure.counters import counter_for
 from torchhound.measure.gpu import NoGpuError, find_gpu
@@ -23,7 +25,7 @@ from torchhound.records.jobs import Job
 log = logging.getLogger(__name__)
 
 
-def bisect_here(workspace: Workspace, publish: Publish, incident: Incident) -> BisectionResult:
+def bisect_here(workspace: Workspace, publish: Publish, incident: Incident, user: str) -> BisectionResult:
     """Returns the incident's answer. If a bisection could not test its ends, it returns that one's result."""
     store = workspace.store
     in_a_pod = (
@@ -35,7 +37,9 @@ def bisect_here(workspace: Workspace, publish: Publish, incident: Incident) -> B
         return _for_this_machine(workspace, incident_job(workspace, incident, signals), in_a_pod)
 
     due = bisect_unanswered(workspace, incident, job_for)
-    if not due:
+    if due:
+        record_request(store, incident, Request(user, dt.datetime.now(dt.UTC)))
+    else:
         log.info("The incident %s already has its answer", incident.id, extra={"keep": True})
     for name in due:
         request = read_request(store, name)
@@ -54,11 +58,11 @@ def bisect_here(workspace: Workspace, publish: Publish, incident: Incident) -> B
 
 
 def check_here(
-    workspace: Workspace, publish: Publish, incident: Incident, build: str, base: str | None = None
+    workspace: Workspace, publish: Publish, incident: Incident, build: str, base: str | None, user: str
 ) -> FixCheck:
-    in_a_pod = f"compare the fix with nightly:{incident.control} in the form of the DAG `compare`"
+    in_a_pod = f"check it from the incident's page, or trigger the DAG `{CHECK_FIX}`"
     job = _for_this_machine(workspace, incident_job(workspace, incident, incident.signals), in_a_pod)
-    check = check_fix(workspace, incident, job, build, base)
+    check = check_fix(workspace, incident, job, build, base, user)
     _publish(workspace, publish, incident)
     return check
 

@@ -31,7 +31,10 @@ def incident_job(workspace: Workspace, incident: Incident, signals: Sequence[Row
         return _from_settings(workspace, incident)
     job = job_between(workspace, incident, signals, jobs)
     measuring = settings.measuring.model_copy(update={"threads": job.measuring.threads})
-    return job.model_copy(update={"measuring": measuring, "judging": settings.judging})
+    builds = workspace.for_target(incident.target).build_settings
+    return job.model_copy(
+        update={"measuring": measuring, "judging": settings.judging, "build_settings": builds}
+    )
 
 
 def _planned_jobs(store: Store, incident: Incident, signals: Sequence[Row]) -> list[Job]:

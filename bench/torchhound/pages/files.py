@@ -12,6 +12,7 @@ from torchhound.builds.workspace import Workspace
 from torchhound.judge.verdicts import QUIET
 from torchhound.nights.plan import stored_targets
 from torchhound.pages import paths
+from torchhound.pages.downloads import trace_paths, write_download
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.rendering import ASSETS, asset
 from torchhound.pages.report_folder import replacing_report
@@ -31,7 +32,8 @@ def write_pages(workspace: Workspace, folder: Path, today: dt.date, nights: int,
     with replacing_report(folder) as draft, collect_damage():
         for name in ASSETS:
             _write(draft / "assets" / name, asset(name))
-        site.files = wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
+        wanted = dict.fromkeys(_paths(site.snapshot, nights, all_pairs))
+        site.files = {*wanted, *_copy_traces(site.snapshot, draft)}
         for number, path in enumerate(wanted):
             if number % 25 == 0:
                 log.info("Writing page %d of %d", number + 1, len(wanted))
@@ -54,6 +56,15 @@ def _paths(snapshot: Snapshot, nights: int, all_pairs: bool) -> Iterator[str]:
             for run in runs:
                 shown = run.rows(~field("verdict").isin(["screened"] if all_pairs else QUIET))
                 yield from (paths.pairs_path(target, night, run.id, row.verdict.case) for row in shown)
+
+
+def _copy_traces(snapshot: Snapshot, folder: Path) -> list[str]:
+    """Returns their paths. Suites are left out, since a report has no login and they are source code."""
+    traces = list(trace_paths(snapshot))
+    for path in traces:
+        (file := folder / file_name(path)).parent.mkdir(parents=True, exist_ok=True)
+        write_download(snapshot, path.removeprefix(paths.DOWNLOADS), file)
+    return traces
 
 
 def _write(path: Path, text: str) -> None:

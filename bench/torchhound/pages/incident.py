@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL
 from torchhound.judge.verdicts import Verdict
+from torchhound.pages.actions import ActionsView, read_actions
 from torchhound.pages.bisection import BisectionProgress, read_progress
+from torchhound.pages.downloads import suite_path
+from torchhound.pages.forms import Dags
 from torchhound.pages.incidents import named_incident
 from torchhound.pages.night import ComparisonView, read_comparisons, read_packages
 from torchhound.pages.runs import RunView, read_runs
+from torchhound.records.jobs import Job
 from torchhound.report.incidents import IncidentStatus, read_status
 from torchhound.store.snapshot import Snapshot
 
@@ -25,6 +29,16 @@ class IncidentView:
     """How the dependencies of its two builds differ."""
     bisections: Sequence[tuple[IncidentStatus, BisectionProgress | None]]
     """Oldest first. Each status has the result of that bisection alone."""
+    actions: ActionsView
+
+    @property
+    def job(self) -> Job | None:
+        """The job that gave the worst signal."""
+        return self.compared.shards[0] if self.compared and self.compared.shards else None
+
+    @property
+    def suite_path(self) -> str | None:
+        return suite_path(self.job) if self.job else None
 
     @property
     def progress(self) -> BisectionProgress | None:
@@ -32,7 +46,7 @@ class IncidentView:
         return next((progress for status, progress in self.bisections if status.is_bisecting), None)
 
 
-def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
+def read_incident(snapshot: Snapshot, incident_id: str, dags: Dags | None = None) -> IncidentView:
     incident = named_incident(snapshot, incident_id)
     sources = {
         row: run
@@ -53,4 +67,5 @@ def read_incident(snapshot: Snapshot, incident_id: str) -> IncidentView:
             (read_status(snapshot, incident, name), read_progress(snapshot, name))
             for name in incident.bisections
         ],
+        actions=read_actions(snapshot, incident, dags),
     )

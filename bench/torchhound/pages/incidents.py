@@ -1,6 +1,6 @@
 """The incidents of a snapshot of the store."""
 
-from torchhound.incidents.decisions import find_incident
+from torchhound.incidents.decisions import AmbiguousIdError, find_incident
 from torchhound.incidents.lost import find_lost_incidents, name_lost_records
 from torchhound.incidents.model import Incident, IncidentError
 from torchhound.incidents.records import read_incidents
@@ -26,8 +26,10 @@ def check_incidents(snapshot: Snapshot) -> None:
 
 
 def named_incident(snapshot: Snapshot, incident_id: str) -> Incident:
-    """The start of an id is enough, since the form of the DAG `bisection` takes one and links here."""
+    """The start of an id is enough. If it fits several, this raises `AmbiguousIdError`."""
     try:
         return find_incident(snapshot, incident_id)
+    except AmbiguousIdError:
+        raise
     except IncidentError as error:
         raise NoPageError(str(error)) from None

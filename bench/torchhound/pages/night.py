@@ -11,7 +11,7 @@ from pyarrow.compute import field
 
 from torchhound.base.wording import package_changes
 from torchhound.builds.workspace import Workspace
-from torchhound.comparisons.comparison import reproduce_command
+from torchhound.comparisons.reproduce import reproduce_command
 from torchhound.incidents.lifecycle import still_shown
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_CHECK, IS_SCREENED, IS_SIGNAL, distinct, to_rows

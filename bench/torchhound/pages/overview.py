@@ -54,7 +54,7 @@ class Overview:
     targets: Sequence[TargetView]
     open: Sequence[IncidentStatus]
     closed: Sequence[IncidentStatus]
-    """The most recent closed incidents."""
+    """The incidents that were closed last."""
     mutes: Sequence[Mute]
     damage: Sequence[str]
     """A message for each stored object that cannot be read. If there are any, an incident may be missing."""
@@ -64,6 +64,7 @@ class Overview:
         started = [target for target in self.targets if target.latest]
         if not (started or self.open or self.damage):
             return "No night has run yet."
+        stuck = sum(bool(each.stuck_since) for each in self.open)
         warnings = [
             *(warning for target in started for warning in target.warnings),
             *(
@@ -71,6 +72,7 @@ class Overview:
                 for each in self.targets
                 if each.is_scheduled and not each.latest
             ),
+            *([f"{counted(stuck, 'stuck bisection')}."] if stuck else []),
             *(["Part of the store cannot be read."] if self.damage else []),
         ]
         return " ".join(
@@ -173,7 +175,8 @@ def _incident_line(status: IncidentStatus) -> str:
     incident = status.incident
     more = f", and {len(incident.cases) - 1} more" if len(incident.cases) > 1 else ""
     what = f"{status.worst.case} {status.effect}{more}"
-    return f"Incident {incident.id} on {incident.target} since {incident.night}: {what}. {status.cause}"
+    cause = ". ".join(filter(None, (status.cause, status.advice)))
+    return f"Incident {incident.id} on {incident.target} since {incident.night}: {what}. {cause}"
 
 
 def _target_lines(target: TargetView) -> Iterator[str]:

@@ -13,6 +13,7 @@ OVERVIEW = f"/{NAME}/"
 SEARCH = f"{OVERVIEW}series"
 INCIDENTS = f"{OVERVIEW}incidents"
 ASSETS = f"{OVERVIEW}assets/"
+DOWNLOADS = f"{OVERVIEW}downloads/"
 
 
 class NoPageError(TorchhoundError):
@@ -33,6 +34,11 @@ def series_path(target: str, case: str) -> str:
 
 def incident_path(incident_id: str) -> str:
     return f"{INCIDENTS}/{incident_id}"
+
+
+def trace_path(location: str) -> str:
+    """`location` is where a culprit says that the trace is: STORE/bisections/ID/traces/NAME."""
+    return f"{DOWNLOADS}traces/{location.rpartition('/bisections/')[2].replace('/traces/', '/')}"
 
 
 def slug(case: str) -> str:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchhound.base.printable import printable, printable_command
 from torchhound.base.secrets import scrub
-from torchhound.base.wording import counted, package_changes
+from torchhound.base.wording import by_whom, counted, minute, package_changes
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
 from torchhound.pages import charts, flame, paths
@@ -66,7 +66,9 @@ _templates.globals.update(package_changes=package_changes, equal_score=EQUAL, mo
 _templates.globals.update(
     flame=flame, explanation_document=explanation_document, explanations_document=explanations_document
 )
+_templates.globals.update(by_whom=by_whom)
 _templates.filters.update(
+    minute=minute,
     quantity=phrases.quantity,
     counted=counted,
     words=document.words,

@@ -9,6 +9,7 @@ from pathlib import Path
 from torchhound.base.errors import TorchhoundError
 
 _DRAFT = ".torchhound-draft"
+_TRACES = "downloads/traces/*/*.json"
 _ID, _CASE = r"[0-9a-f]{16}", r"([a-z0-9_]+-)*[0-9a-f]{8}"
 _PAGE_NAME = re.compile(
     rf"(index|series|incidents(/{_ID})?|(comparisons|bisections)(/page/\d+|/{_ID}(-\d+|/{_CASE})?)?"
@@ -36,7 +37,7 @@ def replacing_report(folder: Path) -> Iterator[Path]:
 
 
 def _pages_in(folder: Path) -> set[Path]:
-    """The files that have both the name and the head of one of our pages, relative to the folder."""
+    """Relative to the folder: our traces, and the files with both the name and the head of our pages."""
 
     def is_page(path: Path) -> bool:
         if not _PAGE_NAME.fullmatch(path.relative_to(folder).as_posix()) or not path.is_file():
@@ -46,7 +47,8 @@ def _pages_in(folder: Path) -> set[Path]:
 
     if not (folder / "assets" / "pages.css").exists():  # do not walk through a folder that is no report
         return set()
-    return {path.relative_to(folder) for path in folder.rglob("*.html") if is_page(path)}
+    pages = filter(is_page, folder.rglob("*.html"))
+    return {path.relative_to(folder) for path in (*pages, *folder.glob(_TRACES))}
 
 
 def _move_in(draft: Path, folder: Path, old: set[Path]) -> None:

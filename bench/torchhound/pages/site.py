@@ -8,7 +8,9 @@ from http import HTTPStatus
 from typing import Any
 
 from torchhound.builds.workspace import Workspace
+from torchhound.incidents.decisions import AmbiguousIdError
 from torchhound.pages import paths
+from torchhound.pages.forms import Dags, Refusal
 from torchhound.pages.incident import read_incident
 from torchhound.pages.incidents import check_incidents, stored_incidents
 from torchhound.pages.night import read_night
@@ -46,6 +48,9 @@ class Site:
     today: dt.date
     may_edit: bool = False
     files: Container[str] | None = None
+    dags: Dags | None = None
+    refusal: Refusal | None = None
+    """A form that was just sent with a mistake."""
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -66,6 +71,8 @@ class Site:
             search=search,
             today=self.today,
             may_edit=self.may_edit,
+            refusal=self.refusal,
+            is_served=self.files is None,
         )
 
     def _view(self, path: str, search: str, days: int) -> tuple[str, Any]:
@@ -88,7 +95,10 @@ class Site:
                 check_incidents(snapshot)
                 return "incidents", read_statuses(snapshot, stored_incidents(snapshot))
             case ["incidents", incident_id]:
-                return "incident", read_incident(snapshot, incident_id)
+                try:
+                    return "incident", read_incident(snapshot, incident_id, self.dags)
+                except AmbiguousIdError as error:
+                    return "matching_incidents", read_statuses(snapshot, error.incidents)
         raise NoPageError(f"There is no page {path}.")
 
 
@@ -98,7 +108,8 @@ def error_page(path: str, message: str, status: int) -> str:
 
 
 def file_name(path: str) -> str:
-    return f"{path.removeprefix(paths.OVERVIEW) or 'index'}.html"
+    name = path.removeprefix(paths.OVERVIEW) or "index"
+    return name if path.startswith(paths.DOWNLOADS) else f"{name}.html"
 
 
 def _date(text: str) -> dt.date:

@@ -1,6 +1,7 @@
 """The stored description of an experiment: all that a process or a pod needs in order to run it."""
 
 import datetime as dt
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -82,9 +83,9 @@ class Job(Model):
     base: str | None = None
     """The wheel that `--base` named."""
     source: NightSource | None = None
-    """For a night: None if its builds are the nightly wheels that the top level of the settings names."""
-    builds_of: str | None = None
-    """The target whose own settings are needed to get the same builds again."""
+    """None if its builds are the nightly wheels that the top level of the settings names."""
+    build_settings: dict[str, str] = Field({})
+    """The settings that another machine needs to get the same builds, as `ab --set` takes them."""
     device: str = "cpu"
     instructions: bool = False
     """Count instructions, and time nothing."""
@@ -122,6 +123,13 @@ class Job(Model):
                 policy, min_pairs=_COUNTED_PAIRS, pairs_for_change=min(for_change, policy.max_pairs)
             )
         return replace(policy, watched=self.watched, spreads=self.spreads)
+
+    def portable_name(self, build: Build) -> str:
+        """Only the store knows the commit of a branch's night, so for that the commit itself is named."""
+        is_night = build.commit and re.fullmatch(r"nightly:[\d-]+", build.name)
+        if is_night and self.source and self.source.branch:
+            return f"git:{self.source.repo}@{build.commit}"
+        return build.name
 
     @property
     def chosen_threads(self) -> int | None:

@@ -82,7 +82,7 @@ def certainty(culprit: Culprit) -> str:
     return "over 99%" if culprit.probability > 0.99 else f"{culprit.probability:.0%}"
 
 
-def culprit_document(culprit: Culprit) -> Document:
+def culprit_document(culprit: Culprit, with_command: bool = True) -> Document:
     """All that goes under a culprit's title."""
     inside = list(map(_commit_line, culprit.inside_details))
     if culprit.inside == ():
@@ -100,7 +100,12 @@ def culprit_document(culprit: Culprit) -> Document:
         Table(_CASES, list(map(_case_row, culprit.cases)), _CASES[-2:]),
         *(explanation_document(culprit.explanation) if culprit.explanation else ()),
         operators_table(() if culprit.explanation else culprit.operators, with_times=True),
-        Facts([*(("trace", trace) for trace in culprit.traces), ("reproduce", culprit.reproduce)]),
+        Facts(
+            [
+                *(("trace", trace) for trace in culprit.traces),
+                ("reproduce", culprit.reproduce if with_command else ""),
+            ]
+        ),
     ]
 
 

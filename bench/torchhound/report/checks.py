@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from torchhound.base.wording import minute
 from torchhound.incidents.model import CheckedSignal, FixCheck
 from torchhound.judge.verdicts import Verdict
 from torchhound.report.document import Code, Document, Facts, Heading, Span, Table
@@ -31,7 +32,7 @@ def check_document(check: FixCheck) -> Document:
         *(("note", f"{each.case}, {each.metric}: {each.detail}") for each in signals if each.detail),
         *(("also worse", f"{row.case}, {row.metric}: {_against(row)}") for row in check.other_signals),
         ("warning", check.warning),
-        ("measured", f"{check.time:%Y-%m-%d %H:%M} UTC, on {check.machine_class}"),
+        ("measured", f"{minute(check.time)}, on {check.machine_class}"),
     ]
     table = Table(_HEADER, list(map(_row, signals)), _HEADER[-1:])
     return [Heading((before, Code(build_label(check.build)), after)), table, Facts(facts)]

@@ -7,7 +7,8 @@ from typing import Any
 from torchhound.base.secrets import scrub
 from torchhound.base.stopping import STOPPED_BY
 from torchhound.base.wording import counted, package_changes
-from torchhound.comparisons.comparison import Comparison, reproduce_command
+from torchhound.comparisons.comparison import Comparison
+from torchhound.comparisons.reproduce import reproduce_command
 from torchhound.judge.gate import Gate
 from torchhound.judge.verdicts import QUIET, Verdict
 from torchhound.records.arms import ArmOptions

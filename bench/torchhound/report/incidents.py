@@ -7,12 +7,15 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from torchhound.base.names import BISECTION
 from torchhound.base.wording import counted
+from torchhound.bisection.activity import STUCK_AFTER, last_progress
 from torchhound.bisection.answers import is_answer, read_answer
 from torchhound.bisection.state import has_request, is_finished, result_key
 from torchhound.incidents.model import Incident, Mute
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.bisection import BisectionResult
+from torchhound.report.actions import actions_table, mute_paragraph
 from torchhound.report.bisection import bisection_document, bisection_headline, bisection_json, culprit_title
 from torchhound.report.checks import check_document
 from torchhound.report.document import Code, Document, Heading, Line, Paragraph, Span, Table
@@ -34,6 +37,8 @@ class IncidentStatus:
     is_bisecting: bool = False
     is_damaged: bool = False
     """A bisection has finished, but its result cannot be read."""
+    stuck_since: dt.datetime | None = None
+    """The last progress of a bisection that has made none for a long time."""
 
     @property
     def current_result(self) -> BisectionResult | None:
@@ -54,6 +59,8 @@ class IncidentStatus:
     def cause(self) -> str:
         """What is known of the cause so far, in one line."""
         if (result := self.current_result) is None:
+            if self.stuck_since:
+                return f"Bisection stuck since {self.stuck_since:%Y-%m-%d}"
             idle = "The bisection's result cannot be read" if self.is_damaged else "Not bisected"
             return "Bisecting" if self.is_bisecting else idle
         if not result.culprits:
@@ -63,6 +70,22 @@ class IncidentStatus:
         more = f", and {counted(len(others), 'other culprit')}" if others else ""
         return f"{culprit_title(first)}{author}{more}"
 
+    @property
+    def advice(self) -> str:
+        """For a stuck bisection: what is known of why, and what to do. Otherwise it is empty."""
+        if (since := self.stuck_since) is None:
+            return ""
+        failed = [each for each in self.incident.failed_runs if each.dag == BISECTION and each.time >= since]
+        why = (
+            f"Its run {failed[-1].run} failed: {failed[-1].reason.rstrip('.')}."
+            if failed
+            else f"Look in the DAG `{BISECTION}` for a run that has failed or is waiting."
+        )
+        return (
+            f"The bisection has made no progress since {since:%Y-%m-%d}. {why} Remove the cause, then resume "
+            f"it from the incident's page or with `torchhound incidents bisect {self.incident.id}`."
+        )
+
 
 def read_status(store: Store, incident: Incident, only: str = "") -> IncidentStatus:
     """With `only`, the id of one of the incident's bisections, the others are ignored."""
@@ -71,7 +94,14 @@ def read_status(store: Store, incident: Incident, only: str = "") -> IncidentSta
     waiting = (name for name in bisections if name not in finished)
     is_bisecting = incident.state == "open" and any(has_request(store, name) for name in waiting)
     result = read_answer(store, finished)
-    return IncidentStatus(incident, result, is_bisecting, bool(finished) and result is None)
+    stuck_since = _stuck_since(store, incident) if is_bisecting else None
+    return IncidentStatus(incident, result, is_bisecting, bool(finished) and result is None, stuck_since)
+
+
+def _stuck_since(store: Store, incident: Incident) -> dt.datetime | None:
+    newest_signal = dt.datetime.combine(max(row.night for row in incident.signals), dt.time(), dt.UTC)
+    last = last_progress(store, incident.id) or newest_signal
+    return last if dt.datetime.now(dt.UTC) - last > STUCK_AFTER else None
 
 
 def read_statuses(store: Store, incidents: Iterable[Incident]) -> list[IncidentStatus]:
@@ -82,8 +112,8 @@ def read_statuses(store: Store, incidents: Iterable[Incident]) -> list[IncidentS
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
-    """The open ones first, then the closed ones, each from the newest to the oldest."""
-    return sorted(incidents, key=lambda each: (each.state == "open", each.night, each.id), reverse=True)
+    """The open ones first, from the newest night. Then the closed ones, from the last to be closed."""
+    return sorted(incidents, key=lambda each: (each.closed, each.night, each.id), reverse=True)
 
 
 def incidents_document(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]) -> Document:
@@ -91,10 +121,8 @@ def incidents_document(statuses: Sequence[IncidentStatus], mutes: Sequence[Mute]
     return [
         Heading(counted(still_open, "open incident").capitalize()),
         Table(_HEADER, list(map(_row, statuses))),
-        *(
-            Paragraph((Code(each.case), f" is muted until {each.until}. ", Code(each.reason)))
-            for each in mutes
-        ),
+        *(Paragraph((Code(each.incident.id), ": ", Code(each.advice))) for each in statuses if each.advice),
+        *map(mute_paragraph, mutes),
     ]
 
 
@@ -112,6 +140,16 @@ def incident_document(incident: Incident, result: BisectionResult | None = None)
     ]
 
 
+def status_document(status: IncidentStatus, mutes: Sequence[Mute]) -> Document:
+    """The incident, with how its bisection stands and who has acted on it. `mutes` are all of the store's."""
+    progress = status.advice or ("A bisection is in progress." if status.is_bisecting else "")
+    return [
+        *incident_document(status.incident, status.result),
+        Paragraph(Code(progress)),
+        actions_table(status.incident, mutes),
+    ]
+
+
 def incident_json(status: IncidentStatus) -> dict[str, Any]:
     incident, result = status.incident, status.result
     return {
@@ -119,6 +157,7 @@ def incident_json(status: IncidentStatus) -> dict[str, Any]:
         "state": incident.state,
         **to_jsonable_python(incident),
         "bisection": result and bisection_json(result),
+        "stuck_since": to_jsonable_python(status.stuck_since),
     }
 
 

@@ -1,12 +1,15 @@
 """Finds the settings file, reads it, and explains what is wrong in it."""
 
+import json
 import os
 import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import SettingsError
+from pydantic_settings import PydanticBaseSettingsSource, SettingsError
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.files import MOST_TYPED_BYTES, read_bytes, reading
@@ -35,15 +38,45 @@ def load_settings(store: str | None = None, values: dict[str, Any] | None = None
     misspelt = misspelt_variables(Settings, PREFIX, names)
     for problem in (*unknown_keys(Settings, values, f"in {path}"), *misspelt):
         raise TorchhoundError(problem)
+    settings = _validated(Settings, values)
+    return settings.model_copy(update={"store": store}) if store else settings
+
+
+class _WithoutVariables(Settings):
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (sources["init_settings"],)
+
+
+def with_assignments(settings: Settings, assignments: Sequence[str]) -> Settings:
+    """Apply each `NAME=VALUE` of `--set`. A name has dots for its tables, and a list or a table is JSON."""
+    values = settings.model_dump(exclude_unset=True)
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not (name and equals):
+            raise TorchhoundError(f"Write --set NAME=VALUE, such as --set package=numpy, not {assignment!r}.")
+        *tables, key = name.split(".")
+        table = values
+        for each in tables:
+            if not isinstance(table := table.setdefault(each, {}), dict):
+                raise TorchhoundError(f"Cannot set {name}, because {each} is not a table of settings.")
+        table[key] = text
+        with suppress(ValueError):  # a shell command may start with a bracket too
+            table[key] = json.loads(text) if text.startswith(("[", "{")) else text
+    for problem in unknown_keys(Settings, values, "in --set"):
+        raise TorchhoundError(problem)
+    return _validated(_WithoutVariables, values)
+
+
+def _validated(kind: type[Settings], values: dict[str, Any]) -> Settings:
     try:
-        settings = Settings(**values)
+        return kind(**values)
     except ValidationError as error:
         first = error.errors()[0]
         where = f"setting {'.'.join(map(str, first['loc']))}" if first["loc"] else "settings"
         raise TorchhoundError(f"Bad {where}: {first['msg'].removeprefix('Value error, ')}") from error
     except SettingsError as error:
         raise TorchhoundError(f"Bad {PREFIX} variable, where JSON is expected: {error}") from error
-    return settings.model_copy(update={"store": store}) if store else settings
 
 
 def _is_path(suite: str, settings_file: Path) -> bool:

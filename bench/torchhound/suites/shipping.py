@@ -86,6 +86,12 @@ def _packed(files: Mapping[Path, bytes | None], folder: Path) -> tuple[dict[str,
     return stored, unstored
 
 
+def stored_files(selection: Selection) -> dict[str, bytes]:
+    """The job's copies of its suite's files, by their paths from the suite's folder."""
+    own = {} if selection.source is None else {Path(selection.suite).name: selection.source}
+    return {name: text.encode(_BYTE_FOR_BYTE) for name, text in (selection.modules | own).items()}
+
+
 def check_shippable(selection: Selection) -> None:
     """Refuse a suite that a machine without its files could not run."""
     for file, known in _unstored(selection).items():
@@ -111,17 +117,15 @@ def unpack_suite(selection: Selection, cache: Cache) -> SuiteFiles:
             raise InputError(
                 f"There is no suite file {file} here, and the job has no copy. {_why_not_stored(known)}"
             )
-    sources = dict(selection.modules)
+    sources = stored_files(selection)
     if adapter := selection.adapter:
-        files = staged_files(adapter, {name: text.encode(_BYTE_FOR_BYTE) for name, text in sources.items()})
+        files = staged_files(adapter, sources)
         return SuiteFiles(_written(files, cache, adapter) / SUITE_FILE, None, unstored, selection.suite)
     if selection.source is None:
         path = find_suite(selection.suite)
-    else:
-        sources[path.name] = selection.source
     if not sources:
         return SuiteFiles(path, None, unstored)
-    copies = _written({name: text.encode(_BYTE_FOR_BYTE) for name, text in sources.items()}, cache)
+    copies = _written(sources, cache)
     return SuiteFiles(path, copies, unstored) if path.parent.is_dir() else SuiteFiles(copies / path.name)
 
 

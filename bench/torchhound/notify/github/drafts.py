@@ -10,11 +10,10 @@ from pyarrow.compute import field
 
 from torchhound.base.ids import digest
 from torchhound.base.wording import package_changes
-from torchhound.comparisons.comparison import reproduce_command
+from torchhound.comparisons.reproduce import reproduce_command
 from torchhound.incidents.bisecting import bisected_job
 from torchhound.incidents.model import Incident
 from torchhound.pages.paths import framed_url, incident_path
-from torchhound.records.bisection import BisectionResult
 from torchhound.records.build import Build
 from torchhound.records.jobs import Job
 from torchhound.records.operators import operator_of
@@ -33,7 +32,7 @@ from torchhound.report.document import (
     Table,
 )
 from torchhound.report.groups import case_names
-from torchhound.report.incidents import incident_title, read_status, worst_signal
+from torchhound.report.incidents import IncidentStatus, incident_title, read_status, worst_signal
 from torchhound.report.markdown import as_markdown, code
 from torchhound.report.verdicts import verdicts_document
 from torchhound.store import Store, samples
@@ -60,17 +59,17 @@ class Draft:
 
 
 def draft_issue(store: Store, group: Sequence[Incident], airflow_url: str) -> Draft:
-    results = [read_status(store, incident).result for incident in group]
+    statuses = [read_status(store, incident) for incident in group]
     culprits = {
         culprit.commits: Code(culprit_title(culprit))
-        for result in results
-        for culprit in (result.culprits if result else ())
+        for status in statuses
+        for culprit in (status.result.culprits if status.result else ())
         if culprit.commits
     }
     document: Document = [Heading(_summary(group))]
     document += (Paragraph(("Culprit: ", title)) for title in culprits.values())
-    for incident, result in zip(group, results, strict=True):
-        document += _section(store, incident, result)
+    for status in statuses:
+        document += _section(store, status)
     states = {incident.state for incident in group}
     return Draft(
         title=_title(group[0]),
@@ -106,7 +105,8 @@ def _summary(group: Sequence[Incident]) -> Line:
     return tuple(spans)
 
 
-def _section(store: Store, incident: Incident, result: BisectionResult | None) -> Document:
+def _section(store: Store, status: IncidentStatus) -> Document:
+    incident, result = status.incident, status.result
     worst = incident.signals[0]
     facts = {f"{incident.state} because": incident.closing_reason}
     if source := incident.source:
@@ -133,6 +133,9 @@ def _section(store: Store, incident: Incident, result: BisectionResult | None) -
         *_added_and_dropped(store, incident),
         Heading("Bisection", 3),
         *(bisection_document(result) if result else [Paragraph("No result yet.")]),
+        Paragraph(
+            f"The bisection has been stuck since {stuck:%Y-%m-%d}." if (stuck := status.stuck_since) else ""
+        ),
         *([Heading("Proposed fixes", 3)] if incident.checks else ()),
         *(block for check in incident.checks for block in check_document(check)),
     ]

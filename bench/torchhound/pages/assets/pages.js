@@ -19,7 +19,7 @@ addEventListener("DOMContentLoaded", () => {
 
   // Work in progress redraws itself, but never while someone writes in a form.
   if (document.querySelector("[data-live]")) {
-    const isWritten = (input) => input.value || input === document.activeElement;
+    const isWritten = (input) => input.value !== input.defaultValue || input === document.activeElement;
     setInterval(() => [...document.querySelectorAll("input")].some(isWritten) || location.reload(), 30000);
   }
 });
