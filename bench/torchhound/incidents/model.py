@@ -175,7 +175,7 @@ class Incident:
         closing = self.acceptance or self.retirement
         return closing.reason if closing else ""
 
-    @property
+    @cached_property
     def cases(self) -> list[str]:
         return sorted({signal.verdict.case for signal in self.signals})
 
