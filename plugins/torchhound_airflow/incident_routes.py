@@ -22,6 +22,7 @@ from torchhound.pages.incidents import named_incident
 from torchhound.pages.site import Site
 from torchhound.store.snapshot import Snapshot
 from torchhound_airflow.dag_access import DagAccess
+from torchhound_airflow.page_threads import uses_store
 
 _DOWNLOAD_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-cache"}
 
@@ -35,6 +36,7 @@ def incident_routes(
     router = APIRouter()
 
     @router.post("/incidents/{incident_id}", dependencies=[Depends(check_origin)])
+    @uses_store
     def act(
         incident_id: str, form: Annotated[IncidentForm, Form()], dags: Annotated[DagAccess, Depends()]
     ) -> Response:
@@ -51,6 +53,7 @@ def incident_routes(
         return RedirectResponse(incident.id, status.HTTP_303_SEE_OTHER)  # so that a reload sends nothing
 
     @router.get("/downloads/{path:path}")
+    @uses_store
     def download(path: str) -> Response:
         with ExitStack() as on_failure:
             on_failure.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="torchhound-download-"))

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from torchhound.base.threads import start_thread
 from torchhound.pages.paths import ASSETS, NAME, OVERVIEW
 from torchhound_airflow.links import PageLink
 
@@ -23,9 +24,19 @@ class _Pages:
         await web.app(scope, receive, send)
 
 
+def _prepare_pages(app: Any) -> Any:
+    """A middleware that adds nothing. Only the API server calls it, as it starts, so it loads the pages.
+
+    That takes seconds, and runs in the background. If it fails, the first page meets the same error.
+    """
+    start_thread(lambda: importlib.import_module("torchhound_airflow.web").prepare())
+    return app
+
+
 class TorchhoundPlugin(AirflowPlugin):
     name = NAME
     fastapi_apps = [{"name": NAME, "app": _Pages(), "url_prefix": OVERVIEW.removesuffix("/")}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": NAME, "middleware": _prepare_pages}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {
             "name": NAME,

@@ -1,6 +1,7 @@
 """Serves the pages behind Airflow's login. Airflow does not protect a plugin's app, so this one checks."""
 
 import datetime as dt
+import importlib
 from functools import cache
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -13,14 +14,17 @@ from fastapi.responses import HTMLResponse
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
+from torchhound.pages.failures import failure_page
 from torchhound.pages.paths import OVERVIEW, NoPageError
-from torchhound.pages.rendering import ASSETS, asset, render
+from torchhound.pages.rendering import ASSETS, asset, compile_templates, render
 from torchhound.pages.site import Site, error_page
 from torchhound.settings.loading import load_settings
+from torchhound.store import open_store_for_pages
 from torchhound.store.verdicts import WINDOW
 from torchhound_airflow.dag_access import DagAccess
 from torchhound_airflow.incident_routes import incident_routes
 from torchhound_airflow.links import airflow_url, page_url
+from torchhound_airflow.page_threads import uses_store
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -37,7 +41,16 @@ app = FastAPI(openapi_url=None, dependencies=[Depends(_check_reading)])
 @cache
 def _workspace() -> Workspace:
     """A page reports an outage of the store at once, where a job would wait for its end."""
-    return Workspace(load_settings().model_copy(update={"store_outage_seconds": 0}))
+    settings = load_settings()
+    return Workspace(settings, store=open_store_for_pages(settings.store_location))
+
+
+def prepare() -> None:
+    """Does the slow work that the first page would otherwise wait for."""
+    compile_templates()
+    for library in ("pandas", "ruptures"):  # the engine imports these only when it first needs them
+        importlib.import_module(library)
+    _workspace()
 
 
 def _check_origin(request: Request) -> None:
@@ -67,6 +80,7 @@ def get_asset(name: str) -> Response:
 
 
 @app.get("/{path:path}")
+@uses_store
 def get_page(
     path: str,
     dags: Annotated[DagAccess, Depends()],
@@ -92,11 +106,10 @@ def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 
 @app.exception_handler(TorchhoundError)
-def _failed(request: Request, error: TorchhoundError) -> Response:
-    code = (
-        status.HTTP_404_NOT_FOUND if isinstance(error, NoPageError) else status.HTTP_503_SERVICE_UNAVAILABLE
-    )
-    return _error(request, str(error), code)
+@app.exception_handler(Exception)  # this one is raised again afterwards, so the server logs its traceback
+def _failed(request: Request, error: Exception) -> Response:
+    code, page = failure_page(_path(request), error)
+    return _html(page, code)
 
 
 def _error(request: Request, message: str, code: int) -> Response:

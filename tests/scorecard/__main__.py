@@ -22,6 +22,7 @@ LIVE = (
     "compilations",
     "overhead",
     "scale",
+    "pages",
     "kills",
 )
 ON_REQUEST = ("gpu",)

@@ -44,11 +44,14 @@ class LargeStore:
     def __init__(self, workspace, index, series, nights, last):
         self.workspace, self._index = workspace, index
         self.dates = [last - dt.timedelta(days=back) for back in range(nights, -1, -1)]
-        self.cases = [f"test_{_KINDS[n % 2]}[model_{n // 2:04}-eager-float32]" for n in range(series // 2)]
+        self.cases = self._case_names(series)
         self._random = np.random.default_rng(0)
         self._seconds = self._random.lognormal(-4, 1.5, len(self.cases))
         self._bytes = self._random.lognormal(20, 0.5, len(self.cases))
         self._definitions = [digest(case) for case in self.cases]
+        calls = self._random.integers(100, 100_000, len(self.cases)).tolist()
+        counts = [[{"count": "python_calls", "control": each, "treatment": each}] for each in calls]
+        self._counts = pa.array(counts + [None] * len(counts), SCHEMA.field("counts").type)
         self._machine = this_machine("cpu")
         # By night: the case, and the night on which it is fast again.
         self._faults = {
@@ -56,11 +59,14 @@ class LargeStore:
             for night in range(3, nights + 1, 3)
         }
 
+    def _case_names(self, series):
+        return [f"test_{_KINDS[n % 2]}[model_{n // 2:04}-eager-float32]" for n in range(series // 2)]
+
     def run(self, night):
         return NightRun(TARGET, self.dates[night], f"scheduled-{self.dates[night]}")
 
     def write_past(self, nights):
-        """Nights 1 to `nights`."""
+        """Nights 1 to `nights`. Returns the plan that they all share."""
         store, mirror = self.workspace.store, self.workspace.mirror("cpu")
         baselines = [night + 1 for night, (_, end) in self._faults.items() if end is None]
         kept = [self.dates[0], *self.dates[-100:], *(self.dates[night] for night in baselines)]
@@ -88,9 +94,10 @@ class LargeStore:
             if night == nights or self.dates[night + 1].day == 1:
                 refresh_summaries(store, TARGET, run.night)
         self._tell(self.dates[nights])
+        return plan
 
-    def write_samples(self, plan):
-        """What the jobs of a night would store."""
+    def write_samples(self, plan, only=None):
+        """What the jobs of a night would store. With `only`, the samples of other cases are left out."""
         store = self.workspace.store
         conditions = Conditions(machine=self._machine, control=_PACKAGES, treatment=_PACKAGES)
         for job in plan.jobs:
@@ -98,6 +105,7 @@ class LargeStore:
             numbers = [n for n, case in enumerate(self.cases) if wanted is None or case in wanted]
             numbers = numbers[: job.selection.sample]
             tests, numbers = 2 * len(numbers) * job.comparisons, numbers[job.shard :: job.shards]
+            numbers = [n for n in numbers if only is None or self.cases[n] in only]
             nights = [
                 self.dates.index(dt.date.fromisoformat(b.name[-10:])) for b in (job.control, job.treatment)
             ]
@@ -157,6 +165,7 @@ class LargeStore:
             "high": ratio * noise(0.015, 0.002, count),
             "detectable": noise(-3.5, 0.2, count),
             "seconds": np.tile(noise(2, 0.3, len(self.cases)), 2),
+            "counts": self._counts,
         }
         return pa.table(columns).select(SCHEMA.names).cast(SCHEMA)
 
@@ -178,3 +187,25 @@ class LargeStore:
     def _tell(self, today):
         for news in pending(self.workspace.store, TARGET, today):
             claim_notification(self.workspace.store, news.name)
+
+
+class WideStore(LargeStore):
+    """Nights of the suite `wide`, where most cases only pass the screen.
+
+    The last fault is still open, and slows 600 cases of 50 operators.
+    """
+
+    def __init__(self, workspace, index, series, nights, last):
+        super().__init__(workspace, index, series, nights, last)
+        self._faults[max(self._faults)] = (slice(600), nights + 1)
+
+    def _case_names(self, series):
+        types = ("float32", "bfloat16", "int64")
+        return [f"operator_{n // 12:03}[{types[n % 3]},size={4 ** (n % 4)}]" for n in range(series)]
+
+    def _verdicts(self, night, role, control):
+        table = super()._verdicts(night, role, control).slice(0, len(self.cases))
+        verdicts = table["verdict"].to_numpy()
+        gets_pairs = (self._random.random(len(table)) < 0.03) | (role not in ("night", "anchor"))
+        verdicts[(verdicts == "unchanged") & ~gets_pairs] = "screened"
+        return table.set_column(table.column_names.index("verdict"), "verdict", pa.array(verdicts))

@@ -1,4 +1,4 @@
-"""What a night, the pages and `changes` cost on years of nights, in a folder and on MinIO."""
+"""What a night and `changes` cost on years of nights, in a folder and on MinIO."""
 
 import datetime as dt
 import json
@@ -33,14 +33,6 @@ STEPS = {
     "judge": "Judging a night",
     "anchor": "Judging a night with the anchor",
     "changes": "Change points, whole store",
-    "overview": "Page: overview",
-    "night": "Page: a night with the anchor",
-    "pairs": "Page: raw pairs",
-    "search": "Page: all cases",
-    "series": "Page: a series, 90 days",
-    "year": "Page: a series, 365 days",
-    "incidents": "Page: all incidents",
-    "incident": "Page: an incident",
 }
 
 
@@ -79,7 +71,7 @@ def costs(patch, folder, series, nights):
             found.setdefault("plan", step("plan", large.dates[night]))
             large.write_samples(read_plan(large.workspace.store, large.run(night)))
             found[name] = step("judge", large.dates[night])
-        found |= {"changes": step("changes", sunday)} | step("pages", sunday)
+        found["changes"] = step("changes", sunday)
     print(series, nights, found, file=sys.stderr)
     return found
 
@@ -91,7 +83,7 @@ def step(name, date):
 
 def cell(cost):
     seconds = f"{cost['seconds']:.{1 if cost['seconds'] >= 2 else 2}f} s"
-    memory = f"{cost['bytes'] / 1e9:.1f} GB" if "bytes" in cost else ""
+    memory = f"{cost['bytes'] / 1e9:.1f} GB"
     return ", ".join(filter(None, (seconds, memory, cost["requests"] and f"{cost['requests']:,} requests")))
 
 

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-import statistics
 import sys
 import time
 from contextlib import contextmanager
@@ -13,18 +12,14 @@ from botocore.endpoint import Endpoint
 from tests.scorecard.large_store import TARGET
 from torchhound.builds.workspace import Workspace
 from torchhound.formats.from_store import stored_series
-from torchhound.incidents.records import read_incidents
 from torchhound.judge.changes import find_changes
 from torchhound.nights.plan import plan_night
 from torchhound.nights.runs import NightRun
 from torchhound.nights.sequence import conclude_night
 from torchhound.notify.pending import pending
-from torchhound.pages import paths
-from torchhound.pages.site import Site
 from torchhound.report.changes import changes_document
 from torchhound.report.markdown import as_markdown
 from torchhound.report.night import nights_document, read_report
-from torchhound.store.objects import collect_damage
 
 requests = []
 
@@ -53,32 +48,6 @@ def changes(workspace, run):
     as_markdown(changes_document(find_changes(history), history))
 
 
-def pages(workspace, run):
-    """The median of three visits."""
-    newest = read_incidents(workspace.store)[-1]
-    case, run_id = newest.cases[0], Path(run.key).stem
-    visits = {
-        "overview": (paths.OVERVIEW, {}),
-        "night": (paths.night_path(TARGET, run.night), {}),
-        "pairs": (paths.pairs_path(TARGET, run.night, run_id, case), {}),
-        "search": (paths.SEARCH, {}),
-        "series": (paths.series_path(TARGET, case), {}),
-        "year": (paths.series_path(TARGET, case), {"days": 365}),
-        "incidents": (paths.INCIDENTS, {}),
-        "incident": (paths.incident_path(newest.id), {}),
-    }
-    found = {}
-    for name, (path, query) in visits.items():
-        seconds = []
-        for _ in range(3):
-            with collect_damage() as damage, cost() as spent:
-                Site(workspace, run.night).page(path.removeprefix(paths.OVERVIEW), **query)
-            assert not damage.errors
-            seconds.append(spent["seconds"])
-        found[name] = spent | {"seconds": statistics.median(seconds)}
-    return found
-
-
 def peak_bytes():
     """`ru_maxrss` would start at the parent's size."""
     (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
@@ -88,8 +57,6 @@ def peak_bytes():
 def main(step, date):
     count_requests()
     workspace, run = Workspace(), NightRun(TARGET, dt.date.fromisoformat(date), f"scheduled-{date}")
-    if step == "pages":
-        return pages(workspace, run)
     with cost() as spent:
         {"plan": plan_night, "judge": judge, "changes": changes}[step](workspace, run)
     return spent | {"bytes": peak_bytes()}

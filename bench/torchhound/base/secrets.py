@@ -39,6 +39,7 @@ _EVERYDAY_WORDS = {
     "torchhound",
 }
 _MOST_PASSES = 8
+_SHORT_TEXT = 200
 _NAME_KEYS = frozenset({"case", "cases", "series", "metric"})
 
 _remembered: dict[tuple[str, str], None] = {}  # an ordered set of names with their values
@@ -111,7 +112,7 @@ def inherited_variables() -> dict[str, str]:
 
 
 def _mask_once(text: str, is_name: bool) -> str:
-    spans = list(find_secrets(text, is_name))
+    spans = list((_in_short_text if len(text) <= _SHORT_TEXT else find_secrets)(text, is_name))
     if known := _known(_variables_now()):
         spans += (found.span() for found in known.finditer(text))
     pieces: list[str] = []
@@ -121,6 +122,12 @@ def _mask_once(text: str, is_name: bool) -> str:
             pieces += [text[position:start], MASK]
         position = max(position, end)
     return "".join([*pieces, text[position:]])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _in_short_text(text: str, is_name: bool) -> tuple[tuple[int, int], ...]:
+    """A page masks thousands of short texts, and most of them more than once."""
+    return tuple(find_secrets(text, is_name))
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:

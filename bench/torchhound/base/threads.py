@@ -3,30 +3,34 @@
 import contextvars
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def start_thread(work: Callable[[], T]) -> Future[T]:
+    """Unlike a thread pool, this keeps the context variables, and Ctrl-C does not wait for the work."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return outcome
 
 
 @contextmanager
 def in_background(work: Callable[[], object]) -> Iterator[None]:
-    """Run `work` during the block, and wait for it afterwards. The block's own error is raised first.
-
-    Unlike a thread pool, this does not make Ctrl-C wait for the work.
-    """
-    errors: list[Exception] = []
-
-    def run() -> None:
-        try:
-            work()
-        except Exception as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
-    thread.start()
+    """Run `work` during the block, and wait for it afterwards. The block's own error is raised first."""
+    outcome = start_thread(work)
     try:
         yield
     except Exception:
-        thread.join()
+        outcome.exception()
         raise
-    thread.join()
-    if errors:
-        raise errors[0]
+    outcome.result()

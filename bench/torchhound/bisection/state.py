@@ -18,9 +18,9 @@ from torchhound.records.jobs import Job
 from torchhound.records.metrics import METRICS
 from torchhound.settings.model import Bisecting
 from torchhound.store import Store
-from torchhound.store.copies import create_copied, has_copied, read_copied
+from torchhound.store.copies import copy_key, create_copied, has_copied, prefetch_copied, read_copied
 from torchhound.store.records import read_record
-from torchhound.store.snapshot import Snapshot
+from torchhound.store.snapshot import Snapshot, prefetched
 from torchhound.suites.shipping import suite_requirements
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from torchhound.judge.verdicts import Verdict
 
 # Kept apart from the evidence, so that listing the open bisections does not list all of that.
-_SCHEDULED = "bisections/_scheduled/"
+SCHEDULED = "bisections/_scheduled/"
+_FEW = 8
 
 
 class Signal(Model):
@@ -104,7 +105,7 @@ def result_key(bisection_id: str) -> str:
 
 def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals: Sequence["Verdict"]) -> None:
     """Store the request to bisect an incident, unless there is one."""
-    if workspace.store.exists(f"{_SCHEDULED}{bisection_id}"):
+    if workspace.store.exists(f"{SCHEDULED}{bisection_id}"):
         return
     if len({signal.kind for signal in signals}) != 1:
         raise TorchhoundError("A bisection needs signals, all of one kind.")
@@ -126,7 +127,7 @@ def open_bisection(workspace: "Workspace", bisection_id: str, job: Job, signals:
 
 def schedule(store: Store, bisection_id: str) -> None:
     """Make each night restart the bisection, until it has a result."""
-    store.create(f"{_SCHEDULED}{bisection_id}", b"")
+    store.create(f"{SCHEDULED}{bisection_id}", b"")
 
 
 def save_request(store: Store, bisection_id: str, request: BisectionRequest) -> None:
@@ -174,15 +175,27 @@ def number_of(bisection_id: str) -> int:
 
 def scheduled(store: Store, incident_id: str = "") -> list[str]:
     """The bisections of one incident, or of all. Each incident's oldest comes first."""
-    names = (name.removeprefix(_SCHEDULED) for name in store.keys(f"{_SCHEDULED}{incident_id}"))
+    names = (name.removeprefix(SCHEDULED) for name in store.keys(f"{SCHEDULED}{incident_id}"))
     own = (name for name in names if incident_id in ("", incident_of(name)))
     return sorted(own, key=lambda name: (incident_of(name), number_of(name)))
 
 
 def unfinished(store: Store, incident_id: str = "") -> list[str]:
     """The scheduled bisections that have no result yet."""
-    view = Snapshot(store)
-    return [name for name in scheduled(store, incident_id) if not is_finished(view, name)]
+    names = scheduled(store, incident_id)
+    view = with_results(store, names)
+    return [name for name in names if not is_finished(view, name)]
+
+
+def with_results(store: Store, bisections: Sequence[str]) -> Snapshot:
+    """A snapshot that has fetched in parallel what shows whether these bisections are finished."""
+    view = prefetched(store, [])
+    # An incident from a backfill is never bisected. Two listings show that for all of them.
+    if sum(result_key(name) not in view.packed for name in bisections) > _FEW:
+        view.list_folders_ahead("bisections/")
+        view.list_folders_ahead(copy_key("bisections/"))
+    prefetch_copied(view, [result_key(name) for name in bisections])
+    return view
 
 
 def cancel(store: Store, bisection_id: str, reason: str) -> None:

@@ -17,15 +17,17 @@ from torchhound.records.build import Build
 from torchhound.records.night_source import NightSource
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
-from torchhound.store import open_store
+from torchhound.store import Store, open_store
 
 
 class Workspace:
-    def __init__(self, settings: Settings | None = None, compiles_nights: bool = True) -> None:
+    def __init__(
+        self, settings: Settings | None = None, compiles_nights: bool = True, store: Store | None = None
+    ) -> None:
         """Without `compiles_nights`, the nights of a branch are left for build jobs to compile."""
         self._top_level = settings or load_settings()
         self._compiles_nights = compiles_nights
-        self.store = open_store(self._top_level.store_location, self._top_level.store_outage_seconds)
+        self.store = store or open_store(self._top_level.store_location, self._top_level.store_outage_seconds)
         self.cache = Cache(self._top_level.cache)
         self.wheels = Wheels(self.cache, self.store)
         self._use(self._top_level, None)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+import pyarrow as pa
+
 from torchhound.bisection.answers import read_results
 from torchhound.bisection.state import incident_of, result_key, scheduled, unfinished
 from torchhound.incidents.announcements import is_shared
 from torchhound.incidents.lifecycle import rows_before_follow_ups
-from torchhound.incidents.model import Incident, is_muted
+from torchhound.incidents.model import Incident, by_case, is_muted
 from torchhound.incidents.records import (
     all_mutes,
     bisection_record_key,
@@ -25,7 +27,7 @@ from torchhound.judge.table import IS_CHECK, IS_SIGNAL, to_rows
 from torchhound.store import Store
 from torchhound.store.copies import has_copied
 from torchhound.store.objects import report_missing
-from torchhound.store.verdicts import WINDOW, Summary, summaries, verdict_table
+from torchhound.store.verdicts import WINDOW, Summary, intact_summaries, summaries
 
 # How the reason of a bisection starts when the end of its incident cancelled it.
 _ENDINGS = {
@@ -97,22 +99,32 @@ def find_lost_incidents(
     store: Store, target: str, runs: Iterable[Summary], known: Sequence[Incident]
 ) -> list[Incident]:
     """Replay the signals of these runs. Logs and returns the incidents that are missing or lack a signal."""
+    return replay_signals(store, target, (table for _, table in intact_summaries(store, runs)), known)
+
+
+def replay_signals(
+    store: Store, target: str, runs: Iterable[pa.Table], known: Sequence[Incident]
+) -> list[Incident]:
+    """`find_lost_incidents` for a caller that has read the runs' verdicts."""
     incidents = {each.id: each for each in known if each.target == target}
-    table = verdict_table(store, runs, IS_SIGNAL & ~IS_CHECK)  # a self-check's signal is a false alarm
-    if not (signals := sorted(to_rows(table), key=lambda row: row.night)):
+    # A self-check's signal is a false alarm.
+    signals = [row for table in runs for row in to_rows(table, IS_SIGNAL & ~IS_CHECK)]
+    if not signals:
         return []
+    signals.sort(key=lambda row: row.night)
     folders, mutes, steps = incident_folders(store, target), all_mutes(store), Slowdowns(incidents.values())
-    unreadable = folders.keys() - incidents.keys()
+    unreadable, held = folders.keys() - incidents.keys(), by_case(incidents.values())
     unexplained = [
         row
         for row in signals
         if Incident(target, row.verdict.kind, row.control, row.night, ()).id in unreadable
-        or not (is_muted(row, mutes) or steps.explaining(row) or any(_related(row, incidents.values())))
+        or not (any(_related(row, held[row.verdict.case])) or is_muted(row, mutes) or steps.explaining(row))
     ]
     found = {}
     for night, group in groupby(unexplained, lambda row: row.night):
         then = [each for each in incidents.values() if each.night <= night]
-        rows = [row for row in group if not Slowdowns(then).explaining(row)]
+        steps = Slowdowns(then)
+        rows = [row for row in group if not steps.explaining(row)]
         earlier = rows_before_follow_ups(store, target, night, rows)
         for incident in triage(target, rows, then, (), earlier):
             found[incident.id] = incident
@@ -122,10 +134,10 @@ def find_lost_incidents(
     return list(found.values())
 
 
-def _related(row: Row, incidents: Iterable[Incident]) -> Iterator[Incident]:
+def _related(row: Row, of_case: Iterable[Incident]) -> Iterator[Incident]:
     """An earlier release may have grouped signals differently, so any incident on the case is enough."""
-    for each in incidents:
+    for each in of_case:
         last = each.night if row.role == "night" else each.end
         overlaps = each.control < row.night and row.control < last
-        if overlaps and each.kind == row.verdict.kind and row.verdict.case in each.cases:
+        if overlaps and each.kind == row.verdict.kind:
             yield each

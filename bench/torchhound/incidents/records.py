@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import TypeVar
 
@@ -215,6 +216,7 @@ def _bisection_in(key: str) -> str:
     return incident_id + name.removeprefix("bisection").removesuffix(".json")
 
 
+@lru_cache(maxsize=64)  # it is asked several times in a row for each of an incident's keys
 def _kind(key: str) -> type | None:
     return _KINDS.get(key.rpartition("/")[2].removesuffix(".json").partition("-")[0])
 

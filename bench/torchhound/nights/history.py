@@ -14,7 +14,6 @@ from torchhound.store.verdicts import (
     WINDOW,
     Summary,
     intact_summaries,
-    intact_summary,
     summaries,
     verdict_table,
 )
@@ -34,14 +33,16 @@ def run_rank(verdicts: pa.Table | None) -> tuple[int, ...]:
 
 
 def in_rank_order(store: Store, runs: Iterable[Summary]) -> list[Summary]:
-    """The summaries of one night, with the main run first. A single run is not read."""
-    runs = sorted(runs)
-    return sorted(runs, key=lambda each: run_rank(intact_summary(store, each))) if len(runs) > 1 else runs
+    """The summaries of one night, with the main run first."""
+    return list(chain(*runs_by_night(store, runs)))
 
 
 def runs_by_night(store: Store, wanted: Iterable[Summary]) -> list[list[Summary]]:
-    """The summaries of each night, with the main run first."""
-    return [in_rank_order(store, runs) for _, runs in groupby(wanted, lambda each: (each.target, each.night))]
+    """The summaries of each night, with the main run first. A night with a single run is not read."""
+    nights = [list(runs) for _, runs in groupby(wanted, lambda each: (each.target, each.night))]
+    repeated = [run for runs in nights if len(runs) > 1 for run in runs]
+    ranks = {run: run_rank(table) for run, table in intact_summaries(store, repeated)}
+    return [sorted(runs, key=lambda run: (ranks.get(run, run_rank(None)), run)) for runs in nights]
 
 
 def without_repeated_cases(runs: Iterable[pa.Table], where: Expression = IS_NIGHT) -> list[pa.Table]:

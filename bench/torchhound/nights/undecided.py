@@ -54,8 +54,8 @@ def refresh_streaks(store: Store, target: str, changed: dt.date) -> None:
     stored = _read_stored(store, target)
     still_true = stored if stored and stored.night < changed else None
     if found := _count_streaks(store, target, changed, still_true):
-        store.replace(_key(target), encode_record(found))
-        note_repaired(_key(target))
+        store.replace(streaks_key(target), encode_record(found))
+        note_repaired(streaks_key(target))
 
 
 def _count_streaks(store: Store, target: str, near: dt.date, stored: _Stored | None) -> _Stored | None:
@@ -101,8 +101,8 @@ def _undecided_series(verdicts: pa.Table) -> set[_Series]:
 
 
 def _read_stored(store: Store, target: str) -> _Stored | None:
-    return if_intact(partial(find_record, store, _key(target), _Stored))
+    return if_intact(partial(find_record, store, streaks_key(target), _Stored))
 
 
-def _key(target: str) -> str:
+def streaks_key(target: str) -> str:
     return f"summaries/undecided/{target}.json"

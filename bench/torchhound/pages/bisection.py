@@ -48,7 +48,7 @@ class BisectionProgress:
 
 
 def read_progress(snapshot: Snapshot, bisection_id: str) -> BisectionProgress | None:
-    folder = key(bisection_id, "")
+    snapshot.list_ahead(folder := key(bisection_id, ""))
     if not (keys := snapshot.keys(folder)):
         return None
     snapshot.prefetch(name for name in keys if not name.startswith(f"{folder}traces/"))

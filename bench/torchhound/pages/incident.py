@@ -1,8 +1,12 @@
 """An incident's page: its signals, its bisections, the fixes that were checked, and how to reproduce it."""
 
-from collections.abc import Mapping, Sequence
+import datetime as dt
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from torchhound.bisection.activity import progress_prefix
+from torchhound.bisection.state import key
+from torchhound.incidents.model import Incident
 from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL
 from torchhound.judge.verdicts import Verdict
@@ -12,10 +16,13 @@ from torchhound.pages.downloads import suite_path
 from torchhound.pages.forms import Dags
 from torchhound.pages.incidents import named_incident
 from torchhound.pages.night import ComparisonView, read_comparisons, read_packages
+from torchhound.pages.read_ahead import list_nights
 from torchhound.pages.runs import RunView, read_runs
 from torchhound.records.jobs import Job
 from torchhound.report.incidents import IncidentStatus, read_status
+from torchhound.store.copies import copy_key
 from torchhound.store.snapshot import Snapshot
+from torchhound.store.verdicts import summaries
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,11 @@ class IncidentView:
 
 def read_incident(snapshot: Snapshot, incident_id: str, dags: Dags | None = None) -> IncidentView:
     incident = named_incident(snapshot, incident_id)
+    nights = {row.night for row in incident.signals}
+    _read_ahead(snapshot, incident, nights)
     sources = {
         row: run
-        for night in {row.night for row in incident.signals}
+        for night in nights
         for run in reversed(read_runs(snapshot, incident.target, night, night).get(night, []))
         for row in run.rows(IS_SIGNAL)
     }
@@ -69,3 +78,15 @@ def read_incident(snapshot: Snapshot, incident_id: str, dags: Dags | None = None
         ],
         actions=read_actions(snapshot, incident, dags),
     )
+
+
+def _read_ahead(snapshot: Snapshot, incident: Incident, nights: Collection[dt.date]) -> None:
+    for name in incident.bisections:
+        snapshot.list_ahead(key(name, ""))
+        snapshot.list_ahead(copy_key(key(name, "")))
+    snapshot.list_ahead(progress_prefix(incident.id))
+    list_nights(snapshot, incident.target, min(nights), max(nights))
+    stored = summaries(snapshot, incident.target, min(nights), max(nights))
+    snapshot.fetch_ahead(each.key for each in stored if each.night in nights)
+    for name in incident.bisections:
+        snapshot.fetch_ahead(each for each in snapshot.keys(key(name, "")) if "/traces/" not in each)

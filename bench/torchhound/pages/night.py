@@ -21,6 +21,7 @@ from torchhound.nights.judging import AGAINST
 from torchhound.nights.plan import stored_targets
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError
+from torchhound.pages.read_ahead import NEAR, list_incidents, list_nights
 from torchhound.pages.runs import Day, RunView, night_after, night_before, plan_of, read_days
 from torchhound.pages.search import MOST_ROWS
 from torchhound.records.jobs import Job
@@ -28,7 +29,7 @@ from torchhound.records.results import CaseResult
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.jobs import completed_cases, completion_key
 from torchhound.store.objects import if_intact
-from torchhound.store.samples import Conditions, has_result, read_result
+from torchhound.store.samples import Conditions, has_result, read_result, result_key
 from torchhound.store.screens import read_screen_conditions, screen_key
 from torchhound.store.snapshot import Snapshot
 
@@ -98,6 +99,8 @@ class NightView:
 def read_night(
     workspace: Workspace, snapshot: Snapshot, target: str, night: dt.date, run_id: str, today: dt.date
 ) -> NightView:
+    list_incidents(snapshot)
+    list_nights(snapshot, target, night - NEAR, night + NEAR)
     if target not in workspace.settings.targets and target not in stored_targets(snapshot):
         raise NoPageError(f"There is no target {target}.")
     (day,) = read_days(snapshot, target, night, night, today)
@@ -113,6 +116,7 @@ def read_night(
         each for each in known if each.id in seen or (each.recovery and each.recovery.night == night)
     )
     waiting = comparisons if run and run.table is None else []
+    snapshot.fetch_ahead(completion_key(job) for each in waiting for job in each.shards)
     return NightView(
         target=target,
         day=day,
@@ -185,6 +189,7 @@ def _comparison(table: pa.Table, role: str, control: dt.date, shards: Sequence[J
 def read_samples(
     snapshot: Snapshot, compared: ComparisonView, case: str
 ) -> tuple[CaseResult, Conditions] | None:
+    snapshot.fetch_ahead(result_key(job, case) for job in compared.shards)
     stored = (job for job in compared.shards if has_result(snapshot, job, case))
     completed = (job for job in compared.shards if case in completed_cases(snapshot, job))
     job = next(stored, None) or next(completed, None)

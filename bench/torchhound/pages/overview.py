@@ -82,13 +82,13 @@ class Overview:
 
 def read_overview(workspace: Workspace, snapshot: Snapshot, today: dt.date) -> Overview:
     with collect_damage() as damage:
+        check_incidents(snapshot)
         incidents = stored_incidents(snapshot)
         still_open = read_statuses(snapshot, (each for each in incidents if each.state == "open"))
         targets = [
             _target(workspace, snapshot, name, today)
             for name in dict.fromkeys([*workspace.settings.targets, *stored_targets(snapshot)])
         ]
-        check_incidents(snapshot)
         return Overview(
             targets=targets,
             open=still_open,

@@ -20,6 +20,10 @@ class NoPageError(TorchhoundError):
     """The address names nothing that the store holds."""
 
 
+class DamagedPageError(NoPageError):
+    """The page was not found, but it may be in a part of the store that cannot be read."""
+
+
 def night_path(target: str, night: dt.date, run_id: str = "") -> str:
     return f"{OVERVIEW}nights/{quote(target)}/{night}/{run_id}".removesuffix("/")
 

@@ -44,6 +44,11 @@ def render(template: str, **values: Any) -> str:
     return printable(_templates.get_template(f"{template}.html").render(values), keep="\n\t")
 
 
+def compile_templates() -> None:
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def report_html(report: Report) -> str:
     """The report on two builds, as one page that needs no other file."""
     return render("report", report=report, stylesheet=Markup(asset("pages.css")))

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -15,15 +15,18 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_SIGNAL, to_rows, to_table
 from torchhound.nights.history import run_rank, without_repeated_cases
 from torchhound.nights.lost import checked_summaries
-from torchhound.nights.plan import Plan, plan_keys
+from torchhound.nights.plan import Plan, plan_keys, stored_targets
 from torchhound.nights.problems import RunProblem, current_problem, problem_keys
 from torchhound.nights.status import NightStatus, stored_status
+from torchhound.nights.undecided import streaks_key
+from torchhound.pages.read_ahead import NEAR, list_nights
+from torchhound.store.objects import if_intact
 from torchhound.store.records import intact_record
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import Summary, intact_summary, summaries
+from torchhound.store.verdicts import Summary, read_summary, summaries
 
-_NEAR = dt.timedelta(days=60)
 DAY = dt.timedelta(days=1)
+_KEPT_TABLES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +72,16 @@ def stored_nights(
 
 def night_before(snapshot: Snapshot, target: str, day: dt.date = dt.date.max) -> dt.date | None:
     """The last stored night before `day`. Recent dates are listed first, because that is quicker."""
-    near = min(day, dt.datetime.now(dt.UTC).date()) - _NEAR
+    near = min(day, dt.datetime.now(dt.UTC).date()) - NEAR
     nights = stored_nights(snapshot, target, near, day - DAY)
+    if not nights and day == dt.date.max:  # the target has stopped, and the page will ask for its last weeks
+        list_nights(snapshot, target, dt.date.min)
     return max(nights or stored_nights(snapshot, target, last=near), default=None)
 
 
 def night_after(snapshot: Snapshot, target: str, day: dt.date) -> dt.date | None:
-    nights = stored_nights(snapshot, target, day + DAY, day + _NEAR)
-    return min(nights or stored_nights(snapshot, target, day + _NEAR), default=None)
+    nights = stored_nights(snapshot, target, day + DAY, day + NEAR)
+    return min(nights or stored_nights(snapshot, target, day + NEAR), default=None)
 
 
 def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
@@ -87,13 +92,26 @@ def last_summaries(snapshot: Snapshot, target: str, days: int) -> list[Summary]:
     return checked_summaries(snapshot, target, first)
 
 
+def fetch_summaries_ahead(snapshot: Snapshot, days: int) -> None:
+    """Start to fetch the `last_summaries` of every target, and its streaks of inconclusive verdicts."""
+    for target in stored_targets(snapshot):
+        snapshot.fetch_ahead([streaks_key(target)])
+        snapshot.fetch_ahead(each.key for each in last_summaries(snapshot, target, days))
+
+
+def summary_table(snapshot: Snapshot, summary: Summary) -> pa.Table | None:
+    """None if it is damaged or missing, which is reported. The latest ones are kept, to decode them once."""
+    read = snapshot.once("summaries", lambda: lru_cache(_KEPT_TABLES)(partial(read_summary, snapshot)))
+    return if_intact(partial(read, summary))
+
+
 def read_runs(snapshot: Snapshot, target: str, first: dt.date, last: dt.date) -> dict[dt.date, list[RunView]]:
     """The runs of each night, oldest night first. Each night's main run comes first."""
     nights = sorted(_stored_keys(snapshot, target, first, last).items())
     checked_summaries(snapshot, target, first, last)  # to report the missing ones
-    snapshot.prefetch(
-        key for _, runs in nights for keys in runs.values() for kind, key in keys.items() if kind != "nights"
-    )
+    stored = [(kind, key) for _, runs in nights for keys in runs.values() for kind, key in keys.items()]
+    # Only a page about one night reads its plans.
+    snapshot.fetch_ahead(key for kind, key in stored if kind != "nights" or first == last)
     return {
         night: _ranked([_run(snapshot, target, night, each, keys) for each, keys in runs.items()])
         for night, runs in nights
@@ -143,6 +161,7 @@ def _stored_keys(
     """The keys by night, run and top folder. Only the last of a run's problems is kept."""
     found: dict[dt.date, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     span = snapshot, target, first, last
+    list_nights(*span)
     judged = ((each.key, each.night) for each in summaries(*span))
     for key, night in (*plan_keys(*span), *judged, *problem_keys(*span)):
         if re.fullmatch("[0-9a-f]{16}", run_id(key)):
@@ -152,6 +171,6 @@ def _stored_keys(
 
 def _run(snapshot: Snapshot, target: str, night: dt.date, name: str, keys: dict[str, str]) -> RunView:
     key = keys.get("verdicts")
-    table = intact_summary(snapshot, Summary(key, target, night)) if key else None
+    table = summary_table(snapshot, Summary(key, target, night)) if key else None
     problem = current_problem(snapshot, [keys["setbacks"]] if "setbacks" in keys else [])
     return RunView(target, night, name, "nights" in keys, key, table, problem)

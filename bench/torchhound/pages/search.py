@@ -9,7 +9,7 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.nights.history import night_results
 from torchhound.nights.plan import stored_targets
-from torchhound.pages.incidents import stored_incidents
+from torchhound.pages.incidents import read_recent_ahead, stored_incidents
 from torchhound.pages.runs import last_summaries
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import Summary, intact_summary
@@ -37,6 +37,7 @@ class SearchResults:
 
 def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> SearchResults:
     """The recent cases whose target and name contain every word. Those with an open incident come first."""
+    read_recent_ahead(snapshot)
     words = text.lower().split()
     still_open = by_case(incident for incident in stored_incidents(snapshot) if incident.state == "open")
     found = sorted(

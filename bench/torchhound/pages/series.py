@@ -16,6 +16,7 @@ from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.nights.history import runs_by_night
 from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError, unslug
+from torchhound.pages.read_ahead import list_incidents, list_recent_nights
 from torchhound.pages.runs import last_summaries, night_before, run_id
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import read_months, series_rows
@@ -61,10 +62,13 @@ class SeriesView:
 
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
-    incidents = [each for each in stored_incidents(snapshot) if each.target == target]
     # A short chart shows the same change points as the usual one, so both are found in the same nights.
-    wanted = last_summaries(snapshot, target, max(days, WINDOW.days))
+    searched_days = max(days, WINDOW.days)
+    list_incidents(snapshot)
+    list_recent_nights(snapshot, searched_days, [target])
+    wanted = last_summaries(snapshot, target, searched_days)
     tables = _tables(snapshot, wanted, case_slug)
+    incidents = [each for each in stored_incidents(snapshot) if each.target == target]
     names = (name for table in tables for name in table["case"].unique().to_pylist())
     case = unslug(case_slug, chain(names, (name for incident in incidents for name in incident.cases)))
     if case is None:

@@ -16,7 +16,7 @@ from torchhound.pages.incidents import check_incidents, stored_incidents
 from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
-from torchhound.pages.paths import NoPageError
+from torchhound.pages.paths import DamagedPageError, NoPageError
 from torchhound.pages.rendering import render
 from torchhound.pages.search import MOST_ROWS, search_cases
 from torchhound.pages.series import read_series
@@ -62,7 +62,8 @@ class Site:
             try:
                 template, view = self._view(path, search, days)
             except NoPageError as error:
-                raise NoPageError(" ".join([str(error), *damage.messages])) from None
+                kind = DamagedPageError if damage.errors else NoPageError
+                raise kind(" ".join([str(error), *damage.messages])) from None
         return render(
             template,
             view=view,
@@ -102,9 +103,9 @@ class Site:
         raise NoPageError(f"There is no page {path}.")
 
 
-def error_page(path: str, message: str, status: int) -> str:
-    status = HTTPStatus(status)
-    return render("error", message=message, status=status, href=Links(path), damage=[], search="")
+def error_page(path: str, message: str, status: int, title: str = "", advice: str = "") -> str:
+    texts = {"title": title or HTTPStatus(status).phrase, "message": message, "advice": advice}
+    return render("error", **texts, href=Links(path), damage=[], search="")
 
 
 def file_name(path: str) -> str:

@@ -7,9 +7,10 @@ classes of the stylesheet, so one drawing serves both themes.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from torchhound.report.text import plain
+from torchhound.base.printable import printable
+from torchhound.base.secrets import scrub
 
 LINE_HEIGHT = 16
 _LETTER_WIDTH, _LABEL_GAP, _LEAST_LABEL_WIDTH = 7, 8, 56
@@ -79,10 +80,15 @@ def chart(marks: Iterable[Markup], height: float, levels: Mapping[float, str]) -
 def _element(name: str, style: str, tooltip: str, text: str = "", **position: float | str) -> Markup:
     values = (value if isinstance(value, str) else f"{round(value, 1):g}" for value in position.values())
     attributes = " ".join(f'{key}="{value}"' for key, value in zip(position, values, strict=True))
-    title = Markup("<title>{}</title>").format(plain(tooltip).plain) if tooltip else ""
-    return Markup('<{0} class="{1}" {2}>{3}{4}</{0}>').format(
-        name, style.strip(), Markup(attributes), text and plain(text).plain, title
+    # A chart may have thousands of marks, and `Markup.format` is slow.
+    title = f"<title>{_escaped(tooltip)}</title>" if tooltip else ""
+    return Markup(
+        f'<{name} class="{escape(style.strip())}" {attributes}>{text and _escaped(text)}{title}</{name}>'
     )
+
+
+def _escaped(text: str) -> str:
+    return escape(printable(scrub(text)))
 
 
 def _percent(x: float) -> str:

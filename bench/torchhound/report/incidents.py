@@ -9,9 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from torchhound.base.names import BISECTION
 from torchhound.base.wording import counted
-from torchhound.bisection.activity import STUCK_AFTER, last_progress
+from torchhound.bisection.activity import STUCK_AFTER, last_progress, progress_prefix
 from torchhound.bisection.answers import is_answer, read_answer
-from torchhound.bisection.state import has_request, is_finished, result_key
+from torchhound.bisection.state import has_request, is_finished, key, with_results
 from torchhound.incidents.model import Incident, Mute
 from torchhound.judge.verdicts import Verdict
 from torchhound.records.bisection import BisectionResult
@@ -22,7 +22,7 @@ from torchhound.report.document import Code, Document, Heading, Line, Paragraph,
 from torchhound.report.phrases import change
 from torchhound.report.verdicts import verdicts_document
 from torchhound.store import Store
-from torchhound.store.snapshot import prefetched
+from torchhound.store.copies import prefetch_copied
 
 _HEADER = ("incident", "state", "target", "night", "worst", "culprit")
 
@@ -107,7 +107,13 @@ def _stuck_since(store: Store, incident: Incident) -> dt.datetime | None:
 def read_statuses(store: Store, incidents: Iterable[Incident]) -> list[IncidentStatus]:
     """In the order of `by_urgency`. The results are fetched in parallel."""
     incidents = by_urgency(incidents)
-    view = prefetched(store, (result_key(name) for incident in incidents for name in incident.bisections))
+    view = with_results(store, [name for incident in incidents for name in incident.bisections])
+    for incident in incidents:
+        if incident.state == "open" and not is_finished(view, incident.bisections[-1]):
+            view.list_ahead(progress_prefix(incident.id))
+    # A request shows that an open incident is being bisected, and how to combine several results.
+    asked = (each for each in incidents if each.state == "open" or each.later_bisections)
+    prefetch_copied(view, [key(name, "request.json") for incident in asked for name in incident.bisections])
     return [read_status(view, incident) for incident in incidents]
 
 

@@ -1,10 +1,11 @@
 """Records that are stored twice, because their loss could not otherwise be noticed or repaired."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from torchhound.store.objects import Store, key_under, repair
 from torchhound.store.records import encode_record, intact_record
+from torchhound.store.snapshot import Snapshot
 
 T = TypeVar("T")
 
@@ -27,6 +28,12 @@ def create_copied(store: Store, key: str, record: Any) -> bool:
 def has_copied(store: Store, key: str) -> bool:
     """Whether the record was ever written."""
     return store.exists(key) or store.exists(copy_key(key))
+
+
+def prefetch_copied(snapshot: Snapshot, keys: Sequence[str]) -> None:
+    """Fetch the records in parallel, and then the copies of those that are missing."""
+    snapshot.prefetch(keys)
+    snapshot.prefetch(copy_key(key) for key in keys if not snapshot.exists(key))
 
 
 def copied_keys(store: Store, prefix: str) -> list[str]:

@@ -21,6 +21,14 @@ FORMAT = 1
 LAST_KEY = "\U0010ffff"
 
 
+class StoreError(TorchhoundError):
+    """The store cannot be reached, or it refuses a request."""
+
+    def __init__(self, location: str, cause: object) -> None:
+        super().__init__(f"Cannot use the store {location}: {cause}")
+        self.cause = str(cause)
+
+
 class UnreadableObjectError(TorchhoundError):
     """One object cannot be read, but the rest of the store can still be used."""
 
@@ -85,10 +93,14 @@ class Store(Protocol):
 def dated_keys(store: Store, prefix: str, first: dt.date, last: dt.date) -> list[tuple[str, dt.date]]:
     """The objects in the folders that are named `prefix` and a date from `first` to `last`."""
     found = []
-    for key in store.keys(prefix, f"{prefix}{first}/", f"{prefix}{last}/{LAST_KEY}"):
+    for key in store.keys(prefix, *date_bounds(prefix, first, last)):
         with suppress(ValueError):  # torchhound did not write this key
             found.append((key, dt.date.fromisoformat(key.removeprefix(prefix).partition("/")[0])))
     return found
+
+
+def date_bounds(prefix: str, first: dt.date, last: dt.date) -> tuple[str, str]:
+    return f"{prefix}{first}/", f"{prefix}{last}/{LAST_KEY}"
 
 
 def if_intact(read: Callable[[], T]) -> T | None:
@@ -99,15 +111,15 @@ def if_intact(read: Callable[[], T]) -> T | None:
     try:
         return read()
     except UnreadableObjectError as error:
-        _report_damage(error)
+        report_damage(error)
         return None
 
 
 def report_missing(store: Store, key: str) -> None:
-    _report_damage(MissingObjectError(store.location, key))
+    report_damage(MissingObjectError(store.location, key))
 
 
-def _report_damage(error: UnreadableObjectError) -> None:
+def report_damage(error: UnreadableObjectError) -> None:
     """Log the error and how to repair it, and add it to every enclosing `collect_damage` block."""
     collectors = _collectors.get()
     if not any(error.key in each.errors for each in collectors):

@@ -1,5 +1,6 @@
 """A store on S3. Credentials, region and endpoint come from boto3's usual sources."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import boto3
+import botocore.session
 from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
@@ -14,9 +16,11 @@ from botocore.exceptions import (
     BotoCoreError,
     ClientError,
     IncompleteReadError,
+    NoCredentialsError,
     ReadTimeoutError,
     ResponseStreamingError,
 )
+from botocore.parsers import ResponseParserError
 from tenacity import (
     Retrying,
     retry,
@@ -26,8 +30,7 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from torchhound.base.errors import TorchhoundError
-from torchhound.store.objects import LAST_KEY, MissingObjectError, reader
+from torchhound.store.objects import LAST_KEY, MissingObjectError, StoreError, reader
 from torchhound.store.s3_outages import OutageRetries
 
 # The classic transfer client uses our boto3 client, whose hook makes the upload conditional.
@@ -35,6 +38,12 @@ _IN_PARTS = TransferConfig(
     multipart_threshold=16 << 20, multipart_chunksize=16 << 20, preferred_transfer_client="classic"
 )
 _BROKEN_BODY = (ResponseStreamingError, IncompleteReadError, ReadTimeoutError)
+_NOT_S3 = "the server's answer is not that of S3. Check the endpoint, and any proxy in front of it."
+_FOR_JOBS = Config(retries={"mode": "standard"}, max_pool_connections=64)
+# A page gives up after a few seconds. These settings soon end the requests that it leaves behind.
+_FOR_PAGES = _FOR_JOBS.merge(
+    Config(retries={"mode": "standard", "total_max_attempts": 2}, connect_timeout=5, read_timeout=5)
+)
 
 
 def _only_if_absent(params: dict[str, Any], **_: Any) -> None:
@@ -45,13 +54,27 @@ def _code(error: BaseException) -> str | None:
     return error.response["Error"].get("Code") if isinstance(error, ClientError) else None
 
 
+def _new_session() -> boto3.Session:
+    """boto3's default session is not safe across threads."""
+    session = botocore.session.get_session()
+    # Nothing here uses an object's time, and parsing it is most of the work of a listing.
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+    return boto3.Session(botocore_session=session)
+
+
 class S3Store:
-    def __init__(self, location: str, outage_seconds: float = 0) -> None:
+    def __init__(self, location: str, outage_seconds: float = 0, is_for_pages: bool = False) -> None:
         self.location = location.rstrip("/")
         self._bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
-        with self._errors(""):  # boto3's default session is not safe across threads
-            self._client = boto3.Session().client("s3", config=Config(retries={"mode": "standard"}))
+        try:
+            session = _new_session()
+            # A client never looks for credentials again, and a web server would keep it until it restarts.
+            if is_for_pages and session.get_credentials() is None:
+                raise NoCredentialsError
+            self._client = session.client("s3", config=_FOR_PAGES if is_for_pages else _FOR_JOBS)
+        except (BotoCoreError, ValueError) as error:  # ValueError is for an endpoint that is not a URL
+            raise StoreError(self.location, error) from error
         events: Any = self._client.meta.events
         events.register("provide-client-params.s3.CompleteMultipartUpload", _only_if_absent)
         events.register_last("needs-retry.s3", OutageRetries(self.location, outage_seconds).delay)
@@ -105,6 +128,9 @@ class S3Store:
 
     def keys(self, prefix: str, after: str = "", before: str = LAST_KEY) -> list[str]:
         found: list[str] = []
+        # S3 takes no upper bound, and would send a thousand keys. All wanted keys start as both bounds do.
+        if (shared := os.path.commonprefix([after, before])).startswith(prefix):  # noqa: RUF071
+            prefix = shared
         with self._errors(prefix):
             for page in self._pages(prefix, **{"StartAfter": self._prefix + after} if after else {}):
                 found += (item["Key"].removeprefix(self._prefix) for item in page.get("Contents", []))
@@ -118,9 +144,12 @@ class S3Store:
             found = [item["Prefix"] for page in pages for item in page.get("CommonPrefixes", [])]
         return sorted(name.split("/")[-2] for name in found)
 
-    def _pages(self, prefix: str, **how: str) -> Any:
+    def _pages(self, prefix: str, **how: str) -> Iterator[Any]:
         paginator: Any = self._client.get_paginator("list_objects_v2")
-        return paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **how)
+        for page in paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **how):
+            if "IsTruncated" not in page:  # boto3 would read a proxy's web page as an empty bucket
+                raise StoreError(self.location, _NOT_S3)
+            yield page
 
     # boto3 retries a request, but not a response whose body breaks off.
     @retry(retry=retry_if_exception_type(_BROKEN_BODY), stop=stop_after_attempt(3), reraise=True)
@@ -153,4 +182,6 @@ class S3Store:
         except (Boto3Error, BotoCoreError, ClientError) as error:
             if _code(error) in {"NoSuchKey", "404"}:
                 raise MissingObjectError(self.location, key) from error
-            raise TorchhoundError(f"Cannot use the store {self.location}: {error}") from error
+            raise StoreError(self.location, error) from error
+        except ResponseParserError as error:
+            raise StoreError(self.location, _NOT_S3) from error

@@ -5,6 +5,7 @@ It can be rebuilt from the samples.
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -88,17 +89,15 @@ def summaries(
 
 def intact_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table | None:
     """If the summary is damaged or missing, report that and return None."""
+    return if_intact(partial(read_summary, store, summary, columns))
 
-    def read() -> pa.Table:
-        table = with_newer_columns(
-            read_table(store, summary.key, [name for name in columns if name != "night"])
-        )
-        try:
-            return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
-        except KeyError as error:
-            raise DamagedObjectError(store.location, summary.key, error) from error
 
-    return if_intact(read)
+def read_summary(store: Store, summary: Summary, columns: Sequence[str] = SCHEMA.names) -> pa.Table:
+    table = with_newer_columns(read_table(store, summary.key, [name for name in columns if name != "night"]))
+    try:
+        return table.append_column("night", pa.repeat(summary.night, len(table))).select(columns)
+    except KeyError as error:
+        raise DamagedObjectError(store.location, summary.key, error) from error
 
 
 def score_in(table: pa.Table) -> Anchored | None:
