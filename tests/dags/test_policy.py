@@ -52,6 +52,11 @@ def test_measuring_takes_the_device_and_is_retried(bag):
     assert {(task.pool, task.retries) for task in measuring} == {(names.DEVICE_POOL, 2)}
 
 
+def test_every_task_logs_its_reason_as_a_sentence(bag):
+    functions = {getattr(task, "python_callable", None) for dag in bag.dags.values() for task in dag.tasks}
+    assert [each.__name__ for each in functions if each and not hasattr(each, "__wrapped__")] == []
+
+
 def test_no_task_is_retried_after_bad_input(bag):
     for task in (task for dag in bag.dags.values() for task in dag.tasks):
         errors = InputError(), TorchhoundError()

@@ -7,16 +7,20 @@ import pytest
 
 from tests import toy
 from tests.conftest import isolate
+from tests.dags import forms
 from tests.dags.site import Site, states
+from tests.pages import test_in_airflow
 from torchhound.base.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.bisection.state import read_result
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
 from torchhound.embedded.server import running
+from torchhound.nights.runs import NightRun
 from torchhound.pages.runs import read_runs
 from torchhound.store.snapshot import Snapshot
 
 pytestmark = [pytest.mark.scheduler, pytest.mark.full]
+browser = test_in_airflow.browser
 
 # While this file exists, the machine is unfit: it slows whichever worker logs to the treatment's folder.
 SUITE = f"""{toy.SUITE}
@@ -108,6 +112,41 @@ def test_the_form_bisects_an_incident_that_a_backfill_recorded(site):
     assert "No incidents have an id that starts with" in site.server.api.failure(mistyped)
 
 
+def test_a_backfill_measures_a_wheel_that_came_late_and_later_bisects_it(site, browser, cli, monkeypatch):
+    monkeypatch.setenv("TORCHHOUND_HOME", str(site.workspace.settings.root))  # its other settings differ
+    api, good = site.server.api, site.history.commit({"toy/__init__.py": toy.source()})
+    planted = site.history.commit({"toy/__init__.py": toy.source(work=5)})
+    site.publish(6, good)
+    page, earlier = forms.log_in(browser, api, f"/dags/{NIGHTLY}"), api.runs()
+    form = forms.open_form(page)
+    assert "null" not in form.inner_text()
+    form.get_by_text("Backfill", exact=True).click()
+    form.get_by_text("Date Range").wait_for()
+    forms.choose_night(form, "2025-06-02")
+    form.locator("label", has=page.locator("[name=element_alert_on_backfill]")).click()
+
+    forms.submit(form, "Run Backfill", "/backfills")
+
+    page.close()
+    (run,) = site.settle(earlier)
+    assert (run.run_type, str(run.night), run.conf["alert_on_backfill"]) == ("backfill", "2025-06-02", True)
+    assert (run.state, site.task(run, "cpu.measure")["state"]) == ("success", "skipped")
+    assert api.reason(run, site.task(run, "cpu.wait_for_wheel")).startswith(
+        "Skipped: No wheel for 2025-06-02"
+    )
+
+    site.history.publish(site.index, dt.date(2025, 6, 2), planted)
+    measured = cli("backfill", "2025-06-02")
+
+    assert measured.returncode == 1, measured.stderr
+    assert "Not bisected" in measured.stdout
+
+    bisected = cli("backfill", "2025-06-02", "--bisect")
+
+    assert planted[:12] in bisected.stdout, bisected.stderr
+    assert site.workspace.store.keys("nights/cpu/2025-06-02/") == [NightRun("cpu", run.night, run.id).key]
+
+
 def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(site, configure):
     configure("nightly.self_check_cases = 2")
     broken = site.history.commit({"toy/__init__.py": "raise ImportError('no library')"})
@@ -128,14 +167,6 @@ def test_a_job_that_fails_costs_the_night_only_if_it_compares_with_the_control(s
     assert "The self-check did not finish" in site.log(run, "cpu.judge")
 
 
-def test_a_night_without_a_wheel_is_skipped_with_the_reason(site):
-    (run,) = site.run(NIGHTLY, night="2025-11-20")
-
-    assert run.state == "success"
-    assert site.task(run, "cpu.measure")["state"] == "skipped"
-    assert "No wheel for 2025-11-20 appeared" in site.log(run, "cpu.wait_for_wheel")
-
-
 def test_a_wheel_that_may_still_come_is_waited_for_without_a_slot(site):
     api = site.server.api
     run = api.trigger(NIGHTLY, night="2999-01-01")
@@ -143,6 +174,7 @@ def test_a_wheel_that_may_still_come_is_waited_for_without_a_slot(site):
     site.server.wait_until(lambda: site.task(run, "cpu.wait_for_wheel")["state"] == "up_for_reschedule")
 
     assert api.call("GET", "/pools/default_pool")["occupied_slots"] == 0
+    assert "until 2999-01-01 23:00 UTC" in api.reason(run, site.task(run, "cpu.wait_for_wheel"))
     api.call("PATCH", run.path, json={"state": "failed"})
 
 
@@ -161,14 +193,29 @@ def test_a_failed_self_check_has_the_night_measured_again_and_blames_nobody(site
     assert site.incidents(month=3) == []
 
 
-def test_compare_reports_on_the_builds_of_its_form(site):
-    control = toy.make_wheel(site.folder, "1.0")
-    treatment = toy.make_wheel(site.folder, "2.0", toy.source(work=5))
+def test_the_compare_form_reports_on_its_builds_and_shows_a_mistake_as_a_sentence(site, browser):
+    api = site.server.api
+    builds = {"control": toy.make_wheel(site.folder, "1.0")}
+    builds["treatment"] = toy.make_wheel(site.folder, "2.0", toy.source(work=5))
+    page, earlier = forms.log_in(browser, api, f"/dags/{COMPARE}"), api.runs()
+    form = forms.open_form(page)
+    assert "null" not in form.inner_text()
+    for name, value in (builds | {"keyword": " work "}).items():
+        form.locator(f"[name=element_{name}]").fill(str(value))
 
-    (run,) = site.run(COMPARE, control=str(control), treatment=str(treatment), keyword="work")
+    forms.submit(form, "Trigger", "/dagRuns")
 
+    page.close()  # an open page keeps asking for news, which would disturb the measurement
+    (run,) = site.settle(earlier)
     assert run.state == "success"
     assert "1 signal: 1 regressed" in site.log(run, "report")
+
+    (run,) = site.run(COMPARE, **run.conf | {"keyword": "nonesuch"})
+
+    assert site.task(run, "measure")["state"] == "upstream_failed"
+    said = [entry["event"] for entry in api.log(run, site.task(run, "plan_measuring"))]
+    assert "has no case that matches 'nonesuch'" in said[said.index("::group::Traceback") - 1]
+    assert said.index("Task failed with exception") > said.index("::group::Traceback")
 
 
 def test_compare_names_a_build_that_is_not_there(site):

@@ -11,6 +11,7 @@ from typing import Any
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import BISECTION, NIGHTLY
+from torchhound.bisection.state import scheduled
 from torchhound.embedded.api import LIVE, Api, DagRun
 from torchhound.embedded.installation import USER, AlreadyRunningError, Installation, Running
 from torchhound.embedded.server import running
@@ -160,6 +161,13 @@ class Backfiller:
         for incident, run in newest.items():
             if run.state == "failed":
                 log.warning("The bisection of %s did not finish: %s", incident, self._api.failure(run))
+        for incident in ids:
+            if not scheduled(self.store, incident):
+                log.warning(
+                    "%s was not bisected: its target may be on probation, or its cases muted. "
+                    "`torchhound incidents bisect` bisects it anyway.",
+                    incident,
+                )
 
     def _wait_for(self, is_awaited: Callable[[DagRun], bool]) -> list[DagRun]:
         watch = RunWatcher(self._api, is_awaited)

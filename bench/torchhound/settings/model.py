@@ -128,7 +128,7 @@ class Settings(BaseSettings):
     repo: str | None = Field(None, description="The package's git repository, as a path or URL.")
     suite: str = Field("quick", description="A built-in suite, a suite file, or an asv or pytest suite.")
     runner: Literal["local", "kubernetes"] = Field("local", description="Run jobs locally, or in pods.")
-    retries: int = Field(2, ge=0, description="How often a task that failed is tried again.")
+    retries: int = Field(2, ge=0, description="How often a task is tried again, unless its input is bad.")
     retry_seconds: float = Field(20, gt=0, description="The wait before a retry. It triples each time.")
     targets: dict[Name, Target] = Field({"cpu": Target()}, min_length=1, description="Targets by name.")
     waivers: tuple[Waiver, ...] = Field((), description="Cases that `ab --strict` may pass, with reasons.")
