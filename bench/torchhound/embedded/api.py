@@ -95,14 +95,14 @@ class Api:
         return list(self.call("GET", path, params=query, headers={"Accept": "application/json"})["content"])
 
     def reason(self, run: DagRun, task: dict[str, Any]) -> str:
-        """Why the task failed, was skipped or is waiting: the last warning or error that it logged."""
-        said = [
-            entry["event"]
-            for entry in self.log(run, task)
-            if entry.get("level") in ("warning", "error")
-            and entry.get("logger", "").startswith("torchhound_")
-        ]
-        return str(said[-1]) if said else "It was ended from outside."
+        """Why the task failed, was skipped or is waiting, in its own words if it logged any."""
+        entries = self.log(run, task)
+        level = "warning" if task["state"] in ("skipped", "up_for_reschedule") else "error"
+        ours = [each for each in entries if each.get("logger", "").startswith("torchhound_airflow")]
+        if said := [each["event"] for each in ours if each.get("level") == level]:
+            return str(said[-1])
+        errors = [error["exc_value"] for each in entries for error in each.get("error_detail") or ()]
+        return str(errors[0]) if errors else "Its log gives no reason."
 
     def failure(self, run: DagRun) -> str:
         """The first task that failed, with its reason."""
