@@ -33,7 +33,7 @@ def free_port():
 
 
 @contextmanager
-def _running(command, is_ready, **how):
+def running(command, is_ready, **how):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **how) as process:
         try:
             Retrying(stop=stop_after_delay(120), wait=wait_fixed(0.1), reraise=True)(is_ready)
@@ -54,7 +54,7 @@ def minio(folder):
     }
     command = [find("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}", folder / "data"]
     health = f"http://127.0.0.1:{port}/minio/health/cluster"
-    with _running(command, lambda: httpx.get(health).raise_for_status(), env=variables):
+    with running(command, lambda: httpx.get(health).raise_for_status(), env=variables):
         yield port
 
 
@@ -85,7 +85,7 @@ def postgres():
             "",
         ]
         ready = [postgres_program("pg_isready"), "--quiet", "--host=127.0.0.1", f"--port={port}"]
-        with _running(command, lambda: subprocess.run(ready, check=True), **how):
+        with running(command, lambda: subprocess.run(ready, check=True), **how):
             yield f"postgresql://airflow@127.0.0.1:{port}/postgres"
 
 
@@ -101,7 +101,7 @@ def git_daemon(folder):
         "--listen=127.0.0.1",
         f"--port={port}",
     ]
-    with _running(
+    with running(
         command, lambda: socket.create_connection(("127.0.0.1", port)).close(), stderr=subprocess.DEVNULL
     ):
         yield port

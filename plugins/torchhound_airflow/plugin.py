@@ -11,6 +11,7 @@ from airflow.plugins_manager import AirflowPlugin
 from torchhound.base.threads import start_thread
 from torchhound.pages.paths import ASSETS, NAME, OVERVIEW
 from torchhound_airflow.links import PageLink
+from torchhound_airflow.redirects import Redirects
 
 # It is given inline. A route would need a login, and a failed load shows an error on each of Airflow's pages.
 _BACKFILL_FORM = b64encode(Path(__file__).with_name("backfill_form.js").read_bytes()).decode()
@@ -36,7 +37,10 @@ def _prepare_pages(app: Any) -> Any:
 class TorchhoundPlugin(AirflowPlugin):
     name = NAME
     fastapi_apps = [{"name": NAME, "app": _Pages(), "url_prefix": OVERVIEW.removesuffix("/")}]  # noqa: RUF012
-    fastapi_root_middlewares = [{"name": NAME, "middleware": _prepare_pages}]  # noqa: RUF012
+    fastapi_root_middlewares = [  # noqa: RUF012
+        {"name": NAME, "middleware": _prepare_pages},
+        {"name": f"{NAME} redirects", "middleware": Redirects},
+    ]
     external_views = [  # noqa: RUF012
         {
             "name": NAME,

@@ -15,15 +15,16 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import NIGHTLY
 from torchhound.builds.workspace import Workspace
 from torchhound.pages.failures import failure_page
-from torchhound.pages.paths import OVERVIEW, NoPageError
-from torchhound.pages.rendering import ASSETS, asset, compile_templates, render
+from torchhound.pages.paths import NoPageError
+from torchhound.pages.rendering import ASSETS, asset, compile_templates
 from torchhound.pages.site import Site, error_page
 from torchhound.settings.loading import load_settings
 from torchhound.store import open_store_for_pages
 from torchhound.store.verdicts import WINDOW
 from torchhound_airflow.dag_access import DagAccess
 from torchhound_airflow.incident_routes import incident_routes
-from torchhound_airflow.links import airflow_url, page_url
+from torchhound_airflow.links import airflow_url
+from torchhound_airflow.login import login_page, needs_login
 from torchhound_airflow.page_threads import uses_store
 
 _HEADERS = {
@@ -93,8 +94,8 @@ def get_page(
 
 @app.exception_handler(HTTPException)
 def _refused(request: Request, error: HTTPException) -> Response:
-    if error.status_code == status.HTTP_401_UNAUTHORIZED:
-        return _html(render("login", url=page_url(OVERVIEW + _path(request))), error.status_code)
+    if needs_login(error):
+        return login_page(request)
     return _error(request, str(error.detail), error.status_code)
 
 

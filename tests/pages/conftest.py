@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import toy
+from tests import programs, toy
 from tests.conftest import isolate
 from tests.nights import simulated
 from tests.nights.simulated import Nights, date
@@ -21,6 +21,8 @@ from torchhound.incidents.records import record_mute
 from torchhound.nights.plan import NoNightError, is_published
 from torchhound.records.results import Pair
 
+OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking")
+OFFLINE += ("--disable-component-update", "--disable-sync")
 LAST = 17
 CASES = {
     "work": lambda night: 0.0015 if night >= 9 else 0.0005,
@@ -90,3 +92,12 @@ def full(stored, tmp_path, monkeypatch):
     """A workspace on a copy of that store."""
     monkeypatch.setenv("TORCHHOUND_STORE", str(shutil.copytree(stored.folder, tmp_path / "store")))
     return Workspace()
+
+
+@pytest.fixture
+def browser():
+    chromium = programs.find("chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)

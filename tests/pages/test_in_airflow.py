@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
-from tests import programs
 from tests.conftest import isolate
 from tests.nights.simulated import date
 from tests.pages.reader import HOSTILE, Page
@@ -25,9 +24,6 @@ from torchhound.incidents.decisions import find_incident
 from torchhound.pages import paths
 
 pytestmark = [pytest.mark.scheduler, pytest.mark.full]
-
-OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking")
-OFFLINE += ("--disable-component-update", "--disable-sync")
 
 
 @dataclass
@@ -76,6 +72,7 @@ def test_every_route_needs_a_login(airflow, stored):
         ]
         assert {reader.get(path).status_code for path in pages} == {200}
         assert {reader.get(path).status_code for path in absent} == {404}
+        assert reader.get("/torchhound").headers["location"] == paths.OVERVIEW
         bad = reader.get(paths.series_path("cpu", "work"), params={"days": "many"})
         assert (bad.status_code, "Bad days" in bad.text) == (400, True)
 
@@ -191,24 +188,19 @@ def test_loading_the_plugin_does_not_load_the_pages():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.fixture
-def browser():
-    chromium = programs.find("chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
 def test_a_browser_logs_in_and_walks_to_the_culprit(browser, airflow, stored):
     page = browser.new_page(color_scheme="light", locale="en-US")
     page.set_default_timeout(120_000)
     errors, requests = [], []
     page.on("request", lambda request: requests.append(request.url))
+
+    def log_in():
+        page.locator("input[name=username]").fill("admin")
+        page.locator("input[name=password]").fill(airflow.passwords["admin"])
+        page.locator("button[type=submit]").click()
+
     page.goto(airflow.api.address)
-    page.locator("input[name=username]").fill("admin")
-    page.locator("input[name=password]").fill(airflow.passwords["admin"])
-    page.locator("button[type=submit]").click()
+    log_in()
     entry = page.get_by_role("link", name="torchhound", exact=True)
     entry.wait_for()
     # Before this, Airflow's own pages log the refusals that lead to its login.
@@ -239,6 +231,12 @@ def test_a_browser_logs_in_and_walks_to_the_culprit(browser, airflow, stored):
     assert ink() != light
 
     frame.get_by_label("Reason").fill("By design")
+    assert errors == []
+    page.context.clear_cookies()
+    frame.get_by_role("button", name="Accept").click()
+    log_in()
+    frame.get_by_text("this was not sent").wait_for()
+    errors.clear()  # the refusals that led to the login
     frame.get_by_role("button", name="Accept").click()
     frame.get_by_text("the new baseline: By design").wait_for()
     frame.get_by_label("Find a case").fill("@octocat")

@@ -9,6 +9,7 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 
 NAME = "torchhound"
+FRAME = f"/plugin/{NAME}"  # the page of Airflow's UI that shows ours in a frame
 OVERVIEW = f"/{NAME}/"
 SEARCH = f"{OVERVIEW}series"
 INCIDENTS = f"{OVERVIEW}incidents"
@@ -57,4 +58,4 @@ def unslug(case_slug: str, cases: Iterable[str]) -> str | None:
 def framed_url(base_url: str, path: str) -> str:
     """The page inside Airflow's UI, which asks for a login first. `base_url` is its `[api] base_url`."""
     base = base_url.rstrip("/")
-    return f"{base}/plugin/{NAME}{urlsplit(base).path}{path}"
+    return f"{base}{FRAME}{urlsplit(base).path}{path}"
