@@ -45,14 +45,13 @@ runner = "kubernetes"
 retries = 1
 retry_seconds = 1
 store = "s3://nights/perf"
-store_outage_seconds = 0
 repo = "git://{git}/repo"
 suite = "suite.py"
 measuring = {{ seconds = 0.02, timeout = 600 }}
 judging = {{ min_pairs = 3, limits = [{{ floor = 0.5, tolerance = 1.0 }}] }}
 package = "toy"
 bisecting.builders = 2
-nightly = {{ self_check_cases = 0, late_hours = 0.01 }}
+nightly = {{ self_check_cases = 0, late_hours = 0.003 }}
 
 [targets.first]
 pod = {{ cpu = 1, memory = "1Gi", disk = "0", gpus = 1, shared_memory = "64Mi" }} # first

@@ -5,6 +5,7 @@ import json
 import queue
 import sys
 import threading
+import time
 
 import boto3
 import pandas as pd
@@ -23,6 +24,7 @@ from torchhound.store.verdicts import read_verdicts
 pytestmark = [pytest.mark.full, pytest.mark.cluster]
 
 INIT = "toy/__init__.py"
+OUTAGE_SECONDS = 60
 ASK_THE_GATE = (
     "import os, urllib.request\ndef ask(): return urllib.request.urlopen(os.environ['GATE']).read()\n"
 )
@@ -102,7 +104,7 @@ def test_two_targets_share_one_gpu_and_a_signal_is_bisected_in_pods(site):
     assert_no_pod_is_left(site)
 
 
-def test_faults_lose_no_finished_case_and_raise_no_signal(site):
+def test_lost_pods_and_an_s3_outage_lose_no_result_and_raise_no_signal(site):
     old = site.history.commit({INIT: toy.source()})
     new = site.history.commit({INIT: f"{toy.source()}NEW = True\n"})
     (site.folder / "suite.py").write_text(HELD_SUITE)
@@ -120,52 +122,50 @@ def test_faults_lose_no_finished_case_and_raise_no_signal(site):
         (pod,) = (pod for pod in site.cluster.pods() if "deletionTimestamp" not in pod["metadata"])
         return pod["metadata"]["name"], answer
 
-    def clear_when_it_has_failed():
-        assert states(site.settle(earlier)) == [(NIGHTLY, "failed")]
-        assert_no_pod_is_left(site)
-        api.call("POST", f"{run.path}/clear", json={"dry_run": False, "only_failed": True})
-
     site.gate.answer = hold_once_a_case_is_stored
     run, earlier = site.start(NIGHTLY, night=site.publish(2, old, new), target="first", as_backfill=True)
 
     site.cluster.evict(held_pod()[0])
     finished = {key: store.read(key) for key in store.keys(samples)}
     site.cluster.kubectl("delete", "pod", held_pod()[0], "--wait=false")
-    clear_when_it_has_failed()
+    assert states(site.settle(earlier)) == [(NIGHTLY, "failed")]
+    assert_no_pod_is_left(site)
+    api.call("POST", f"{run.path}/clear", json={"dry_run": False, "only_failed": True})
     site.mail("A run of nightly failed", "first.measure")
 
     held_pod()[1].put("kill")
-    _, answer = held_pod()
-    site.networks["s3"].is_down = True
-    site.gate.answer = lambda: ""
-    answer.put("")
-    site.settle(earlier)
-    site.networks["s3"].is_down = False
-    site.gate.answer = hold_once_a_case_is_stored
-    clear_when_it_has_failed()
 
-    _, answer = held_pod()
-    site.server.wait_until(lambda: site.task(run, "first.measure")["state"] == "deferred")
-    site.server.launch("scheduler")
+    # In the last try, the pod loses S3 for a minute, and meanwhile the scheduler is killed.
+    pod, answer = held_pod()
     site.gate.answer = lambda: ""
-    answer.put("")
+    site.networks["s3"].is_down = True
+    try:
+        answer.put("")
+        site.server.wait_until(lambda: "is unavailable" in site.cluster.kubectl("logs", pod))
+        end = time.monotonic() + OUTAGE_SECONDS
+        site.server.wait_until(lambda: site.task(run, "first.measure")["state"] == "deferred")
+        site.server.launch("scheduler")
+        time.sleep(max(end - time.monotonic(), 0))
+        assert store.keys(samples) == list(finished)
+    finally:
+        site.networks["s3"].is_down = False
 
     assert states(site.settle(earlier)) == [(NIGHTLY, "success")]
-    logs = [site.log(run, "first.measure", try_number=number) for number in range(1, 6)]
+    logs = [site.log(run, "first.measure", try_number=number) for number in range(1, 5)]
     assert "evict" in logs[0].lower()
     assert "deleted" in logs[1]
     assert "Killed by signal 9" in logs[2]
-    assert "Cannot use the store s3://nights" in logs[3]
-    assert "Pair 1: 1 of 1 cases" in logs[4]
-    assert "Installing" not in logs[4]  # the cache has outlived four pods
-    assert site.task(run, "first.measure")["try_number"] == 5
-    assert len(finished) == 1
+    assert "Pair 1: 1 of 1 cases" in logs[3]
+    assert "The store s3://nights/perf is unavailable" in logs[3]
+    assert "Installing" not in logs[3]  # the cache has outlived three pods
+    assert site.task(run, "first.measure")["try_number"] == 4
+    assert (len(finished), len(store.keys(samples))) == (1, 2)
     assert all(store.read(key) == content for key, content in finished.items())
     rows = read_verdicts(store, "first", *[dt.date(2025, 2, 2)] * 2)
-    assert {(row.verdict.case, row.verdict.verdict) for row in rows} == {
+    assert sorted((row.verdict.case, row.verdict.verdict) for row in rows) == [
         ("early", "added"),
         ("late", "fixed"),
-    }
+    ]
     assert site.incidents(month=2) == []
     assert_no_pod_is_left(site)
 
