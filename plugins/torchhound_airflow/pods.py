@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any, NoReturn
 
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
-from airflow.providers.cncf.kubernetes.triggers.pod import KubernetesPodTrigger
+from airflow.providers.cncf.kubernetes.triggers.pod import ContainerState, KubernetesPodTrigger
 from airflow.providers.cncf.kubernetes.utils.pod_manager import PodNotFoundException
 from airflow.sdk.exceptions import AirflowException
 from airflow.triggers.base import TriggerEvent
+from kubernetes.client import ApiException
 
 from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.cluster.causes import bad_input_in, cause_of
-from torchhound.cluster.manifest import Manifest, longest_wait, pod_manifest
+from torchhound.cluster.manifest import CONTAINER, Manifest, longest_wait, pod_manifest
+from torchhound.cluster.markers import RELEASE, marker_pod
 from torchhound.cluster.orders import Order, is_trusted
 from torchhound.settings.loading import load_settings
 from torchhound_airflow.reasons import logging_reason
@@ -31,6 +34,13 @@ class PodTrigger(KubernetesPodTrigger):
         await asyncio.sleep(_EXIT_SECONDS)
         async for event in super().run():
             yield event
+
+    async def _wait_for_pod_start(self) -> ContainerState:
+        """A marker that stayed until the job's end would keep an autoscaler from removing its idle node."""
+        state = await super()._wait_for_pod_start()
+        for name in self.trigger_kwargs.get("markers", ()):
+            await self.hook.delete_pod(name, self.pod_namespace)
+        return state
 
 
 class PodOperator(KubernetesPodOperator):
@@ -64,6 +74,13 @@ class PodOperator(KubernetesPodOperator):
         with logging_reason():
             return super().resume_execution(next_method, next_kwargs, context)
 
+    def get_or_create_pod(self, pod_request_obj: Any, context: Any) -> Any:
+        pod: Any = super().get_or_create_pod(pod_request_obj, context)
+        if nodes := self.order.get("avoid"):
+            markers = place_markers(self.client, pod.metadata.name, pod.metadata.namespace, nodes)
+            self.trigger_kwargs = {"markers": markers}
+        return pod
+
     def _owner(self, pod: Manifest) -> dict[str, str]:
         """EKS supports network policies only on pods with an owner. The service account outlasts them."""
         name = pod["spec"]["serviceAccountName"]
@@ -87,3 +104,18 @@ class PodOperator(KubernetesPodOperator):
         if mistake := bad_input_in(status):
             return InputError(mistake)
         return TorchhoundError(f"The pod {name} did not finish. {cause_of(status)}")
+
+
+def place_markers(client: Any, name: str, namespace: str, nodes: list[str]) -> list[str]:
+    """Mark the nodes that a new pod must avoid, then let it be scheduled. Returns the markers' names."""
+    pod = client.api_client.sanitize_for_serialization(client.read_namespaced_pod(name, namespace))
+    markers = [marker_pod(pod, CONTAINER, node) for node in nodes]
+    for marker in markers:
+        try:
+            client.create_namespaced_pod(namespace, marker)
+        except ApiException as error:
+            if error.status != HTTPStatus.CONFLICT:  # an earlier try of the task has created it
+                client.delete_namespaced_pod(name, namespace)  # it would wait for ever, and use up a quota
+                raise
+    client.patch_namespaced_pod(name, namespace, RELEASE)
+    return [marker["metadata"]["name"] for marker in markers]

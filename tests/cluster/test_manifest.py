@@ -137,18 +137,16 @@ def test_a_command_or_a_templates_variable_with_a_secret_stays_out_of_the_spec(
         recipe_of(pod)
 
 
-def test_a_template_adds_and_overrides_and_each_of_its_terms_avoids_the_nodes(settings, tmp_path):
+def test_a_template_adds_and_overrides_and_still_avoids_the_nodes(settings, tmp_path):
     (tmp_path / "pod.yaml").write_text("""
 spec:
   securityContext: {runAsUser: null}
   containers:
     - {name: base, env: [{name: HOME, value: /home}, {name: EXTRA, value: "1"}]}
   affinity:
-    nodeAffinity:
+    podAntiAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
-        nodeSelectorTerms:
-          - matchExpressions: [{key: zone, operator: In, values: [a]}]
-          - matchExpressions: [{key: zone, operator: In, values: [b]}]
+        - {labelSelector: {matchLabels: {app: training}}, topologyKey: rack}
 """)
     pod = pod_manifest(settings('kubernetes.template = "pod.yaml"'), order("h100", avoid=["one", "two"]))
 
@@ -157,9 +155,8 @@ spec:
     assert len(dict(variables)) == len(variables)
     assert "runAsUser" not in pod["spec"]["securityContext"]
     assert pod["spec"]["nodeSelector"] == {"gpu": "h100"}
-    (required,) = pod["spec"]["affinity"]["nodeAffinity"].values()
-    avoided = [[each["values"] for each in term["matchFields"]] for term in required["nodeSelectorTerms"]]
-    assert avoided == [[["one"], ["two"]]] * 2
+    (required,) = pod["spec"]["affinity"]["podAntiAffinity"].values()
+    assert [term["topologyKey"] for term in required] == ["rack", "kubernetes.io/hostname"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from botocore.exceptions import ClientError
 from pyarrow.fs import S3FileSystem
 
 from tests import programs, projects, toy
+from tests.cluster.admin import NAMESPACE
 from tests.dags.site import states
 from torchhound.base.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.bisection.state import read_result
@@ -260,16 +261,34 @@ def test_the_bucket_policies_refuse(site, user, action, bucket, key):
         getattr(client, action)(Bucket=bucket, Key=key)
 
 
-def test_a_node_to_avoid_gets_no_pod(site):
-    nodes = site.cluster.kubectl("get", "nodes", "--output", "jsonpath={.items[*].metadata.name}").split()
+def test_a_node_to_avoid_gets_no_pod_until_its_marker_is_gone(site):
+    from kubernetes import client, config
+
+    from torchhound_airflow.pods import place_markers
+
+    kubectl = site.cluster.kubectl
+    nodes = kubectl("get", "nodes", "--output", "jsonpath={.items[*].metadata.name}").split()
+    nodes.append("a-node-that-has-left")
     pod = pod_manifest(site.workspace.settings, {"job": "", "label": "", "target": "first", "avoid": nodes})
     pod["metadata"]["name"] = "avoiding"
+    as_airflow = client.CoreV1Api(config.new_client_from_config(str(site.folder / "kubeconfig")))
+    kubectl("create", "--validate=strict", "-f-", text=json.dumps(pod))
 
-    site.cluster.kubectl("create", "--validate=strict", "-f-", text=json.dumps(pod))
-    site.cluster.kubectl("wait", "pod/avoiding", "--for=condition=PodScheduled=False", "--timeout=120s")
+    for _try in range(2):  # as a task's retry does
+        *markers, _ = place_markers(as_airflow, "avoiding", NAMESPACE, nodes)
 
-    assert "didn't match Pod's node affinity" in cause_of(site.cluster.pods()[0]["status"])
-    site.cluster.kubectl("delete", "pod", "avoiding")
+    kubectl("wait", "pod", *markers, "--for=condition=Ready", "--timeout=120s")
+    reason = '--for=jsonpath={.status.conditions[?(@.type=="PodScheduled")].reason}=Unschedulable'
+    kubectl("wait", "pod/avoiding", reason, "--timeout=120s")
+    status = json.loads(kubectl("get", "pod/avoiding", "--output", "json"))["status"]
+    assert "anti-affinity" in cause_of(status)
+
+    kubectl("delete", "pod", *markers)
+
+    kubectl("wait", "pod/avoiding", "--for=jsonpath={.status.phase}=Failed", "--timeout=120s")
+    assert "This job must not run on" in kubectl("logs", "avoiding")
+    kubectl("delete", "pod", "avoiding")
+    site.server.wait_until(lambda: all("deletionTimestamp" in pod["metadata"] for pod in site.cluster.pods()))
 
 
 def test_doctor_checks_the_cluster_and_the_pools(site):

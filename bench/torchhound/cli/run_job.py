@@ -1,6 +1,7 @@
 """`torchhound run-job`: the one command that a local process and a pod both run."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from torchhound.base.errors import INPUT_ERROR_STATUS, InputError
+from torchhound.base.errors import INPUT_ERROR_STATUS, InputError, TorchhoundError
 from torchhound.base.printable import printable
 from torchhound.cli.opening import workspace_for
 from torchhound.cli.options import StoreOption
@@ -27,6 +28,9 @@ def run_job(
     memory_margin: Annotated[
         float, typer.Option(min=0, max=0.9, help="The share of the container's memory to keep free.")
     ] = 0,
+    not_on: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Fail if the pod is on this node.")
+    ] = None,
 ) -> None:
     """Do a stored job. Exits with 0 once its results are stored, whatever they say."""
     from torchhound.base.container_memory import guarding, own_cgroup
@@ -34,8 +38,13 @@ def run_job(
     from torchhound.comparisons.mistakes import failed_install_as_mistake
     from torchhound.comparisons.requests import prepare, requested_job, requested_workspace
     from torchhound.measure.experiment import run_experiment
+    from torchhound.measure.machine import NODE_VARIABLE
     from torchhound.store.jobs import load_job
 
+    if (node := os.environ.get(NODE_VARIABLE)) in (not_on or ()):
+        raise TorchhoundError(
+            f"This job must not run on {node}, but its marker pod there did not keep it off."
+        )
     workspace = workspace_for(store, json.loads(settings) if settings else None)
     with _reporting_bad_input(), progress(), guarding(own_cgroup() if memory_margin else None, memory_margin):
         match job.split("/"):

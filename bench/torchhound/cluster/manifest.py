@@ -15,6 +15,7 @@ from torchhound.base.files import MOST_TYPED_BYTES, read_bytes, reading
 from torchhound.base.secrets import holds_secret
 from torchhound.builds.commits import public_location
 from torchhound.builds.pod_recipes import recipe_for_pod
+from torchhound.cluster.markers import keep_off
 from torchhound.cluster.orders import Order, is_trusted, store_of
 from torchhound.measure.machine import NODE_VARIABLE
 from torchhound.settings.cluster import Access, BenchmarkPod, Placement
@@ -38,6 +39,7 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
     access: Access = cluster if trusted else cluster.pull_requests
     placement = _placement(settings, order)
     arguments = ["run-job", order["job"], "--settings", _pod_settings(settings, order)]
+    arguments += [f"--not-on={node}" for node in order.get("avoid", [])]
     resources = {"cpu": str(placement.cpu), "memory": placement.memory}
     volumes = {_HOME: (cluster.cache_volume if trusted else {}) or {"emptyDir": {}}}
     volumes["/tmp"] = {"emptyDir": {}}
@@ -108,7 +110,7 @@ def pod_manifest(settings: Settings, order: Order) -> Manifest:
     pod = _merge(pod, _template(access.template)) if access.template else pod
     if removed := _remove_secret_variables(pod):
         log.warning("Secrets are left out of a pod's spec. Move %s to the pods' Secret.", ", ".join(removed))
-    _avoid_nodes(pod, order.get("avoid", []))
+    keep_off(pod, order.get("avoid", []))
     return pod
 
 
@@ -193,14 +195,3 @@ def _merge(ours: Any, theirs: Any) -> Any:
 
 def _by_name(items: list[Any]) -> dict[str, Any]:
     return {item.get("name", repr(item)) if isinstance(item, dict) else repr(item): item for item in items}
-
-
-def _avoid_nodes(pod: Manifest, nodes: list[str]) -> None:
-    """A node needs to match only one term, so each of the template's terms gets the exclusions."""
-    if not nodes:
-        return
-    affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
-    exclusions = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
-    for term in required.setdefault("nodeSelectorTerms", [{}]):
-        term["matchFields"] = [*term.get("matchFields", []), *exclusions]
