@@ -9,7 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from torchhound.builds.workspace import Workspace
 from torchhound.measure import arm, case_process
+from torchhound.measure.experiment import open_runner
 
 THREAD = "import threading; threading.Thread(target=time.sleep, args=(600,)).start()"
 FAILURES = {
@@ -150,14 +152,27 @@ def test_no_process_outlives_the_driver(plan, tmp_path, number, stuck):
     eventually(lambda: not workers(tmp_path))
 
 
-def test_a_worker_whose_driver_died_while_it_started_does_nothing():
+def test_a_worker_whose_driver_died_while_it_started_does_nothing(tmp_path):
     ours, theirs = socket.socketpair()
     ours.close()
     with theirs:
-        command = [sys.executable, arm._WORKER, f'{{"channel": {theirs.fileno()}}}']
+        (tmp_path / "config.json").write_text(f'{{"channel": {theirs.fileno()}}}')
+        command = [sys.executable, arm._WORKER, tmp_path / "config.json"]
         done = subprocess.run(command, pass_fds=[theirs.fileno()], capture_output=True, text=True)
     assert "BrokenPipeError" in done.stderr
     assert "KeyError" not in done.stderr  # from looking for a suite to load
+
+
+def test_a_worker_starts_with_more_case_names_than_a_command_line_holds(plan):
+    job = plan("""
+        for number in range(3000):
+            globals()[f"bench_case[{number:060}]"] = lambda: toy.rest
+        """)
+    with open_runner(job, Workspace()) as (runner, _):
+        cases = runner.cases()
+        runner._workers.discard_waiting()
+        with runner._arms([case.name for case in cases]) as arms:
+            assert len(arms[0].cases()) == 3000
 
 
 def test_a_crash_names_the_function_of_the_build_that_it_arose_in(one_pair):

@@ -117,7 +117,9 @@ class Arm:
         self._variables |= launch.layout.variables
         self._variables |= folder_variables(folder, launch.compile_cache or folder) | dict(launch.variables)
         self._variables |= environment.variables
+        self._config_file = folder / "config.json"  # thousands of case names do not fit in an argument
         self._log.touch()
+        self._config_file.touch()
         self._temp_folder = TempFolder(folder)
         self._suite = suite = workload.suite
         self._config: Message = {
@@ -149,9 +151,10 @@ class Arm:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_POLL_SECONDS)
         self._unread = b""
+        self._config_file.write_text(json.dumps(self._config | {"channel": theirs.fileno()}))
         with theirs, self._log.open("ab") as log:
             self._process = start(
-                [*self._command, json.dumps(self._config | {"channel": theirs.fileno()})],
+                [*self._command, str(self._config_file), str(self._suite.source)],  # the suite is for `ps`
                 env=self._variables,
                 stdout=log,
                 stderr=log,

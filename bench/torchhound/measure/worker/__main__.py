@@ -39,4 +39,4 @@ if __name__ == "__main__":
     spec.loader.exec_module(package)
     main = importlib.import_module(".serving", PACKAGE).main
     private = [sys.modules.pop(name) for name in list(sys.modules) if name.startswith(PACKAGE)]
-    main(json.loads(sys.argv[1]))
+    main(json.loads(Path(sys.argv[1]).read_text()))
