@@ -79,11 +79,11 @@ class IncidentStatus:
         why = (
             f"Its run {failed[-1].run} failed: {failed[-1].reason.rstrip('.')}."
             if failed
-            else f"Look in the DAG `{BISECTION}` for a run that has failed or is waiting."
+            else f"Look in Airflow for a run of the DAG {BISECTION} that has failed or is waiting."
         )
         return (
             f"The bisection has made no progress since {since:%Y-%m-%d}. {why} Remove the cause, then resume "
-            f"it from the incident's page or with `torchhound incidents bisect {self.incident.id}`."
+            f"it from the incident's page, or run: torchhound incidents bisect {self.incident.id}"
         )
 
 
