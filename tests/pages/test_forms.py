@@ -166,7 +166,10 @@ def test_a_bisection_is_asked_for_once_and_again_after_it_fails(browser):
     browser.send("bob", do="bisect")
 
     (run,) = browser.dags.states
-    assert ("ada asked for a bisection Queued" in browser.page().text, "bisect" in browser.offered()) == (
+    assert (
+        f"ada asked for a bisection Run {run[1]}: queued" in browser.page().text,
+        "bisect" in browser.offered(),
+    ) == (
         True,
         False,
     )
@@ -207,7 +210,7 @@ def test_two_people_who_ask_for_one_check_at_once_get_one_run(browser, monkeypat
         2,
     )
     page = browser.page()
-    assert f"ada asked to check {FIX} Queued" in page.text
+    assert f"ada asked to check {FIX} Run {browser.incident.requests[0].run}: queued" in page.text
     assert any("data-live" in section for section in page.all("section"))
 
 

@@ -97,7 +97,7 @@ def test_each_form_needs_its_right_and_people_who_ask_at_once_start_one_run(airf
     assert [(each.user, each.run) for each in find_incident(store, stored.crash.id).requests] == [
         ("admin", run)
     ]
-    assert "admin asked for a bisection Queued, but its DAG is paused" in shown
+    assert f"admin asked for a bisection Run {run}: queued, but its DAG is paused" in shown
     assert f"admin unmuted {HOSTILE}" in shown
 
 
@@ -125,7 +125,7 @@ def test_a_browser_checks_a_fix_and_downloads_a_trace(browser, airflow, stored):
     assert frame.get_by_label("Build to check").input_value() == "my fix"
     frame.get_by_label("Build to check").fill(f"nightly:{date(8)}")
     frame.get_by_role("button", name="Check fix").dblclick()
-    frame.get_by_text("Queued, but its DAG is paused").wait_for()
+    frame.get_by_text("queued, but its DAG is paused").wait_for()
     page.close()
 
     airflow.api.call("PATCH", f"/dags/{CHECK_FIX}", json={"is_paused": False})
@@ -137,7 +137,7 @@ def test_a_browser_checks_a_fix_and_downloads_a_trace(browser, airflow, stored):
     assert (check.outcome, check.user) == ("fixed", "admin")
     with airflow.client("reader") as reader:
         shown = Page(reader.get(paths.incident_path(stored.slowdown.id)).text).text
-    assert f"admin asked to check nightly:{date(8)} Fixed" in shown
+    assert f"admin asked to check nightly:{date(8)} Run {check.run}: fixed" in shown
 
 
 def test_accepting_needs_the_right_a_reason_and_a_form_of_ours(airflow, stored):

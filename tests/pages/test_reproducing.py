@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import in_process
+from tests import in_process, toy
 from tests.nights.simulated import date
 from tests.notify.github.made_up import build
 from tests.pages.reader import Page
@@ -15,6 +15,9 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.builds.workspace import Workspace
 from torchhound.cli.opening import workspace_for
 from torchhound.comparisons.reproduce import reproduce_command
+from torchhound.demo.index_server import write_page
+from torchhound.nights.plan import plan_night
+from torchhound.nights.runs import NightRun
 from torchhound.pages.downloads import suite_path, write_download
 from torchhound.pages.files import write_pages
 from torchhound.pages.paths import DOWNLOADS, NoPageError
@@ -67,6 +70,23 @@ def test_the_command_carries_the_sites_settings_and_none_of_its_secrets(monkeypa
     assert (theirs.target_for("cuda").variant, theirs.judging.limits) == ("cu130", site.judging.limits[:1])
     assert "hunter2secret" not in f"{words} {job.model_dump_json()}"
     assert "recipe" not in reproduce_command(job, job.control, job.treatment, "conv")
+
+
+@pytest.mark.full
+def test_a_nights_command_runs_on_a_machine_with_no_settings(index, suite, cli, monkeypatch, tmp_path):
+    for night, work in ((1, 1), (2, 10)):
+        toy.make_wheel(index.root / "avx", f"1.0.dev{date(night):%Y%m%d}+avx", toy.source(work))
+    write_page(index.root, "avx", "toy")
+    site = load_settings(values={"suite": str(suite), "targets": {"xeon": {"variant": "avx"}}})
+    plan = plan_night(Workspace(site), NightRun("xeon", date(2), "run"))
+    job = next(job for job in plan.jobs if job.role == "night")
+    for name in ("PACKAGE", "INDEX_URL", "JUDGING__LIMITS"):  # those that remain only keep the test short
+        monkeypatch.delenv(f"TORCHHOUND_{name}")
+    monkeypatch.setenv("TORCHHOUND_HOME", str(tmp_path / "developer"))
+
+    done = cli(*shlex.split(reproduce_command(job, job.control, job.treatment, "work"))[1:])
+
+    assert (done.returncode, "regressed" in done.stdout) == (1, True), done.stderr
 
 
 def test_a_setting_on_the_command_line_overrides_a_variable_and_leaves_the_others():
