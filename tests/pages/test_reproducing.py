@@ -51,6 +51,7 @@ def test_the_command_carries_the_sites_settings_and_none_of_its_secrets(monkeypa
         "command": "[ -f setup.py ] && make",
         "variables": {"USE_CUDA": "1", "LICENCE": "hunter2secret"},
     }
+    recipe["libraries"] = {"toy.vision": "https://ada:hunter2secret@example.org/vision"}
     limits = [{"case": "c*", "floor": 0.01}, {"case": "other", "floor": 0.5}]
     index = "https://ada:hunter2secret@example.org/whl"
     site = load_settings(
@@ -68,6 +69,7 @@ def test_the_command_carries_the_sites_settings_and_none_of_its_secrets(monkeypa
     assert (theirs.package, theirs.index_url) == ("toy", "https://example.org/whl")
     assert (theirs.recipe.command, theirs.recipe.variables) == (recipe["command"], {"USE_CUDA": "1"})
     assert (theirs.target_for("cuda").variant, theirs.judging.limits) == ("cu130", site.judging.limits[:1])
+    assert theirs.recipe.libraries == {"toy.vision": "https://example.org/vision"}
     assert "hunter2secret" not in f"{words} {job.model_dump_json()}"
     assert "recipe" not in reproduce_command(job, job.control, job.treatment, "conv")
 
