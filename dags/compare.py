@@ -1,7 +1,8 @@
 """### Compare
 
 Measures any two builds against each other: a pull request, a release candidate, two releases.
-The log of `report` has the verdicts and the speed gates.
+Each task's link **Results in torchhound** opens the run's page, with the verdicts and the speed gates.
+The log of `report` has them too.
 The run succeeds whatever they say, and opens no incident. A mistake in the form fails the run with no
 retry, and the last line of the failed task's log says what it is.
 

@@ -7,7 +7,7 @@ from airflow.sdk import get_current_context, task
 
 from torchhound.base.ids import digest
 from torchhound.builds.workspace import Workspace
-from torchhound.cluster.orders import Order, store_of
+from torchhound.cluster.orders import Order, is_trusted, store_of
 from torchhound.store import open_store
 from torchhound_airflow.incident_records import record_trigger, triggering_user
 from torchhound_airflow.notices import log_report, publish_pending
@@ -64,7 +64,8 @@ def report(prepared: list[Order]) -> None:
 
     context, workspace = get_current_context(), Workspace()
     incident, samples = _incident(workspace), open_store(store_of(prepared[0], workspace.settings))
-    judged = judge_requested(samples, incident, _request_id(prepared))
+    trusted = None if is_trusted(prepared[0]) else workspace.store
+    judged = judge_requested(samples, incident, _request_id(prepared), trusted)
     check = replace(judged, user=triggering_user(context), run=context["run_id"])
     record_check(workspace.store, incident, check)
     log_report(check_document(check))

@@ -1,5 +1,6 @@
 """The tasks of the `compare` DAG."""
 
+import datetime as dt
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_current_context, task
@@ -11,7 +12,7 @@ from torchhound.cluster.orders import Order, is_trusted, store_of
 from torchhound.settings.github import GitHub
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
-from torchhound.store import open_store
+from torchhound.store import Store, open_store
 from torchhound_airflow.links import run_url
 from torchhound_airflow.notices import github_token, log_report
 from torchhound_airflow.reasons import logging_reason
@@ -54,11 +55,30 @@ def _set_status(context: Any, commit: str | None, status: "Status") -> None:
 
 
 def mark_unfinished(context: Any) -> None:
-    """Called after a task's last try, so that a pull request's status does not stay pending."""
+    """Called after a task's last try, so that neither the page nor a pull request's status stays pending."""
+    from torchhound.comparisons.stored import note_run_failed
     from torchhound.notify.github.pull_requests import UNFINISHED
 
-    if context["params"]["pull_request"]:
-        _set_status(context, context["ti"].xcom_pull("plan", key="commit", map_indexes=-1), UNFINISHED)
+    try:
+        if context["params"]["pull_request"]:
+            _set_status(context, context["ti"].xcom_pull("plan", key="commit", map_indexes=-1), UNFINISHED)
+    finally:
+        note_run_failed(Workspace().store, context["run_id"])
+
+
+def _start_page(store: Store, run_id: str, form: dict[str, Any]) -> None:
+    from torchhound.comparisons.stored import ComparisonSummary, note_run_started
+
+    number = form["pull_request"]
+    summary = ComparisonSummary(
+        run=run_id,
+        time=dt.datetime.now(dt.UTC),
+        control=form["control"],
+        treatment=f"pull request #{number}" if number else form["treatment"],
+        device=form["device"] or "",
+        pull_request=number,
+    )
+    note_run_started(store, summary)
 
 
 def _request(workspace: Workspace, run: str, form: dict[str, Any]) -> "ComparisonRequest":
@@ -94,6 +114,7 @@ def plan() -> list[Order]:
 
     context, site = get_current_context(), Workspace()
     form = _form(context)
+    _start_page(site.store, context["run_id"], form)
     target, number = _target_and_device(site.settings, form)[0], form["pull_request"]
     workspace, commit = site.only_target(target), (form["commit"] or "").lower()
     if number:
@@ -136,6 +157,7 @@ def plan_measuring(prepared: list[Order]) -> list[Order]:
 @logging_reason()
 def report(prepared: list[Order]) -> None:
     from torchhound.comparisons.requests import requested_comparison
+    from torchhound.comparisons.stored import save_run
     from torchhound.notify.github.comments import comment_on_pull_request
     from torchhound.notify.github.pull_requests import status_of
     from torchhound.report.comparison import comparison_report, report_document
@@ -143,6 +165,8 @@ def report(prepared: list[Order]) -> None:
     context, settings = get_current_context(), load_settings()
     store, github = open_store(store_of(prepared[0], settings)), _github(_form(context))
     comparison = requested_comparison(store, _request_id(prepared))
+    order = prepared[0]
+    save_run(Workspace().store, context["run_id"], comparison, not is_trusted(order), order.get("commit"))
     document = report_document(comparison_report(comparison))
     log_report(document)
     if github.repo and (number := context["params"]["pull_request"]):

@@ -7,8 +7,9 @@ from urllib.parse import quote
 from airflow.configuration import conf
 from airflow.sdk import BaseOperatorLink
 
-from torchhound.base.names import BISECTION, CHECK_FIX, NIGHTLY, night_of_run
-from torchhound.pages.paths import OVERVIEW, framed_url, incident_path, night_path
+from torchhound.base.ids import digest
+from torchhound.base.names import BISECTION, CHECK_FIX, COMPARE, NIGHTLY, night_of_run
+from torchhound.pages.paths import OVERVIEW, comparison_path, framed_url, incident_path, night_path
 
 
 def airflow_url() -> str:
@@ -35,6 +36,8 @@ class PageLink(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> Any:
         """None hides the link, as on the tasks of other people's DAGs."""
+        if ti_key.dag_id == COMPARE:
+            return page_url(comparison_path(digest(ti_key.run_id)))
         if ti_key.dag_id not in (NIGHTLY, BISECTION, CHECK_FIX):
             return None
         from airflow.models.dagrun import DagRun

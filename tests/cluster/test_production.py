@@ -202,6 +202,11 @@ def test_an_index_outage_fails_a_past_night_and_makes_tonight_late(site):
     site.server.api.call("PATCH", waiting.path, json={"state": "failed"})
 
 
+def without_pages(store):
+    """The store's keys, apart from what Airflow's own tasks write for a comparison's page."""
+    return [key for key in store.keys("") if not key.startswith(("comparisons/", "catalog/comparisons/"))]
+
+
 def test_a_pull_request_runs_apart_and_its_memory_hog_is_broken(site):
     base = site.history.commit(projects.buildable() | {INIT: toy.source()})
     hog = "blocks = []\nwhile True:\n    blocks.append(b'x' * (8 << 20))\n    time.sleep(0.01)"
@@ -209,14 +214,14 @@ def test_a_pull_request_runs_apart_and_its_memory_hog_is_broken(site):
     site.history.git("update-ref", "refs/pull/7/head", head)
     site.history.git("reset", "--quiet", "--hard", base)
     (site.folder / "suite.py").write_text(toy.SUITE)
-    trusted, before = site.workspace.store.keys(""), len(site.cluster.seen)
+    trusted, before = without_pages(site.workspace.store), len(site.cluster.seen)
 
     (run,) = site.run(COMPARE, control=f"git:{site.workspace.settings.repo}@{base}", pull_request=7)
 
     assert run.state == "success", site.server.api.failure(run)
     assert "1 signal: 1 broken" in site.log(run, "report")
     assert "The pod is out of memory" in site.log(run, "measure_first")
-    assert site.workspace.store.keys("") == trusted
+    assert without_pages(site.workspace.store) == trusted
     pods = [
         pod["spec"] for pod in site.cluster.seen[before:] if pod["metadata"]["labels"]["dag_id"] == COMPARE
     ]
@@ -230,14 +235,14 @@ def test_a_pull_requests_head_that_is_named_as_a_git_build_runs_apart_too(site):
     site.history.git("update-ref", "refs/pull/8/head", site.history.commit())
     site.history.git("reset", "--quiet", "--hard", base)
     (site.folder / "suite.py").write_text(toy.SUITE)
-    trusted, before = site.workspace.store.keys(""), len(site.cluster.seen)
+    trusted, before = without_pages(site.workspace.store), len(site.cluster.seen)
     repo = f"git:{site.workspace.settings.repo}"
 
     (run,) = site.run(COMPARE, control=f"{repo}@{base}", treatment=f"{repo}@refs/pull/8/head", keyword="rest")
 
     assert run.state == "success", site.server.api.failure(run)
     assert "is on no branch or tag" in site.log(run, "plan")
-    assert site.workspace.store.keys("") == trusted
+    assert without_pages(site.workspace.store) == trusted
     pods = [pod for pod in site.cluster.seen[before:] if pod["metadata"]["labels"]["dag_id"] == COMPARE]
     assert {pod["spec"]["serviceAccountName"] for pod in pods} == {"torchhound-pull-request"}
 

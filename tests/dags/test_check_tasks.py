@@ -12,8 +12,10 @@ from torchhound.base.errors import TorchhoundError
 from torchhound.base.names import CHECK_FIX
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import is_trusted, store_of
+from torchhound.comparisons.listing import newest_comparisons
 from torchhound.incidents import checks
 from torchhound.settings.model import Settings
+from torchhound.store.snapshot import Snapshot
 
 nights, cli = conftest.nights, in_process.cli
 
@@ -85,7 +87,13 @@ def test_in_a_cluster_an_unknown_wheel_stays_out_of_our_store(world, tasks, cli,
     assert {key.partition("/")[0] for key in set(world.workspace.store.keys("")) - before} == {
         "incidents",
         "copies",
+        "comparisons",
+        "catalog",
     }
+    summaries, _ = newest_comparisons(Snapshot(world.workspace.store), 0, 10)
+    assert [(each.incident, each.is_isolated, each.state) for each in summaries.values()] == [
+        (world.incidents()[0].id, True, "judged")
+    ] * 2
 
 
 def test_a_failed_run_says_why_on_its_incident(world, tasks, cli):

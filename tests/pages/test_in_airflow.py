@@ -15,6 +15,7 @@ import pytest
 from tests.conftest import isolate
 from tests.nights.simulated import date
 from tests.pages.reader import HOSTILE, Page
+from torchhound.base.ids import digest
 from torchhound.base.names import BISECTION, CHECK_FIX, COMPARE, DAGS, NIGHTLY
 from torchhound.builds.workspace import Workspace
 from torchhound.embedded.api import LIVE, Api
@@ -179,7 +180,8 @@ def test_tasks_link_to_their_pages(airflow, stored):
     assert link(dated, "cpu.judge") == url(paths.night_path("cpu", date(4)))
     bisection = airflow.api.trigger(BISECTION, bisection=stored.slowdown.id)
     assert link(bisection, "report") == url(paths.incident_path(stored.slowdown.id))
-    assert link(airflow.api.trigger(COMPARE, control="nightly:latest"), "report") is None
+    comparison = airflow.api.trigger(COMPARE, control="nightly:latest")
+    assert link(comparison, "report") == url(paths.comparison_path(digest(comparison.id)))
 
 
 def test_loading_the_plugin_does_not_load_the_pages():

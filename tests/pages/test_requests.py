@@ -91,6 +91,9 @@ def pages(full, stored):
         "series": paths.series_path("cpu", "work"),
         "incidents": paths.INCIDENTS,
         "incident": paths.incident_path(stored.slowdown.id),
+        "comparisons": paths.COMPARISONS,
+        "bisections": paths.BISECTIONS,
+        "bisection": paths.bisection_path(stored.slowdown.id),
     }
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow.compute import field
 
 from torchhound.base.ids import digest
-from torchhound.bisection.state import save_result
+from torchhound.bisection.state import BisectionRequest, Signal, save_request, save_result
 from torchhound.incidents import records as incidents
 from torchhound.incidents.model import Acceptance, Incident, Recovery
 from torchhound.judge.score import Anchored
@@ -26,6 +26,7 @@ from torchhound.notify.pending import pending
 from torchhound.records.bisection import BisectionResult, Culprit
 from torchhound.records.jobs import Completion
 from torchhound.records.results import ArmResult, Case, CaseResult, Pair
+from torchhound.settings.model import Bisecting
 from torchhound.store.experiments import complete_experiment
 from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions, write_result
@@ -175,6 +176,12 @@ class LargeStore:
         incidents.record_signals(store, incident)
         incidents.claim_announcement(store, incident, job.run)
         store.create(f"bisections/_scheduled/{incident.id}", b"")
+        looked_for = tuple(Signal.of(row.verdict) for row in signals)
+        wheels = job.control, job.treatment
+        request = BisectionRequest(
+            workload=job, limits=Bisecting(), repo=None, signals=looked_for, wheels=wheels
+        )
+        save_request(store, incident.id, request)
         builds = {"control": job.control, "treatment": job.treatment}
         culprit = Culprit(commits=(digest(night) * 2,), probability=0.99, ratio=SLOWDOWN, cases=(), **builds)
         save_result(store, incident.id, BisectionResult(outcome="found", culprits=(culprit,)))

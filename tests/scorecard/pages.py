@@ -17,14 +17,18 @@ from pyarrow.compute import field
 
 from tests import programs, toy
 from tests.conftest import isolate
+from tests.scorecard.large_history import write_comparisons, write_imports
 from tests.scorecard.large_store import TARGET, LargeStore, WideStore
 from tests.scorecard.page_visits import DELAY
 from torchhound.builds.workspace import Workspace
 from torchhound.demo.index_server import serve
+from torchhound.formats.imported_summary import ImportedSummary
 from torchhound.incidents.records import read_incidents
 from torchhound.judge.verdicts import QUIET
 from torchhound.pages import paths
 from torchhound.report.markdown import table
+from torchhound.store.catalog import read_catalog
+from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import read_verdicts, summaries
 
 ROOT = Path(__file__).parents[2]
@@ -75,6 +79,7 @@ def addresses(store):
     newest, case = incidents[-1], incidents[-1].cases[0]
     sunday = next(run.night for run in reversed(runs) if run.night.isoweekday() == 7)
     run_id = next(Path(run.key).stem for run in runs if run.night == newest.night)
+    imported = ImportedSummary(Snapshot(store)).overview.changes[0]
     return {
         "Overview": paths.OVERVIEW,
         "The night of the newest incident": paths.night_path(TARGET, newest.night),
@@ -86,6 +91,11 @@ def addresses(store):
         "A series, 365 days": f"{paths.series_path(TARGET, case)}?days=365",
         "All incidents": paths.INCIDENTS,
         "The newest incident": paths.incident_path(newest.id),
+        "An imported case": paths.imported_path(imported.source, imported.case),
+        "All comparisons": paths.COMPARISONS,
+        "A comparison of every case": paths.comparison_path(read_catalog(store, "comparisons", 1)[0].id),
+        "All bisections": paths.BISECTIONS,
+        "A bisection": paths.bisection_path(newest.id),
     }
 
 
@@ -107,3 +117,5 @@ def build(patch, folder, kind, series, nights):
             large.workspace.store, TARGET, large.dates[-7], today, ~field("verdict").isin(QUIET)
         )
         large.write_samples(plan, only={row.verdict.case for row in rows})
+        write_imports(large.workspace.store, large.cases[:2000], 365, today)
+        write_comparisons(large.workspace.store, next(job for job in plan.jobs if job.role == "night"), 3000)

@@ -18,6 +18,7 @@ from torchhound.records.jobs import Job
 from torchhound.records.metrics import METRICS
 from torchhound.settings.model import Bisecting
 from torchhound.store import Store
+from torchhound.store.catalog import Entry, add_to_catalog
 from torchhound.store.copies import copy_key, create_copied, has_copied, prefetch_copied, read_copied
 from torchhound.store.records import read_record
 from torchhound.store.snapshot import Snapshot, prefetched
@@ -132,7 +133,8 @@ def schedule(store: Store, bisection_id: str) -> None:
 
 def save_request(store: Store, bisection_id: str, request: BisectionRequest) -> None:
     note_progress(store, bisection_id)
-    create_copied(store, key(bisection_id, "request.json"), request)
+    if create_copied(store, key(bisection_id, "request.json"), request):
+        add_to_catalog(store, "bisections", Entry(dt.datetime.now(dt.UTC), bisection_id))
 
 
 def read_request(store: Store, bisection_id: str) -> BisectionRequest:

@@ -76,6 +76,7 @@ def ab(
     """
     from torchhound.comparisons.comparison import judge_comparison, plan_comparison
     from torchhound.comparisons.explaining import explain_comparison
+    from torchhound.comparisons.stored import save_comparison
     from torchhound.judge.gate import Waiver, gate
     from torchhound.measure.experiment import run_experiment
     from torchhound.measure.thread_variables import callers_threads, with_callers_variables
@@ -123,7 +124,10 @@ def ab(
         )
         run_experiment(job, workspace)
         comparison = judge_comparison(workspace.store, job, keep=True)
+        save_comparison(workspace.store, comparison)
         explanations = explain_comparison(comparison, workspace) if explain else None
+        if explanations:
+            save_comparison(workspace.store, comparison, explanations)
     result = gate(comparison.gate_verdicts, waivers) if strict else None
     failed = comparison.has_run and (comparison.failed or (result is not None and not result.passed))
     show_report(format, comparison_report(comparison, result, explanations), issue_path if failed else None)

@@ -50,10 +50,10 @@ def import_files(
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Add other tools' results to the store, for `changes` and `export`. Doing it twice changes nothing.
+    """Add other tools' results to the store, for the pages, `changes` and `export`.
 
     It reads what `compare` reads. If a file that you name cannot be read, none is imported. Importing a file
-    again repairs its run if that is damaged.
+    again changes nothing, except that it repairs its run if that is damaged.
     """
     from torchhound.formats.asv_folder import result_files
     from torchhound.formats.recognize import night_of, read_runs, time_in_name
@@ -66,6 +66,7 @@ def import_files(
     from torchhound.builds.commits import Repo
     from torchhound.formats import asv
     from torchhound.formats.asv_folder import commit_times, nearby_commit_times
+    from torchhound.formats.imported_summary import update_summary
     from torchhound.formats.importing import Importer
 
     settings = settings_for(store)
@@ -88,15 +89,19 @@ def import_files(
         outcomes[done.outcome] += 1
         return done
 
-    for file, run in runs:
+    try:
+        for file, run in runs:
+            with progress():
+                done = add(file, run)
+            is_guessed = done.time == _last_change(file) + dt.timedelta(seconds=run.is_treatment)
+            time = f"{done.time:%Y-%m-%d %H:%M}" + (", the file's last change" if is_guessed else "")
+            measurements = counted(len(run.measurements), "measurement")
+            say(f"{done.id}  {file}: {_OUTCOMES[done.outcome].format(measurements=measurements, time=time)}")
+        for folder, paths in folders.items():
+            _import_folder(folder, paths, add)
+    finally:  # the runs before an error are stored, so the pages must show them
         with progress():
-            done = add(file, run)
-        is_guessed = done.time == _last_change(file) + dt.timedelta(seconds=run.is_treatment)
-        time = f"{done.time:%Y-%m-%d %H:%M}" + (", the file's last change" if is_guessed else "")
-        measurements = counted(len(run.measurements), "measurement")
-        say(f"{done.id}  {file}: {_OUTCOMES[done.outcome].format(measurements=measurements, time=time)}")
-    for folder, paths in folders.items():
-        _import_folder(folder, paths, add)
+            update_summary(opened)
     if unordered:
         where = f"{repo} lacks" if repo else "No repository nearby has"
         with progress():

@@ -23,6 +23,7 @@ def rebuild(
 ) -> None:
     """Repair what is damaged or missing in the store, and rewrite its summaries. Sends no notification."""
     from torchhound.builds.resolve import parse_night
+    from torchhound.comparisons.listing import repair_comparisons
     from torchhound.doctor.repair import repair_store
     from torchhound.measure.on_demand_verdicts import rebuild_verdicts
     from torchhound.nights.plan import stored_targets
@@ -37,6 +38,7 @@ def rebuild(
     with progress(), collect_damage() as damage:
         runs = len(repair_store(workspace, start, end, everything))
         runs += rebuild_verdicts(opened, start, end, everything)
+        repair_comparisons(opened, start, end, everything)
     for key in sorted(damage.errors):
         remedy = "Import its file again." if key.startswith("imported") else "Restore it from a backup."
         lost = f"Cannot repair {key}: the rest of the store does not say what it held. {remedy}"

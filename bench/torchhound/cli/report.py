@@ -20,7 +20,10 @@ def report(
         int, typer.Option(min=1, help="How many of each target's newest nights get a page.")
     ] = 28,
     all_pairs: Annotated[
-        bool, typer.Option("--all-pairs", help="Also write the measurements of unchanged cases.")
+        bool, typer.Option("--all-pairs", help="Write the raw pairs of every case, even an unchanged one.")
+    ] = False,
+    all_cases: Annotated[
+        bool, typer.Option("--all-cases", help="Write the history of every case, however many there are.")
     ] = False,
 ) -> None:
     """Write the pages of the Airflow UI as static files."""
@@ -29,5 +32,5 @@ def report(
     require_store(store)
     today = dt.datetime.now(dt.UTC).date()
     with progress():
-        count = write_pages(workspace_for(store), folder.expanduser(), today, nights, all_pairs)
+        count = write_pages(workspace_for(store), folder.expanduser(), today, nights, all_pairs, all_cases)
     say(f"Wrote {count} pages. Open {folder / 'index.html'}")

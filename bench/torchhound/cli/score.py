@@ -8,7 +8,7 @@ import typer
 
 from torchhound.base.errors import TorchhoundError
 from torchhound.cli import options
-from torchhound.cli.opening import workspace_for
+from torchhound.cli.opening import require_store, workspace_for
 from torchhound.cli.output import progress, show
 from torchhound.store import Store
 
@@ -35,6 +35,7 @@ def score(
     comparison with its anchor, the old nightly that slow drift is measured against.
     """
     from torchhound.comparisons.comparison import judge_comparison, plan_comparison
+    from torchhound.comparisons.stored import save_comparison
     from torchhound.measure.experiment import run_experiment
     from torchhound.measure.thread_variables import callers_threads
     from torchhound.nights.scores import comparison_score
@@ -43,6 +44,7 @@ def score(
     workspace = workspace_for(store)
     with progress():
         if control is None and not (suite or keyword or tags or requirements or device != "cpu"):
+            require_store(store)
             scores = _anchor_scores(workspace.store)
         elif control is None or treatment is None:
             raise TorchhoundError(
@@ -63,7 +65,9 @@ def score(
                 threads=callers_threads(workspace.settings.measuring),
             )
             run_experiment(job, workspace)
-            first = judge_comparison(workspace.store, job, keep=True).verdicts[0]
+            comparison = judge_comparison(workspace.store, job, keep=True)
+            save_comparison(workspace.store, comparison)
+            first = comparison.verdicts[0]
             if (found := comparison_score(workspace.store, [job])) is None:
                 raise TorchhoundError(
                     f"No case counts for a score. {first.case} is {first.verdict}: {first.detail}"

@@ -15,7 +15,7 @@ from torchhound.judge.verdicts import Verdict, check_any_ran, undecided
 from torchhound.judge.warnings import warnings
 from torchhound.measure.counters import find_counter
 from torchhound.measure.experiment import check_device
-from torchhound.measure.judged import judge_experiments
+from torchhound.measure.judged import Judged, judge_experiments
 from torchhound.measure.on_demand_verdicts import store_verdicts
 from torchhound.records.arms import NO_OPTIONS, ArmOptions, Arms, MeasuredCommand
 from torchhound.records.jobs import ON_DEMAND, Job, Selection, keywords_of
@@ -163,8 +163,12 @@ def judge_comparison(store: Store, job: Job, keep: bool = False) -> Comparison:
     judged = judge_experiments(store, [job])
     if keep:
         store_verdicts(store, job, judged)
+    check_any_ran(judged.verdicts)
+    return comparison_of(job, judged)
+
+
+def comparison_of(job: Job, judged: Judged) -> Comparison:
     verdicts, end = judged.verdicts, judged.end
-    check_any_ran(verdicts)
     conditions = judged.conditions.get(verdicts[0].case) or judged.any_conditions
     if conditions is None:
         raise TorchhoundError(f"No samples of the experiment {job.id} can be read.")

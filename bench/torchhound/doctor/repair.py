@@ -12,7 +12,7 @@ from torchhound.bisection.journal import Journal
 from torchhound.bisection.ranges import read_range
 from torchhound.bisection.replay import replayed_result
 from torchhound.builds.workspace import Workspace
-from torchhound.formats.imported import intact_runs
+from torchhound.formats.imported_summary import update_summary
 from torchhound.incidents.announcements import repair_places
 from torchhound.incidents.lost import (
     find_lost_incidents,
@@ -60,8 +60,7 @@ def repair_store(workspace: Workspace, first: dt.date, last: dt.date, everything
     _repair_bisections(workspace)
     for bisection_id in state.scheduled(store):
         if_intact(partial(_read_steps, store, bisection_id))
-    for _ in intact_runs(store):  # reading reports a damaged one, which only a new import can repair
-        pass
+    update_summary(store, rewrite=True)  # this reports a damaged run, which only a new import can repair
     return runs
 
 

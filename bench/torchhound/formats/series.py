@@ -3,13 +3,13 @@
 import datetime as dt
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from torchhound.formats import asv
-from torchhound.formats.imported import intact_runs
+from torchhound.formats.imported import StoredRun, intact_runs
 from torchhound.records.quantities import usual_unit, without_unit
 from torchhound.records.runs import Measurement, ToolRun
 from torchhound.store import Store
@@ -28,6 +28,12 @@ class ImportedSeries(NamedTuple):
     unit: str
 
     @property
+    def source(self) -> str:
+        """Where it was measured, in words. All the series of one machine and suite share it."""
+        words = dict.fromkeys(filter(None, (self.tool, self.suite, self.subject)))
+        return " ".join(words) + (f" on {self.device}" if self.device else "")
+
+    @property
     def name(self) -> str:
         stated = f"in {self.unit}" if self.unit else "with no unit"
         unit = "" if self.unit == usual_unit(self.metric) else stated
@@ -35,32 +41,40 @@ class ImportedSeries(NamedTuple):
         return " ".join(filter(None, (*words, self.device and f"({self.device})")))
 
 
-class _ImportedPoint(NamedTuple):
+class ImportedPoint(NamedTuple):
     time: dt.datetime
     stamp: str
     value: float | None
     scale: float
     commit: str
     """Empty if the run names none."""
+    version: str
+    failure: str
+    run: str
 
 
-_Points = dict[ImportedSeries, list[_ImportedPoint]]
+Points = dict[ImportedSeries, list[ImportedPoint]]
 
 
 def imported_history(store: Store) -> pd.DataFrame:
     """The columns series, index, value and commit. A failure has no value. Output checks are left out."""
-    whole: _Points = defaultdict(list)
-    partial: _Points = defaultdict(list)
-    for entry, run in intact_runs(store):
-        for series, point in _points(run, entry.stamp):
-            (partial if entry.is_partial else whole)[series].append(point)
-    _join_partial_series(partial, whole)
     rows: list[tuple[str, dt.datetime, float | None, str]] = []
-    for series, points in whole.items():
+    for series, points in series_points(intact_runs(store)).items():
         name = series.name
-        rows += [(name, *point) for point in _in_order(series, points)]
+        rows += [(name, point.time, point.value, point.commit) for point in distinct_points(series, points)]
     table = pd.DataFrame(rows, columns=["series", "index", "value", "commit"])
     return table.astype({"index": "datetime64[us]", "value": float})
+
+
+def series_points(runs: Iterable[tuple[StoredRun, ToolRun]]) -> Points:
+    """Every measurement of the runs, by series. `distinct_points` removes those that others replace."""
+    whole: Points = defaultdict(list)
+    partial: Points = defaultdict(list)
+    for entry, run in runs:
+        for series, point in _points(run, entry):
+            (partial if entry.is_partial else whole)[series].append(point)
+    _join_partial_series(partial, whole)
+    return whole
 
 
 def series_of(run: ToolRun, each: Measurement) -> ImportedSeries:
@@ -81,7 +95,7 @@ def continues(series: ImportedSeries, partial: ImportedSeries) -> bool:
     return devices <= set(series.device.split(", ")) and partial.unit in (series.unit, "", "items/s")
 
 
-def _points(run: ToolRun, stamp: str) -> Iterator[tuple[ImportedSeries, _ImportedPoint]]:
+def _points(run: ToolRun, entry: StoredRun) -> Iterator[tuple[ImportedSeries, ImportedPoint]]:
     named = [(series_of(run, each), each) for each in run.measurements if each.metric != "output"]
     names = defaultdict(set)
     if run.tool not in ("v3", asv.TOOL):  # their names differ only where their series do
@@ -91,15 +105,12 @@ def _points(run: ToolRun, stamp: str) -> Iterator[tuple[ImportedSeries, _Importe
         time = each.time or run.time
         assert time
         own = series._replace(variant=each.name) if len(names.get(series, ())) > 1 else series
-        yield (
-            own,
-            _ImportedPoint(
-                time.replace(tzinfo=None), stamp, each.value, each.quantity.scale, run.commit or ""
-            ),
-        )
+        build = run.commit or "", run.version or ""
+        measured = time.replace(tzinfo=None), entry.stamp, each.value, each.quantity.scale
+        yield own, ImportedPoint(*measured, *build, each.failure, entry.id)
 
 
-def _join_partial_series(partial: _Points, whole: _Points) -> None:
+def _join_partial_series(partial: Points, whole: Points) -> None:
     """Put each partly known series in front of the one that continues it, unless several might."""
     same_name = defaultdict(list)
     for series in whole:
@@ -126,13 +137,10 @@ def _join_partial_series(partial: _Points, whole: _Points) -> None:
         )
 
 
-def _in_order(
-    series: ImportedSeries, points: Sequence[_ImportedPoint]
-) -> Iterator[tuple[dt.datetime, float | None, str]]:
+def distinct_points(series: ImportedSeries, points: Sequence[ImportedPoint]) -> Iterator[ImportedPoint]:
     if series.tool == "v3":  # a file that grows is imported with its earlier records again
-        stamped = {(point.time, point.value): point.commit for point in points if point.stamp}
-        yield from ((*point, commit) for point, commit in stamped.items())
-        yield from ((point.time, point.value, point.commit) for point in points if not point.stamp)
+        yield from {(point.time, point.value): point for point in points if point.stamp}.values()
+        yield from (point for point in points if not point.stamp)
         return
     if series.tool == asv.TOOL:  # as in asv, measuring a commit again replaces its value
         latest = {point.commit: point for point in sorted(points, key=lambda point: point.stamp)}
@@ -144,4 +152,4 @@ def _in_order(
     ranks = {time: {stamp: rank for rank, stamp in enumerate(sorted(each))} for time, each in stamps.items()}
     for point in points:
         rank = ranks[point.time][point.stamp]
-        yield point.time + dt.timedelta(microseconds=rank) if rank else point.time, point.value, point.commit
+        yield point._replace(time=point.time + dt.timedelta(microseconds=rank)) if rank else point

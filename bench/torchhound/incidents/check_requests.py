@@ -73,8 +73,10 @@ def measure_requested(workspace: Workspace, request_id: str) -> None:
     measure_fix(workspace, *_read(workspace.store, request_id))
 
 
-def judge_requested(store: Store, incident: Incident, request_id: str) -> FixCheck:
-    return judge_fix(store, incident, *_read(store, request_id))
+def judge_requested(
+    store: Store, incident: Incident, request_id: str, trusted: Store | None = None
+) -> FixCheck:
+    return judge_fix(store, incident, *_read(store, request_id), trusted)
 
 
 def _read(store: Store, request_id: str) -> tuple[CheckPlan, CheckBuilds]:

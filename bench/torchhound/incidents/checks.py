@@ -9,9 +9,12 @@ import logging
 import uuid
 from dataclasses import replace
 
+from torchhound.base.ids import digest
 from torchhound.base.models import Model
 from torchhound.builds.resolve import pinned_requirement, resolve
 from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.comparison import comparison_of
+from torchhound.comparisons.stored import save_comparison, save_run
 from torchhound.incidents.fixes import FixComparison, judge_signal, other_signals, overall_outcome
 from torchhound.incidents.model import FixCheck, Incident
 from torchhound.incidents.records import record_check
@@ -102,13 +105,29 @@ def measure_fix(workspace: Workspace, plan: CheckPlan, builds: CheckBuilds) -> N
         measure(with_bad)
 
 
-def judge_fix(store: Store, incident: Incident, plan: CheckPlan, builds: CheckBuilds) -> FixCheck:
-    """`store` holds the samples. This installs nothing, so it is safe on an isolated store."""
+def judge_fix(
+    store: Store, incident: Incident, plan: CheckPlan, builds: CheckBuilds, trusted: Store | None = None
+) -> FixCheck:
+    """`store` holds the samples. This installs nothing, so it is safe on an isolated store.
+
+    For an isolated store, `trusted` is the one in which the two comparisons get their pages.
+    """
+
+    def judge(job: Job, against: str) -> Judged:
+        judged = judge_experiments(store, [job])
+        store_verdicts(store, job, judged)
+        if trusted:
+            run = f"check-{incident.id}-{digest(store.location, against)}"
+            save_run(trusted, run, comparison_of(job, judged), is_isolated=True)
+        else:
+            save_comparison(store, comparison_of(job, judged))
+        return judged
+
     with_good, with_bad = _jobs(plan, builds)
-    first = _judged(store, with_good)
+    first = judge(with_good, "good")
     good, bad = FixComparison(first.results, first.verdicts), FixComparison()
     if not _fails_to_import(first):
-        second = _judged(store, with_bad)
+        second = judge(with_bad, "bad")
         bad = FixComparison(second.results, second.verdicts)
     signals = tuple(judge_signal(row.verdict, good, bad) for row in incident.signals)
     return FixCheck(
@@ -152,12 +171,6 @@ def _jobs(plan: CheckPlan, builds: CheckBuilds) -> list[Job]:
     """The fix against the good build, and against the bad one."""
     arms = ({"control": control, "treatment": builds.fix} for control in (builds.good, builds.bad))
     return [plan.job.model_copy(update=each) for each in arms]
-
-
-def _judged(store: Store, job: Job) -> Judged:
-    judged = judge_experiments(store, [job])
-    store_verdicts(store, job, judged)
-    return judged
 
 
 def _fails_to_import(against_good: Judged) -> bool:

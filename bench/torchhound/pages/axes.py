@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import count, takewhile
 
+from torchhound.pages.svg import Scale
 from torchhound.report.phrases import quantity, unit_size
 
 _MOST_TICKS = 5
@@ -28,6 +29,13 @@ def value_ticks(low: float, high: float, unit: str) -> dict[float, str]:
         float(f"{each * step:.12g}") for each in range(math.ceil(low / step), math.floor(high / step) + 1)
     )
     return {tick: quantity(tick, unit) if tick else "0" for tick in ticks}
+
+
+def value_levels(y: Scale, unit: str) -> dict[float, str]:
+    """The labels of a vertical axis, by their height."""
+    # A long unit is in the heading, and would leave no room for the chart.
+    suffix = "" if unit in ("s", "B") else f" {unit}"
+    return {y(value): text.removesuffix(suffix) for value, text in value_ticks(y.low, y.high, unit).items()}
 
 
 def harm_range(harms: Iterable[float]) -> tuple[float, float]:

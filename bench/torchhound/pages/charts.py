@@ -10,8 +10,9 @@ from markupsafe import Markup
 
 from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
-from torchhound.pages.axes import date_ticks, harm_range, harm_ticks, value_range, value_ticks
+from torchhound.pages.axes import date_ticks, harm_range, harm_ticks, value_levels, value_range
 from torchhound.pages.bisection import Searched
+from torchhound.pages.imported_chart import imported_marks
 from torchhound.pages.pairs import RawPair
 from torchhound.pages.series import History
 from torchhound.pages.svg import LINE_HEIGHT, Scale, band, canvas, chart, column, cross, dot, label, line
@@ -86,12 +87,17 @@ def history_plot(history: History) -> Markup:
         history.points[0].row.night,
         history.points[-1].row.night,
     )
+    days_imported = [each.points[end].time.date() for each in history.imported for end in (0, -1)]
+    first, last = min([first, *days_imported]), max([last, *days_imported])
+    values = [value for _, value in points] + [
+        one for each in history.imported for one in each.values.values()
+    ]
     steps = {each.row.night: each.step for each, _ in points if each.step}
     # Each label has a line of its own above the chart, so that none covers another.
     labelled = sorted(steps, key=lambda night: -abs(math.log(abs(steps[night]))))[:_MOST_STEP_LABELS]
     top = 6 + LINE_HEIGHT * len(labelled)
     bottom, days = top + 170, Scale(first.toordinal() - 0.5, last.toordinal() + 0.5, 1, 99)
-    y = Scale(*value_range([value for _, value in points]), bottom, top)
+    y = Scale(*value_range(values), bottom, top)
 
     def x(night: dt.date) -> float:
         return days(night.toordinal())
@@ -100,6 +106,9 @@ def history_plot(history: History) -> Markup:
         for incident in history.incidents:
             if incident.end > first and incident.control < last:
                 yield band(x(incident.control), top, x(incident.end), bottom, "shade bad")
+        for imported in history.imported:
+            places = [days(_day_number(point.time)) for point in imported.points]
+            yield from imported_marks(imported, places.__getitem__, y, "dim")
         for night, step in steps.items():
             size = change(step, None, None, history.metric)
             yield line(x(night), top, x(night), bottom, "dashed dim", f"From {night}: {size}")
@@ -116,12 +125,10 @@ def history_plot(history: History) -> Markup:
             if (word := each.row.verdict.verdict) in ("broken", "failing"):
                 yield cross(x(each.row.night), bottom, "bad", f"{each.row.night}: {word}")
         for number, day in enumerate(date_ticks(first, last)):
-            yield label(x(day), bottom + LINE_HEIGHT, f"{day:%b} {day.day}", "if-wide" if number % 3 else "")
+            date = f"{day:%b} {day.year if (last - first).days > 366 else day.day}"
+            yield label(x(day), bottom + LINE_HEIGHT, date, "if-wide" if number % 3 else "")
 
-    levels = {y(value): text for value, text in value_ticks(y.low, y.high, unit).items()}
-    if unit not in ("s", "B"):  # a long unit is in the heading, and would leave no room for the chart
-        levels = {height: text.removesuffix(f" {unit}") for height, text in levels.items()}
-    return chart(marks(), bottom + 24, levels)
+    return chart(marks(), bottom + 24, value_levels(y, unit))
 
 
 def search_plot(searched: Searched) -> Markup:
@@ -190,3 +197,8 @@ def _harm_interval(verdict: Verdict) -> list[float]:
 
 def _change(verdict: Verdict) -> str:
     return change(verdict.ratio, verdict.low, verdict.high, verdict.metric)
+
+
+def _day_number(time: dt.datetime) -> float:
+    """Noon is at the day's ordinal, where its night is drawn."""
+    return time.toordinal() + (time.hour + time.minute / 60 - 12) / 24

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from torchhound.base.wording import counted
 from torchhound.builds.workspace import Workspace
+from torchhound.formats.imported_summary import ImportedOverview
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes
 from torchhound.judge.score import EQUAL, Anchored
@@ -58,10 +59,20 @@ class Overview:
     mutes: Sequence[Mute]
     damage: Sequence[str]
     """A message for each stored object that cannot be read. If there are any, an incident may be missing."""
+    imported: ImportedOverview | None = None
+    """Only the page has it. The digest is about the nights."""
+
+    @property
+    def has_only_imports(self) -> bool:
+        return bool(self.imported) and not (self.open or self.damage or any(t.latest for t in self.targets))
 
     @property
     def headline(self) -> str:
         started = [target for target in self.targets if target.latest]
+        if self.imported and self.has_only_imports:
+            changes = sum(source.changes for source in self.imported.sources)
+            found = f", with {counted(changes, 'change point')}" if changes else ""
+            return f"{self.imported.series:,} imported series{found}."
         if not (started or self.open or self.damage):
             return "No night has run yet."
         stuck = sum(bool(each.stuck_since) for each in self.open)

@@ -25,8 +25,9 @@ class RawPair:
 
 
 @dataclass(frozen=True)
-class ComparisonPairs:
-    compared: ComparisonView
+class CasePairs:
+    """One case in one comparison."""
+
     conditions: Conditions | None
     """None where the samples are gone or damaged."""
     metrics: Sequence[tuple[Verdict, Sequence[RawPair]]]
@@ -36,7 +37,7 @@ class ComparisonPairs:
 class PairsView:
     run: RunView
     case: str
-    evidence: Sequence[ComparisonPairs]
+    evidence: Sequence[tuple[ComparisonView, CasePairs]]
 
 
 def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, case_slug: str) -> PairsView:
@@ -44,13 +45,17 @@ def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, cas
     case = unslug(case_slug, run.verdicts["case"].unique().to_pylist())
     if case is None:
         raise NoPageError(f"This run has no verdict on {case_slug}.")
-    evidence = []
-    for compared in read_comparisons(snapshot, run, case):
-        if verdicts := compared.verdicts:
-            result, conditions = read_samples(snapshot, compared, case) or (None, None)
-            metrics = [(verdict, _raw(result, verdict.metric) if result else []) for verdict in verdicts]
-            evidence.append(ComparisonPairs(compared, conditions, metrics))
+    evidence = [
+        (compared, case_pairs(compared.verdicts, read_samples(snapshot, compared, case)))
+        for compared in read_comparisons(snapshot, run, case)
+        if compared.verdicts
+    ]
     return PairsView(run, case, evidence)
+
+
+def case_pairs(verdicts: Sequence[Verdict], samples: tuple[CaseResult, Conditions] | None) -> CasePairs:
+    result, conditions = samples or (None, None)
+    return CasePairs(conditions, [(each, _raw(result, each.metric) if result else []) for each in verdicts])
 
 
 def _raw(result: CaseResult, metric: str) -> list[RawPair]:

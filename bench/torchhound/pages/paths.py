@@ -13,6 +13,8 @@ FRAME = f"/plugin/{NAME}"  # the page of Airflow's UI that shows ours in a frame
 OVERVIEW = f"/{NAME}/"
 SEARCH = f"{OVERVIEW}series"
 INCIDENTS = f"{OVERVIEW}incidents"
+COMPARISONS = f"{OVERVIEW}comparisons"
+BISECTIONS = f"{OVERVIEW}bisections"
 ASSETS = f"{OVERVIEW}assets/"
 DOWNLOADS = f"{OVERVIEW}downloads/"
 
@@ -46,9 +48,31 @@ def trace_path(location: str) -> str:
     return f"{DOWNLOADS}traces/{location.rpartition('/bisections/')[2].replace('/traces/', '/')}"
 
 
+def imported_path(source: str, case: str) -> str:
+    return f"{OVERVIEW}imported/{slug(source)}/{slug(case)}"
+
+
+def comparison_path(comparison_id: str, case: str | None = None) -> str:
+    """With `case`, the raw pairs of that case."""
+    return f"{COMPARISONS}/{comparison_id}" + ("" if case is None else f"/{slug(case)}")
+
+
+def bisection_path(bisection_id: str) -> str:
+    return f"{BISECTIONS}/{bisection_id}"
+
+
+def list_path(first_page: str, number: int) -> str:
+    return first_page if number == 1 else f"{first_page}/page/{number}"
+
+
 def slug(case: str) -> str:
     """A short form of any case's name that is safe in a URL and in a file name."""
     return "-".join([*re.findall(r"\w+", case.lower()[:40], re.ASCII), digest(case)[:8]])
+
+
+def case_digest(case_slug: str) -> str:
+    """The start of the digest of the case's name. Empty if this is no slug."""
+    return found[1] if (found := re.search(r"(?:^|-)([0-9a-f]{8})\Z", case_slug)) else ""
 
 
 def unslug(case_slug: str, cases: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from torchhound.base.secrets import scrub
 from torchhound.base.wording import by_whom, counted, minute, package_changes
 from torchhound.judge.score import EQUAL
 from torchhound.nights.status import STATES
-from torchhound.pages import charts, flame, paths
+from torchhound.pages import charts, flame, imported_chart, paths
 from torchhound.pages.search import MOST_ROWS
 from torchhound.report import document, phrases
 from torchhound.report.bisection import certainty, culprit_document, culprit_title, result_facts
@@ -71,9 +71,10 @@ _templates.globals.update(package_changes=package_changes, equal_score=EQUAL, mo
 _templates.globals.update(
     flame=flame, explanation_document=explanation_document, explanations_document=explanations_document
 )
-_templates.globals.update(by_whom=by_whom)
+_templates.globals.update(by_whom=by_whom, imported_chart=imported_chart)
 _templates.filters.update(
     minute=minute,
+    short_build=phrases.short_build,
     quantity=phrases.quantity,
     counted=counted,
     words=document.words,

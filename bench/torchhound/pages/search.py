@@ -9,6 +9,7 @@ from torchhound.judge.rows import Row
 from torchhound.judge.table import IS_NIGHT, is_among, to_rows
 from torchhound.nights.history import night_results
 from torchhound.nights.plan import stored_targets
+from torchhound.pages.imported import ImportedMatches, search_imported
 from torchhound.pages.incidents import read_recent_ahead, stored_incidents
 from torchhound.pages.runs import last_summaries
 from torchhound.store.snapshot import Snapshot
@@ -33,6 +34,7 @@ class Match:
 class SearchResults:
     shown: Sequence[Match]
     count: int
+    imported: ImportedMatches
 
 
 def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> SearchResults:
@@ -57,7 +59,7 @@ def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) ->
         for _, case, target, summary in shown
         if rows[summary, case]
     ]
-    return SearchResults(matches, len(found))
+    return SearchResults(matches, len(found), search_imported(snapshot, text, most))
 
 
 def _newest_summaries(snapshot: Snapshot, target: str) -> dict[str, Summary]:

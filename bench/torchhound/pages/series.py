@@ -9,13 +9,14 @@ from itertools import chain
 import pyarrow as pa
 from pyarrow.compute import field
 
+from torchhound.formats.imported_history import ImportedHistory
 from torchhound.incidents.model import Incident
 from torchhound.judge.changes import change_points
 from torchhound.judge.rows import Row
 from torchhound.judge.table import is_among, to_rows, tuples
 from torchhound.nights.history import runs_by_night
 from torchhound.pages.incidents import stored_incidents
-from torchhound.pages.paths import NoPageError, unslug
+from torchhound.pages.paths import NoPageError, case_digest, unslug
 from torchhound.pages.read_ahead import list_incidents, list_recent_nights
 from torchhound.pages.runs import last_summaries, night_before, run_id
 from torchhound.report.incidents import IncidentStatus, read_statuses
@@ -46,6 +47,8 @@ class History:
     incidents: Sequence[Incident]
     is_count: bool = False
     """A count has values, but no verdicts."""
+    imported: Sequence[ImportedHistory] = ()
+    """Other tools' measurements of the same metric, which are drawn beside the nights."""
 
     @property
     def is_constant(self) -> bool:
@@ -59,6 +62,8 @@ class SeriesView:
     days: int
     histories: Sequence[History]
     incidents: Sequence[IncidentStatus]
+    imported_from: Sequence[str] = ()
+    """Every source from which a case of this name was imported."""
 
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
@@ -101,7 +106,7 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
 def _tables(snapshot: Snapshot, wanted: Sequence[Summary], case_slug: str) -> list[pa.Table]:
     """Tables that hold all the case's verdicts, and those of some other cases."""
     missing, tables = {each.key: each for each in wanted}, []
-    for keys, part in read_months(snapshot, wanted, case_slug.rpartition("-")[2]):  # the case's digest
+    for keys, part in read_months(snapshot, wanted, case_digest(case_slug)):
         covered = [key for key in keys if missing.pop(key, None)]
         tables.append(part.filter(is_among("summary", covered)))
     rest = intact_summaries(snapshot, missing.values())

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
@@ -10,9 +10,13 @@ from typing import Any
 from torchhound.builds.workspace import Workspace
 from torchhound.incidents.decisions import AmbiguousIdError
 from torchhound.pages import paths
+from torchhound.pages.bisections import list_bisections, read_bisection
+from torchhound.pages.comparisons import list_comparisons, read_compared_case, read_comparison
 from torchhound.pages.forms import Dags, Refusal
+from torchhound.pages.imported import imported_summary, read_imported_case, with_imported
 from torchhound.pages.incident import read_incident
 from torchhound.pages.incidents import check_incidents, stored_incidents
+from torchhound.pages.listing import page_number
 from torchhound.pages.night import read_night
 from torchhound.pages.overview import read_overview
 from torchhound.pages.pairs import read_pairs
@@ -80,7 +84,9 @@ class Site:
         workspace, snapshot = self.workspace, self.snapshot
         match path.split("/"):
             case [""]:
-                return "overview", read_overview(workspace, snapshot, self.today)
+                imported_summary(snapshot).read_ahead()
+                overview = read_overview(workspace, snapshot, self.today)
+                return "overview", replace(overview, imported=imported_summary(snapshot).overview)
             case ["nights", target, night, run_id, case]:
                 return "pairs", read_pairs(snapshot, target, _date(night), run_id, case)
             case ["nights", target, night, *run_id] if len(run_id) < 2:
@@ -88,10 +94,28 @@ class Site:
                     workspace, snapshot, target, _date(night), "".join(run_id), self.today
                 )
             case ["series"]:
+                imported_summary(snapshot).read_ahead(with_series=True)
                 # Static files are searched in the browser, which needs every row.
                 return "search", search_cases(snapshot, search, MOST_ROWS if self.files is None else None)
             case ["series", target, case]:
-                return "series", read_series(snapshot, target, case, days)
+                imported_summary(snapshot).read_ahead()
+                return "series", with_imported(snapshot, read_series(snapshot, target, case, days))
+            case ["imported", source, case]:
+                return "imported", read_imported_case(snapshot, source, case)
+            case ["comparisons"]:
+                return "comparisons", list_comparisons(snapshot, 1)
+            case ["comparisons", "page", number]:
+                return "comparisons", list_comparisons(snapshot, page_number(number))
+            case ["comparisons", name]:
+                return "comparison", read_comparison(snapshot, name)
+            case ["comparisons", name, case]:
+                return "compared_case", read_compared_case(snapshot, name, case)
+            case ["bisections"]:
+                return "bisections", list_bisections(snapshot, 1)
+            case ["bisections", "page", number]:
+                return "bisections", list_bisections(snapshot, page_number(number))
+            case ["bisections", name]:
+                return "bisection_page", read_bisection(snapshot, name)
             case ["incidents"]:
                 check_incidents(snapshot)
                 return "incidents", read_statuses(snapshot, stored_incidents(snapshot))

@@ -1,6 +1,7 @@
 """The wording of numbers, verdicts and builds that the reports and the pages share."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ _SCALES = {
     "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "B": ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")),
 }
-_ORDER = (
+VERDICT_ORDER = (
     "broken",
     "regressed",
     "failing",
@@ -26,6 +27,7 @@ _ORDER = (
     "added",
     "unchanged",
     "screened",
+    "not run",
 )
 
 
@@ -91,7 +93,7 @@ def screen_note(detectable: Sequence[float]) -> str:
 def headline(verdicts: Sequence[Verdict], more_unchanged: int = 0, more_screened: int = 0) -> str:
     counts = Counter[str]("not run" if verdict.is_not_run else verdict.verdict for verdict in verdicts)
     counts.update({"unchanged": more_unchanged, "screened": more_screened})
-    tally = ", ".join(f"{counts[word]} {word}" for word in (*_ORDER, "not run") if counts[word])
+    tally = ", ".join(f"{counts[word]} {word}" for word in VERDICT_ORDER if counts[word])
     signals = sum(verdict.is_signal for verdict in verdicts)
     return f"{counted(signals, 'signal').capitalize()}: {tally}".removesuffix(": ")
 
@@ -109,3 +111,10 @@ def build_label(build: Build | BuildSummary) -> str:
     )
     extra = ", ".join(filter(None, (build.detail, *facts)))
     return f"{build.name} ({extra})" if extra else build.name
+
+
+def short_build(name: str) -> str:
+    """A build's name for a heading or a list: a wheel with only its last folder, and a hash in 12 digits."""
+    if name.endswith(".whl"):
+        return "/".join(name.split("/")[-2:])
+    return re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28}\b", r"\1", name)
