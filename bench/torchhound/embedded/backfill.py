@@ -43,10 +43,13 @@ def backfiller(settings: Settings) -> Iterator["Backfiller"]:
     with ExitStack() as stack:
         while True:
             try:
-                server = stack.enter_context(running(settings, scheduled=False))
+                server = stack.enter_context(running(settings, scheduled=False, shared=False))
             except AlreadyRunningError as error:
                 if error.running is None:
-                    log.info("Waiting for another command to start or stop Airflow", extra={"frequent": True})
+                    log.info(
+                        "Waiting for Airflow, which another command is starting or using",
+                        extra={"frequent": True},
+                    )
                     time.sleep(_POLL_SECONDS)
                     continue
                 api = Api(error.running.address, USER, Installation(settings).password)

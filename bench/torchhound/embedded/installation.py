@@ -44,8 +44,8 @@ class Running(Model):
 
 class AlreadyRunningError(TorchhoundError):
     def __init__(self, running: Running | None) -> None:
-        """`running` is None while that Airflow starts or stops."""
-        where = f"at {running.address}" if running else "and is starting or stopping"
+        """`running` is None while that Airflow starts or stops, or if it is not shared."""
+        where = f"at {running.address}" if running else "for another command"
         super().__init__(f"Airflow already runs for this TORCHHOUND_HOME, {where}.")
         self.running = running
 

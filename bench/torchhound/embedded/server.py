@@ -143,11 +143,12 @@ class Server:
 
 @contextmanager
 def running(
-    settings: Settings, port: int = 0, scheduled: bool = True, for_people: bool = False
+    settings: Settings, port: int = 0, scheduled: bool = True, for_people: bool = False, shared: bool = True
 ) -> Iterator[Server]:
     """Run Airflow on `port`, or on any free one for 0.
 
     Unless `scheduled`, it starts no night itself. Pass `for_people` if anybody is given its address.
+    Unless it is `shared`, other commands wait for it to stop, rather than use it.
     """
     installation = Installation(settings)
     with installation.claim() as address:
@@ -156,7 +157,8 @@ def running(
         installation.prepare(port)
         try:
             server.start(settings, for_people)
-            print(Running.of(server.api.address, settings).model_dump_json(), file=address, flush=True)
+            if shared:
+                print(Running.of(server.api.address, settings).model_dump_json(), file=address, flush=True)
             yield server
         finally:
             address.truncate(0)
