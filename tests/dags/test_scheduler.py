@@ -9,7 +9,7 @@ from tests import toy
 from tests.conftest import isolate
 from tests.dags import forms
 from tests.dags.site import Site, states
-from tests.pages import test_in_airflow
+from tests.pages import conftest
 from torchhound.base.names import BISECTION, COMPARE, NIGHTLY
 from torchhound.bisection.state import read_result
 from torchhound.builds.workspace import Workspace
@@ -20,7 +20,7 @@ from torchhound.pages.runs import read_runs
 from torchhound.store.snapshot import Snapshot
 
 pytestmark = [pytest.mark.scheduler, pytest.mark.full]
-browser = test_in_airflow.browser
+browser = conftest.browser
 
 # While this file exists, the machine is unfit: it slows whichever worker logs to the treatment's folder.
 SUITE = f"""{toy.SUITE}

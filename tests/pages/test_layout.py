@@ -3,7 +3,6 @@
 import pytest
 
 from tests import in_process
-from tests.pages import test_in_airflow
 from tests.pages.conftest import LAST
 from tests.pages.reader import HOSTILE
 from tests.pages.test_pages import SLOWER
@@ -12,7 +11,7 @@ from torchhound.report.comparison import Report
 from torchhound.report.phrases import BuildSummary
 
 pytestmark = pytest.mark.full
-cli, browser = in_process.cli, test_in_airflow.browser
+cli = in_process.cli
 
 # Parts of the store's cases, targets, metrics, commit subjects, errors, hosts and builds.
 USERS_TEXT = [HOSTILE, "work", "noisy", "conv", "cpu", "latency", "SIGSEGV", "host one", "toy/", "https://"]
