@@ -243,6 +243,8 @@ def test_a_stuck_bisection_says_since_when_and_what_to_do(browser, cli, since):
         assert f"no progress since {since or date(2)}. Its run round-1 failed: No GPU." in text
         assert (f"torchhound incidents bisect {browser.id}" in text, "Bisecting" in text) == (True, False)
     assert ("1 stuck bisection." in texts[1], "Resume bisection" in texts[0]) == (True, True)
+    for path in ("bisections", f"bisections/{browser.id}"):
+        assert f"Stuck since {since or date(2)}" in browser.page(path).text
 
     note_progress(store, browser.id)
     assert json.loads(cli("incidents", "--format", "json").stdout)["incidents"][0]["stuck_since"] is None

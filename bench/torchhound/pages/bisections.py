@@ -27,6 +27,7 @@ from torchhound.records.bisection import BisectionResult
 from torchhound.report.bisection import bisection_headline
 from torchhound.report.document import Fact
 from torchhound.report.groups import case_names
+from torchhound.report.incidents import read_status
 from torchhound.store.catalog import read_catalog
 from torchhound.store.copies import prefetch_copied
 from torchhound.store.objects import if_intact
@@ -54,7 +55,7 @@ class Bisection:
     def headline(self) -> str:
         if self.is_finished:
             return bisection_headline(self.result) if self.result else "The result cannot be read"
-        return f"No progress since {self.stuck_since:%Y-%m-%d}" if self.stuck_since else "Not finished yet"
+        return f"Stuck since {self.stuck_since:%Y-%m-%d}" if self.stuck_since else "Not finished yet"
 
     @property
     def incident(self) -> str:
@@ -172,5 +173,9 @@ def _read(snapshot: Snapshot, names: Sequence[str]) -> list[Bisection]:
 
 
 def _stuck_since(snapshot: Snapshot, name: str) -> dt.datetime | None:
+    """An incident's bisection follows the incident's rule, so that the two pages agree."""
+    for incident in stored_incidents(snapshot):
+        if name in incident.bisections:
+            return read_status(snapshot, incident, name).stuck_since
     last = last_progress(snapshot, f"{name}/")
     return last if last and dt.datetime.now(dt.UTC) - last > STUCK_AFTER else None
