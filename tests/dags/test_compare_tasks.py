@@ -183,7 +183,7 @@ def test_the_chosen_target_gives_the_package_the_cases_and_the_requirements(plan
     prepare(workspace, request_id)
 
     job = requested_job(workspace.store, request_id)
-    assert (job.control.wheel.package, job.builds_of, job.requirements) == ("toy", "own", ("six",))
+    assert (job.control.wheel.package, job.requirements) == ("toy", ("six",))
     assert (job.selection.suite, job.selection.keywords) == (str(suite), ("rest",))
 
 

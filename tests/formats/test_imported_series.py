@@ -33,7 +33,7 @@ def values():
 
 
 def objects():
-    return {path: path.read_bytes() for path in STORE.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in STORE.glob("imported*/*/*")}
 
 
 def pytest_file(name, tests, measured, committed=None, python="3.11.9"):

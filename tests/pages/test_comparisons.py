@@ -139,7 +139,8 @@ def test_a_bisection_of_a_command_has_a_page(workspace, cli, history):
     good = history.commit({"value": "1"})
     culprit, bad = history.commit({"value": "5"}, subject=HOSTILE), history.commit()
     ends = "--repo", history.path, "--good", good, "--bad", bad
-    assert cli("bisect", *ends, "--command", "cat value").returncode == 1
+    done = cli("bisect", *ends, "--command", "cat value")
+    assert done.returncode == 1, done.stdout
 
     for _ in range(2):
         listing = visit(workspace, paths.BISECTIONS)
