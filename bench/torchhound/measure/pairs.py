@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from torchhound.base.errors import InputError
+from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.builds.environments import Environment
 from torchhound.judge.observations import both_ran, observation
 from torchhound.judge.readings import NEED_LONG_PAIRS
@@ -106,7 +106,9 @@ class PairRunner:
         self.frameworks = arms[0].framework, arms[1].framework
         self._note_compiled(IMPORTS)
         if len(failures) == len(arms):
-            raise InputError(f"The suite {suite.name} fails with both builds, {failures[-1]}")
+            # A crash or a timeout may be the machine's fault, and so is worth another try.
+            error = InputError if all(each.status == "error" for each in failures) else TorchhoundError
+            raise error(f"The suite {suite.name} fails with both builds, {failures[-1]}")
         if cause := collection_failure(arms):
             hint = ". To install a package, use --with" if "ModuleNotFoundError" in cause else ""
             raise InputError(f"The suite {suite.name} fails with both builds, {cause}{hint}")
