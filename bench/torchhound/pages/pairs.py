@@ -36,12 +36,14 @@ class CasePairs:
 @dataclass(frozen=True)
 class PairsView:
     run: RunView
+    is_main_run: bool
     case: str
     evidence: Sequence[tuple[ComparisonView, CasePairs]]
 
 
 def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, case_slug: str) -> PairsView:
-    run = named_run(read_runs(snapshot, target, night, night).get(night, []), run_id)
+    runs = read_runs(snapshot, target, night, night).get(night, [])
+    run = named_run(runs, run_id)
     case = unslug(case_slug, run.verdicts["case"].unique().to_pylist())
     if case is None:
         raise NoPageError(f"This run has no verdict on {case_slug}.")
@@ -50,7 +52,7 @@ def read_pairs(snapshot: Snapshot, target: str, night: dt.date, run_id: str, cas
         for compared in read_comparisons(snapshot, run, case)
         if compared.verdicts
     ]
-    return PairsView(run, case, evidence)
+    return PairsView(run, run is runs[0], case, evidence)
 
 
 def case_pairs(verdicts: Sequence[Verdict], samples: tuple[CaseResult, Conditions] | None) -> CasePairs:

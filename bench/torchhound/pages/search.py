@@ -35,6 +35,7 @@ class SearchResults:
     shown: Sequence[Match]
     count: int
     imported: ImportedMatches
+    days: int = _SEARCHED_DAYS
 
 
 def search_cases(snapshot: Snapshot, text: str = "", most: int | None = None) -> SearchResults:

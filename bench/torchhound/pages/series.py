@@ -19,6 +19,7 @@ from torchhound.pages.incidents import stored_incidents
 from torchhound.pages.paths import NoPageError, case_digest, unslug
 from torchhound.pages.read_ahead import list_incidents, list_recent_nights
 from torchhound.pages.runs import last_summaries, night_before, run_id
+from torchhound.records.metrics import METRICS
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import read_months, series_rows
 from torchhound.store.snapshot import Snapshot
@@ -36,7 +37,7 @@ class Point:
     @property
     def series(self) -> str:
         """Values are comparable only while this stays the same."""
-        return f"{self.row.machine_class}, code {self.row.verdict.definition[:6]}"
+        return f"{self.row.machine_class}, case version {self.row.verdict.definition[:6]}"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class History:
     """A count has values, but no verdicts."""
     imported: Sequence[ImportedHistory] = ()
     """Other tools' measurements of the same metric, which are drawn beside the nights."""
+
+    @property
+    def is_secondary(self) -> bool:
+        return self.metric in METRICS and METRICS[self.metric].secondary_to is not None
 
     @property
     def is_constant(self) -> bool:
