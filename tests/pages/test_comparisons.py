@@ -11,6 +11,7 @@ from tests import in_process, toy
 from tests.pages.reader import HOSTILE
 from tests.pages.test_pages import SLOWER, visit
 from torchhound.base.ids import digest
+from torchhound.bisection.activity import progress_prefix
 from torchhound.comparisons import stored as storing
 from torchhound.comparisons.comparison import Comparison
 from torchhound.comparisons.stored import ComparisonSummary, note_run_failed, note_run_started, save_run
@@ -163,6 +164,11 @@ def test_an_incident_and_its_bisection_link_to_each_other(full, stored):
     page = visit(full, paths.bisection_path(name))
     assert name in listed(page, "incidents")
     assert stored.culprit in page.text
+
+    as_the_first_release_left_it(full.store)
+    shutil.rmtree(full.store.root / progress_prefix(f"{stored.crash.id}/"), ignore_errors=True)
+    assert f"stuck since {stored.crash.night}" in visit(full, paths.INCIDENTS).text
+    assert f"Stuck since {stored.crash.night}" in visit(full, paths.BISECTIONS).text
 
 
 @pytest.mark.parametrize(

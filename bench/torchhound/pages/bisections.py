@@ -98,7 +98,12 @@ class Bisection:
         facts = [("repository", request.repo or ""), ("good", good), ("bad", bad)]
         if isinstance(workload, Command):
             better = "higher" if workload.higher_is_better else "lower"
-            return [*facts, ("command", workload.run), ("build", workload.build or ""), ("better", better)]
+            return [
+                *facts,
+                ("command", workload.run),
+                ("build", workload.build or ""),
+                ("value", f"{better} is better"),
+            ]
         cases = case_names(list(dict.fromkeys(signal.case for signal in request.signals)))
         return [
             *facts,
