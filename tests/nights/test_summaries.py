@@ -1,11 +1,13 @@
 import datetime as dt
 import shutil
 
+import pyarrow as pa
 import pytest
 
 from tests import in_process
 from tests.nights.simulated import date, spans, step
 from tests.store.made_up import write_verdicts
+from torchhound.base.ids import digest
 from torchhound.incidents.model import Mute
 from torchhound.incidents.records import read_mutes, record_mute
 from torchhound.judge.rows import Row
@@ -15,13 +17,16 @@ from torchhound.nights.summaries import refresh_summaries
 from torchhound.notify.pending import pending
 from torchhound.pages import paths
 from torchhound.pages.series import read_series
+from torchhound.store import months
 from torchhound.store.folder import FolderStore
+from torchhound.store.parquet import encode_table
 from torchhound.store.samples import result_key
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import read_verdicts
+from torchhound.store.verdicts import read_verdicts, summaries
 
 cli = in_process.cli
 ALL = dt.date.min, dt.date.max
+OTHER_TABLE = encode_table(pa.table({"other": [1]}))
 
 
 @pytest.fixture
@@ -69,8 +74,25 @@ def test_a_series_is_read_from_months_and_from_the_nights_that_they_lack(workspa
     assert values(3) == [13, 14, 15]
     tear(store, f"verdicts/*/date={date(0)}/*")
     assert values(90) == list(range(5, 16))
-    tear(store, "summaries/months/*/*/*")
+    torn = tear(store, "summaries/months/*/*/*")
     assert values(90) == [value for value in range(5, 16) if value != 10]
+    for path in torn:
+        path.write_bytes(OTHER_TABLE)
+    assert values(90) == [value for value in range(5, 16) if value != 10]
+
+
+def test_a_series_is_whole_when_its_rows_span_several_groups(workspace, monkeypatch):
+    monkeypatch.setattr(months, "_GROUP_ROWS", 2)
+    monkeypatch.setattr(months, "digest", lambda case: digest("b"))  # all cases are in one part
+    for night in range(5):
+        write_night(workspace.store, night, seconds=night + 1)
+    refresh_summaries(workspace.store, "cpu", date(0))
+
+    assert all(months.is_in_month(workspace.store, each) for each in summaries(workspace.store))
+    ((_, rows),) = months.read_months(workspace.store, summaries(workspace.store), digest("b"))
+    assert rows["case"].to_pylist() == [*"abbbbb"]
+    (history,) = read_series(Snapshot(workspace.store), "cpu", paths.slug("b"), 90).histories
+    assert [point.row.verdict.treatment for point in history.points] == [1, 2, 3, 4, 5]
 
 
 def test_old_records_are_read_in_one_request(workspace, touched, caplog):
@@ -89,6 +111,8 @@ def test_old_records_are_read_in_one_request(workspace, touched, caplog):
     tear(store, "summaries/records.parquet")
     assert read_mutes(store) == mutes
     assert "summaries/records.parquet" in caplog.text
+    store.replace("summaries/records.parquet", OTHER_TABLE)
+    assert read_mutes(store) == mutes
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from concurrent import futures
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -24,7 +25,9 @@ from torchhound.store.folder import FolderStore
 PAGES = (
     *(paths.OVERVIEW, paths.INCIDENTS, paths.SEARCH, paths.incident_path("0" * 16)),
     *(paths.night_path("cpu", date(1)), paths.pairs_path("cpu", date(1), "0" * 16, "work")),
-    paths.series_path("cpu", "work"),
+    *(paths.series_path("cpu", "work"), paths.imported_path("asv", "work"), paths.DOWNLOADS + "traces/0/x"),
+    *(paths.COMPARISONS, paths.comparison_path("0" * 16), paths.comparison_path("0" * 16, "work")),
+    *(paths.BISECTIONS, paths.bisection_path("0" * 16)),
 )
 EMPTY_LISTING = "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
 
@@ -151,11 +154,33 @@ def test_every_route_but_the_assets_runs_on_the_pages_threads(app):
 def test_a_download_outlasts_the_limit_only_while_it_grows(monkeypatch, tmp_path):
     file, is_over, chunks = tmp_path / "file", threading.Event(), [b"1", b"12", b"123"]
     monkeypatch.setattr(FolderStore, "download", lambda *how: is_over.wait())
-    monkeypatch.setattr(time_limit.futures, "wait", lambda *how: chunks and file.write_bytes(chunks.pop(0)))
+    monkeypatch.setattr(time_limit, "wait", lambda *how: chunks and file.write_bytes(chunks.pop(0)))
     with pytest.raises(time_limit.StoreTimeoutError):
         time_limit.TimeLimitedStore(FolderStore(tmp_path)).download("trace", file)
     is_over.set()
     assert file.read_bytes() == b"123"
+
+
+def test_a_late_page_goes_on_while_its_other_requests_are_answered(monkeypatch, tmp_path):
+    store, is_answered, others = (
+        time_limit.TimeLimitedStore(FolderStore(tmp_path)),
+        threading.Event(),
+        [*"abc"],
+    )
+    monkeypatch.setattr(FolderStore, "read", lambda *how: is_answered.wait() and b"slow")
+
+    def wait(answers, seconds):
+        with monkeypatch.context() as patch:
+            patch.setattr(time_limit, "wait", lambda answers, seconds: futures.wait(answers))
+            if others:
+                store.exists(others.pop())
+            else:
+                is_answered.set()
+                futures.wait(answers)
+
+    monkeypatch.setattr(time_limit, "wait", wait)
+    with time_limit.one_time_limit():
+        assert store.read("key") == b"slow"
 
 
 def test_a_proxys_page_is_not_read_as_an_empty_store(s3, app):

@@ -1,9 +1,13 @@
-"""Adds to a large store what does not come from nights: imported runs, and comparisons on demand."""
+"""Adds to a large store what does not come from nights: imported runs, comparisons and bisections."""
 
 import datetime as dt
 
 import numpy as np
 
+from torchhound.base.ids import digest
+from torchhound.bisection.journal import Batch, BuildOutcome, Journal
+from torchhound.bisection.ranges import Range
+from torchhound.bisection.state import key, read_request
 from torchhound.comparisons.comparison import Comparison
 from torchhound.comparisons.stored import note_run_started, save_comparison, summary_of
 from torchhound.formats.imported_summary import update_summary
@@ -11,10 +15,22 @@ from torchhound.formats.importing import Importer
 from torchhound.judge.table import IS_NIGHT
 from torchhound.measure.machine import this_machine
 from torchhound.records.runs import SECONDS, Measurement, ToolRun
+from torchhound.store.records import create_record
 from torchhound.store.samples import Conditions
 from torchhound.store.verdicts import read_verdicts
 
 DAY = dt.timedelta(days=1)
+
+
+def write_steps(store, bisection_id):
+    """A search of 64 commits, with 10 builds and 40 batches of pairs."""
+    request, commits = read_request(store, bisection_id), tuple(digest(at) * 2 for at in range(64))
+    journal = Journal(store, bisection_id, request)
+    searched = Range(noun="commit", names=commits, signal=request.signals[0])
+    create_record(store, key(bisection_id, "ranges/0.json"), searched)
+    for at in list(range(1, 60, 6)) * 4:
+        journal.add_build(f"compiled-{commits[at]}", BuildOutcome(build=request.wheels[-1]))
+        journal.add_batch(Batch(search="0", treatment=at, harms=(0.1 * (at > 32),) * 4, measurements=8))
 
 
 def write_imports(store, cases, runs, last):

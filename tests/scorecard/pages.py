@@ -17,10 +17,11 @@ from pyarrow.compute import field
 
 from tests import programs, toy
 from tests.conftest import isolate
-from tests.scorecard.large_history import write_comparisons, write_imports
+from tests.scorecard.large_history import write_comparisons, write_imports, write_steps
 from tests.scorecard.large_store import TARGET, LargeStore, WideStore
 from tests.scorecard.page_visits import DELAY
 from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.stored import read_results
 from torchhound.demo.index_server import serve
 from torchhound.formats.imported_summary import ImportedSummary
 from torchhound.incidents.records import read_incidents
@@ -28,6 +29,7 @@ from torchhound.judge.verdicts import QUIET
 from torchhound.pages import paths
 from torchhound.report.markdown import table
 from torchhound.store.catalog import read_catalog
+from torchhound.store.jobs import completed_cases
 from torchhound.store.snapshot import Snapshot
 from torchhound.store.verdicts import read_verdicts, summaries
 
@@ -79,7 +81,6 @@ def addresses(store):
     newest, case = incidents[-1], incidents[-1].cases[0]
     sunday = next(run.night for run in reversed(runs) if run.night.isoweekday() == 7)
     run_id = next(Path(run.key).stem for run in runs if run.night == newest.night)
-    imported = ImportedSummary(Snapshot(store)).overview.changes[0]
     return {
         "Overview": paths.OVERVIEW,
         "The night of the newest incident": paths.night_path(TARGET, newest.night),
@@ -91,11 +92,20 @@ def addresses(store):
         "A series, 365 days": f"{paths.series_path(TARGET, case)}?days=365",
         "All incidents": paths.INCIDENTS,
         "The newest incident": paths.incident_path(newest.id),
+    } | (history_addresses(store) if store.folders("imported/") else {})
+
+
+def history_addresses(store):
+    imported = ImportedSummary(Snapshot(store)).overview.changes[0]
+    (newest,) = read_catalog(store, "comparisons", 1)
+    job = read_results(store, newest.id)[0].job
+    return {
         "An imported case": paths.imported_path(imported.source, imported.case),
         "All comparisons": paths.COMPARISONS,
-        "A comparison of every case": paths.comparison_path(read_catalog(store, "comparisons", 1)[0].id),
+        "A comparison of every case": paths.comparison_path(newest.id),
+        "Its raw pairs": paths.comparison_path(newest.id, completed_cases(store, job)[0]),
         "All bisections": paths.BISECTIONS,
-        "A bisection": paths.bisection_path(newest.id),
+        "A bisection": paths.bisection_path(read_incidents(store)[-1].id),
     }
 
 
@@ -117,5 +127,8 @@ def build(patch, folder, kind, series, nights):
             large.workspace.store, TARGET, large.dates[-7], today, ~field("verdict").isin(QUIET)
         )
         large.write_samples(plan, only={row.verdict.case for row in rows})
-        write_imports(large.workspace.store, large.cases[:2000], 365, today)
-        write_comparisons(large.workspace.store, next(job for job in plan.jobs if job.role == "night"), 3000)
+    store = large.workspace.store
+    write_steps(store, read_incidents(store)[-1].id)
+    if kind is LargeStore:
+        write_imports(store, large.cases[:1000], 365, today)
+        write_comparisons(store, next(job for job in plan.jobs if job.role == "night"), 1000)

@@ -72,6 +72,8 @@ def to_table(rows: Sequence[Row]) -> pa.Table:
 def to_rows(table: pa.Table, where: Expression | None = None) -> list[Row]:
     names = ("night", "control_date", "role", "machine_class", "host", "seconds", *_OF_VERDICT)
     chosen, rows = table if where is None else table.filter(where), []
+    if not chosen:  # the usual outcome of a search for signals, and converting empty columns takes time too
+        return []
     for values, counts in zip(tuples(chosen, *names), chosen["counts"].to_pylist(), strict=True):
         night, control, role, machine, host, seconds, *verdict = values
         verdict.append(tuple(Count(**each) for each in counts or ()))

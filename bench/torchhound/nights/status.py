@@ -111,7 +111,7 @@ def status_of(
     """`is_complete` says whether every job that compares the wheel with its control has finished."""
     if self_check(to_rows(verdicts, IS_CHECK)).false_alarms:
         return NightStatus("unsound", ("The machine measured a difference between two copies of one build.",))
-    found = distinct(verdicts, "role", "verdict", where=~IS_CHECK)
+    found = distinct(verdicts.select(["role", "verdict"]), "role", "verdict", where=~IS_CHECK)
     if found and all(verdict == "failing" for _, verdict in found):
         first = to_rows(verdicts.filter(~IS_CHECK).slice(0, 1))[0].verdict
         return NightStatus(

@@ -48,13 +48,18 @@ def write_download(store: Store, path: str, file: Path) -> None:
                 archive.writestr(name, content)
 
 
+def _is_stored(store: Store, where: str) -> bool:
+    """Unlike `exists`, a listing tells a missing file from a missing bucket."""
+    return where in store.keys(where)
+
+
 def _stored_trace(store: Store, path: str) -> str | None:
     found = _TRACE.fullmatch(path)
-    return trace if found and store.exists(trace := key(found[1], f"traces/{found[2]}")) else None
+    return trace if found and _is_stored(store, trace := key(found[1], f"traces/{found[2]}")) else None
 
 
 def _job_with_suite(store: Store, path: str) -> Job | None:
-    if not ((found := _SUITE.fullmatch(path)) and store.exists(job_key(found[1]))):
+    if not ((found := _SUITE.fullmatch(path)) and _is_stored(store, job_key(found[1]))):
         return None
     job = load_job(store, found[1])
     return job if suite_path(job) == paths.DOWNLOADS + path else None

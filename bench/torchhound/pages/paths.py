@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import quote, urlsplit
 
 from torchhound.base.errors import TorchhoundError
@@ -65,6 +66,7 @@ def list_path(first_page: str, number: int) -> str:
     return first_page if number == 1 else f"{first_page}/page/{number}"
 
 
+@lru_cache(maxsize=1024)  # a case's page has a link on each of its rows
 def slug(case: str) -> str:
     """A short form of any case's name that is safe in a URL and in a file name."""
     return "-".join([*re.findall(r"\w+", case.lower()[:40], re.ASCII), digest(case)[:8]])

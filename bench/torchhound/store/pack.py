@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
-from torchhound.store.objects import MissingObjectError, Store, if_intact
+from torchhound.store.objects import DamagedObjectError, MissingObjectError, Store, if_intact
 from torchhound.store.parquet import encode_table, read_table
 
 PACKED_FOLDERS = ("incidents/", "mutes/", "announcements/", "github/issues/")
@@ -26,7 +26,9 @@ def may_be_packed(key: str) -> bool:
 def read_pack(store: Store) -> dict[str, bytes]:
     def read() -> pa.Table | None:
         try:
-            return read_table(store, PACK_KEY)
+            return read_table(store, PACK_KEY).select(_SCHEMA.names)
+        except KeyError as error:
+            raise DamagedObjectError(store.location, PACK_KEY, error) from error
         except MissingObjectError:  # a small store has no pack
             return None
 

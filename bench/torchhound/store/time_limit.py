@@ -3,9 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -16,12 +17,19 @@ from torchhound.store.objects import LAST_KEY, Store, StoreError
 T = TypeVar("T")
 
 LIMIT_SECONDS = 8.0
-# Every request gets this long, so that a page which is late because the server is busy still succeeds.
+# A page that is late because a server is busy goes on, as long as it gets an answer this often.
 LEAST_SECONDS = 2.0
 # A request to a folder on a dead network drive never returns, and keeps its thread.
 _MOST_THREADS = 256
 
-_start: ContextVar[float] = ContextVar("start")
+
+@dataclass
+class _Visit:
+    start: float = field(default_factory=time.monotonic)
+    answers: int = 0
+
+
+_visit: ContextVar[_Visit] = ContextVar("visit")
 
 
 class StoreTimeoutError(StoreError):
@@ -31,11 +39,11 @@ class StoreTimeoutError(StoreError):
 @contextmanager
 def one_time_limit() -> Iterator[None]:
     """Make the requests inside the block share one time limit, which starts now."""
-    token = _start.set(time.monotonic())
+    token = _visit.set(_Visit())
     try:
         yield
     finally:
-        _start.reset(token)
+        _visit.reset(token)
 
 
 class TimeLimitedStore:
@@ -81,31 +89,34 @@ class TimeLimitedStore:
     def folders(self, folder: str) -> list[str]:
         return self._request(f"list {folder}", partial(self._store.folders, folder))
 
-    def _request(self, action: str, send: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-        now = time.monotonic()
-        start = _start.get(now)
+    def _request(self, action: str, send: Callable[[], T], progress: Callable[[], int] | None = None) -> T:
+        now, visit = time.monotonic(), _visit.get(None) or _Visit()
+        limit = visit.start + LIMIT_SECONDS
         # Pages queue up while the store is down. One that is already late does not try it again.
-        if now >= start + LIMIT_SECONDS and self._last_failure and self._last_failure[0] > start:
+        if now >= limit and self._last_failure and self._last_failure[0] > visit.start:
             _, kind, cause = self._last_failure
             raise kind(self.location, cause)
         try:
-            return self._answer(action, send, progress, max(start + LIMIT_SECONDS, now + LEAST_SECONDS))
+            answer = self._wait(send, max(limit, now + LEAST_SECONDS), progress or (lambda: visit.answers))
+            if answer is None:
+                cause = f"it did not answer within {LIMIT_SECONDS:g} s. The request was to {action}"
+                raise StoreTimeoutError(self.location, cause)
+            visit.answers += 1
+            if isinstance(failure := answer.exception(), OSError):
+                raise StoreError(self.location, failure) from failure
+            return answer.result()
         except StoreError as error:
             self._last_failure = time.monotonic(), type(error), error.cause
             raise
 
-    def _answer(self, action: str, send: Callable[[], T], progress: Callable[[], int], deadline: float) -> T:
-        if self._threads.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            answer = start_thread(send)
-            answer.add_done_callback(lambda _: self._threads.release())
-            futures.wait([answer], deadline - time.monotonic())
-            seen = 0
-            while not answer.done() and seen != (seen := progress()):
-                futures.wait([answer], LEAST_SECONDS)
-            if answer.done():
-                try:
-                    return answer.result()
-                except OSError as error:
-                    raise StoreError(self.location, error) from error
-        cause = f"it did not answer within {LIMIT_SECONDS:g} s. The request was to {action}"
-        raise StoreTimeoutError(self.location, cause)
+    def _wait(self, send: Callable[[], T], deadline: float, progress: Callable[[], int]) -> Future[T] | None:
+        """None if the deadline has passed, and `progress` has not changed for `LEAST_SECONDS`."""
+        if not self._threads.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            return None
+        answer = start_thread(send)
+        answer.add_done_callback(lambda _: self._threads.release())
+        wait([answer], deadline - LEAST_SECONDS - time.monotonic())
+        seen = None
+        while not answer.done() and seen != (seen := progress()):
+            wait([answer], LEAST_SECONDS)
+        return answer if answer.done() else None
