@@ -1,6 +1,7 @@
 """Serves the pages behind Airflow's login. Airflow does not protect a plugin's app, so this one checks."""
 
 import datetime as dt
+import gc
 import importlib
 from functools import cache
 from typing import Annotated
@@ -51,6 +52,10 @@ def prepare() -> None:
     compile_templates()
     for library in ("pandas", "ruptures"):  # the engine imports these only when it first needs them
         importlib.import_module(library)
+    # With all these modules to walk, a full garbage collection would be slow and rare, and the tables of past
+    # pages would pile up. Collecting once makes Python schedule the next ones by what is not frozen.
+    gc.freeze()
+    gc.collect()
     _workspace()
 
 

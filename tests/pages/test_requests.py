@@ -1,5 +1,6 @@
 """What the pages ask of the store. On S3, each round of requests adds tens of milliseconds."""
 
+import weakref
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
@@ -119,6 +120,14 @@ def test_a_page_waits_for_few_rounds_and_asks_for_nothing_twice(full, pages, mon
         rounds[name] = requests.rounds
         assert [each for each, count in Counter(requests.made).items() if count > 1] == [], name
     assert max(rounds.values()) <= 12, rounds
+
+
+def test_a_served_page_frees_what_it_read_without_the_garbage_collector(full):
+    site = Site(full, date(LAST + 1))
+    site.page("incidents")
+    held = weakref.ref(site.snapshot)
+    del site
+    assert held() is None
 
 
 def test_no_page_passes_over_a_request_that_failed(full, pages, monkeypatch):

@@ -68,6 +68,9 @@ class Site:
             except NoPageError as error:
                 kind = DamagedPageError if damage.errors else NoPageError
                 raise kind(" ".join([str(error), *damage.messages])) from None
+            finally:
+                if self.files is None:  # static files share their snapshot, but a served page has its own
+                    self.snapshot.forget_computed()
         return render(
             template,
             view=view,

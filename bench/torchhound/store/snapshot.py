@@ -76,6 +76,10 @@ class Snapshot:
         value: T = self._computed[name][0]
         return value
 
+    def forget_computed(self) -> None:
+        """What `once` holds may refer to the snapshot, and such a cycle stays in memory for long."""
+        self._computed.clear()
+
     def list_ahead(self, prefix: str, after: str = "", before: str = LAST_KEY) -> None:
         """This listing will also answer every narrower one, and show which of its keys do not exist."""
         if self._covering(listing := _Listing(prefix, after, before)) is None:
