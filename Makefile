@@ -18,8 +18,7 @@ test: $(READY)
 
 test-full: $(READY)
 	tests/install_programs.sh $(VENV)/tools
-	$(PYTEST) -m "not cluster"
-	tests/cluster/run.sh $(BIN)/pytest
+	MEANWHILE='$(PYTEST) -m "not cluster"' tests/cluster/run.sh $(BIN)/pytest
 
 lint: $(READY)
 	$(BIN)/ruff check .
