@@ -56,7 +56,8 @@ def prepare() -> None:
     # pages would pile up. Collecting once makes Python schedule the next ones by what is not frozen.
     gc.freeze()
     gc.collect()
-    _workspace()
+    # The first page opens the store, and sets up what Arrow, boto3 and pydantic load on first use.
+    Site(_workspace(), dt.datetime.now(dt.UTC).date()).page("")
 
 
 def _check_origin(request: Request) -> None:
