@@ -2,7 +2,8 @@
 
 import logging
 from functools import partial
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_current_context, task
 
@@ -13,6 +14,9 @@ from torchhound_airflow.incident_records import record_trigger
 from torchhound_airflow.notices import log_report, publish_pending
 from torchhound_airflow.reasons import logging_reason
 from torchhound_airflow.triggers import Trigger, bisection_round, next_attempt
+
+if TYPE_CHECKING:
+    from torchhound.incidents.model import Incident
 
 log = logging.getLogger(__name__)
 
@@ -43,24 +47,27 @@ def start() -> str:
     context, workspace = get_current_context(), Workspace()
     incident = str(context["params"]["bisection"])
     if _is_from_the_form(context):
-        incident = _open_unanswered(workspace, incident)
-        if next_attempt(context["ti"], incident) is None:
+        found = _open_unanswered(workspace, incident)
+        # Of two runs that people started, the earlier one goes on.
+        incident, earlier = found.id, takewhile(lambda each: each.run != context["run_id"], found.requests)
+        if next_attempt(context["ti"], incident, earlier) is None:
             log.info("Another run is already bisecting the incident %s", incident)
             return ""
     due = unfinished(workspace.store, incident)
     return due[0] if due else (scheduled(workspace.store, incident) or [incident])[-1]
 
 
-def _open_unanswered(workspace: Workspace, prefix: str) -> str:
-    """Opens the bisections that the incident needs, and returns its whole id."""
+def _open_unanswered(workspace: Workspace, prefix: str) -> "Incident":
+    """Opens the bisections that the incident needs. Returns it with this run's request."""
     from torchhound.incidents.bisecting import bisect_unanswered
     from torchhound.incidents.decisions import find_incident
+    from torchhound.incidents.records import reread
     from torchhound.nights.incident_jobs import incident_job
 
     incident = find_incident(workspace.store, prefix)
     if bisect_unanswered(workspace, incident, partial(incident_job, workspace, incident)):
         record_trigger(workspace.store, incident, get_current_context())
-    return incident.id
+    return reread(workspace.store, incident)
 
 
 @task

@@ -159,6 +159,11 @@ def due_bisections(target: str, ti: Any = None) -> list[Trigger]:
     """Returns a run for each unfinished bisection that has none going: it is new, or its run failed."""
     from torchhound.bisection.state import incident_of
     from torchhound.incidents import lifecycle
+    from torchhound.incidents.records import read_incidents
 
-    due = lifecycle.due_bisections(Workspace().store, target) if _requested_run(target).may_alert else []
-    return list(filter(None, (next_attempt(ti, each) for each in dict.fromkeys(map(incident_of, due)))))
+    store = Workspace().store
+    if not (_requested_run(target).may_alert and (due := lifecycle.due_bisections(store, target))):
+        return []
+    requests = {incident.id: incident.requests for incident in read_incidents(store, target)}
+    attempts = (next_attempt(ti, each, requests[each]) for each in dict.fromkeys(map(incident_of, due)))
+    return list(filter(None, attempts))

@@ -1,7 +1,8 @@
 """Starts DAG runs from tasks. A run's id follows from its work, so a retry starts nothing twice."""
 
+from collections.abc import Iterable
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.trigger_dagrun import DagIsPaused, TriggerDagRunOperator
 from airflow.sdk.exceptions import AirflowSkipException
@@ -10,6 +11,9 @@ from torchhound.base.errors import InputError
 from torchhound.base.names import BISECTION
 from torchhound.embedded.api import LIVE
 from torchhound_airflow.reasons import logging_reason
+
+if TYPE_CHECKING:
+    from torchhound.incidents.model import Request
 
 Trigger = dict[str, Any]
 
@@ -47,8 +51,14 @@ def bisection_round(incident: str, attempt: int, number: int) -> Trigger:
     }
 
 
-def next_attempt(ti: Any, incident: str) -> Trigger | None:
-    """The first round of a new attempt at an incident's bisections, or None while one is running."""
+def next_attempt(ti: Any, incident: str, requests: Iterable["Request"] = ()) -> Trigger | None:
+    """The first round of a new attempt at an incident's bisections, or None while one is running.
+
+    A run that a person started has an id that cannot be guessed, so it is found among `requests`.
+    """
+    by_hand = [request.run for request in requests if request.run and not request.build]
+    if by_hand and ti.get_dr_count(BISECTION, run_ids=by_hand, states=list(LIVE)):
+        return None
     for attempt in count(1):
         for number in count(1):
             ids = [bisection_round(incident, attempt, number)["trigger_run_id"]]

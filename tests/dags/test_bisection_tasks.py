@@ -66,6 +66,26 @@ def test_the_form_starts_a_bisection_and_only_the_form_tries_again(nights, tasks
     assert (run.plan_measuring.function(run.start.function()), unfinished(world.workspace.store)) == ([], [])
 
 
+def test_no_second_run_starts_beside_one_that_a_person_started(nights, tasks, monkeypatch):
+    from torchhound_airflow import nightly
+
+    world = nights(hit=step(2))
+    world.run(2, backfill=True)
+    (name,) = (each.id for each in world.incidents())
+    both = {"manual__1": "running", "manual__2": "running"}
+    monkeypatch.setattr(nightly, "_requested_run", lambda _: world.night_run(3))
+
+    def started_by_night(states):
+        return [each["trigger_run_id"] for each in nightly.due_bisections.function("cpu", Runs(states))]
+
+    started = [tasks(name, run, both).start.function() for run in ("manual__1", "manual__2", "manual__1")]
+
+    assert started == [name, "", name]
+    assert started_by_night({"manual__1": "running"}) == []
+    assert started_by_night({"manual__1": "failed"}) == [f"{name}-attempt-1-round-1"]
+    assert triggered(tasks(name, "manual__1", both), name) == [f"{name}-attempt-1-round-1"]
+
+
 def test_the_next_round_goes_on_with_the_bisection_of_the_late_cases(nights, tasks, caplog):
     caplog.set_level("INFO")
     world = join_late(nights)
