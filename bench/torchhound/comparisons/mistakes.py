@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from torchhound.base.errors import InputError
+from torchhound.builds.failures import mistake_or_outage
 from torchhound.builds.resolve import check_names, resolve
 from torchhound.builds.workspace import Workspace
 from torchhound.comparisons.requests import ComparisonRequest
@@ -39,8 +39,8 @@ def check_job(workspace: Workspace, job: Job) -> None:
 
 @contextmanager
 def failed_install_as_mistake() -> Iterator[None]:
-    """uv has already retried its downloads, so the cause is the build or a requirement from the form."""
+    """Unless the network or the disk failed, the cause is a build or a requirement from the form."""
     try:
         yield
     except InstallError as error:
-        raise InputError(str(error)) from error
+        raise mistake_or_outage(str(error)) from error

@@ -34,7 +34,7 @@ class NoGpuError(TorchhoundError):
 
 
 class _NoSuchGpuError(NoGpuError, InputError):
-    """The machine lacks the GPU, so the device was named by mistake."""
+    """The driver works and knows no such GPU, so the device was named by mistake."""
 
 
 class Gpu:
@@ -107,7 +107,8 @@ def find_gpu(device: str) -> Gpu | None:
     except (IndexError, pynvml.NVMLError_InvalidArgument, pynvml.NVMLError_NotFound):
         reason = _NO_GPU if visible is None else f"{_NO_GPU} in CUDA_VISIBLE_DEVICES={visible}"
     except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded) as error:
-        reason = f"{_NO_GPU}, or no driver for it ({error})"
+        # Not bad input: a node's driver may be restarting, and a retry may get another node.
+        raise NoGpuError(f"Cannot measure on {device}: {_NO_GPU}, or no driver for it ({error}).") from None
     except pynvml.NVMLError as error:
         raise NoGpuError(f"Cannot measure on {device}: NVIDIA's driver cannot be used ({error}).") from None
     raise _NoSuchGpuError(f"Cannot measure on {device}: {reason}.")

@@ -12,8 +12,9 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from torchhound.base.errors import InputError, TorchhoundError
+from torchhound.base.errors import TorchhoundError
 from torchhound.builds.environments import Environment
+from torchhound.builds.failures import mistake_or_outage
 from torchhound.judge.observations import both_ran, observation
 from torchhound.judge.readings import NEED_LONG_PAIRS
 from torchhound.measure.arm import Arm, CaseFailedError, Launch, Message, Workload
@@ -107,11 +108,11 @@ class PairRunner:
         self._note_compiled(IMPORTS)
         if len(failures) == len(arms):
             # A crash or a timeout may be the machine's fault, and so is worth another try.
-            error = InputError if all(each.status == "error" for each in failures) else TorchhoundError
+            error = mistake_or_outage if all(each.status == "error" for each in failures) else TorchhoundError
             raise error(f"The suite {suite.name} fails with both builds, {failures[-1]}")
         if cause := collection_failure(arms):
             hint = ". To install a package, use --with" if "ModuleNotFoundError" in cause else ""
-            raise InputError(f"The suite {suite.name} fails with both builds, {cause}{hint}")
+            raise mistake_or_outage(f"The suite {suite.name} fails with both builds, {cause}{hint}")
         return fit_threads(cases_from(suite.source, described.values()))
 
     def pair(
