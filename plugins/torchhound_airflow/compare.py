@@ -8,7 +8,7 @@ from airflow.sdk import get_current_context, task
 from torchhound.base.errors import InputError
 from torchhound.base.names import COMPARE
 from torchhound.builds.workspace import Workspace
-from torchhound.cluster.orders import Order, is_trusted, store_of
+from torchhound.cluster.orders import Order, is_trusted, request_of, store_of
 from torchhound.settings.github import GitHub
 from torchhound.settings.loading import load_settings
 from torchhound.settings.model import Settings
@@ -20,10 +20,6 @@ from torchhound_airflow.reasons import logging_reason
 if TYPE_CHECKING:
     from torchhound.comparisons.requests import ComparisonRequest
     from torchhound.notify.github.pull_requests import Status
-
-
-def _request_id(orders: list[Order]) -> str:
-    return orders[0]["job"].partition("/")[2]
 
 
 def _form(context: Any) -> dict[str, Any]:
@@ -142,7 +138,7 @@ def plan_measuring(prepared: list[Order]) -> list[Order]:
     from torchhound.comparisons.mistakes import check_job
     from torchhound.comparisons.requests import requested_job
 
-    workspace, request_id = Workspace(), _request_id(prepared)
+    workspace, request_id = Workspace(), request_of(prepared[0])
     settings = workspace.settings
     target, device = _target_and_device(settings, _form(get_current_context()))
     order: Order = {**prepared[0], "job": f"compare/{request_id}", "label": f"on {target}", "target": target}
@@ -164,7 +160,7 @@ def report(prepared: list[Order]) -> None:
 
     context, settings = get_current_context(), load_settings()
     store, github = open_store(store_of(prepared[0], settings)), _github(_form(context))
-    comparison = requested_comparison(store, _request_id(prepared))
+    comparison = requested_comparison(store, request_of(prepared[0]))
     order = prepared[0]
     save_run(Workspace().store, context["run_id"], comparison, not is_trusted(order), order.get("commit"))
     document = report_document(comparison_report(comparison))

@@ -1,6 +1,7 @@
 """The tasks and jobs of `check_fix`, without a scheduler. Night 2 is bad, and night 3's wheel is the fix."""
 
 import datetime as dt
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,8 @@ from torchhound.builds.workspace import Workspace
 from torchhound.cluster.orders import is_trusted, store_of
 from torchhound.comparisons.listing import newest_comparisons
 from torchhound.incidents import checks
+from torchhound.incidents.check_requests import as_untrusted
+from torchhound.records.build import Build
 from torchhound.settings.model import Settings
 from torchhound.store.snapshot import Snapshot
 
@@ -72,7 +75,8 @@ def test_a_run_records_one_request_and_one_check_however_often_it_is_cleared(wor
 
 def test_in_a_cluster_an_unknown_wheel_stays_out_of_our_store(world, tasks, cli, monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHHOUND_RUNNER", "kubernetes")
-    dag, _ = tasks(str(next((tmp_path / "index").rglob(f"*dev{date(3):%Y%m%d}*.whl"))))
+    wheel = str(next((tmp_path / "index").rglob(f"*dev{date(3):%Y%m%d}*.whl")))
+    dag, _ = tasks(wheel)
     with pytest.raises(TorchhoundError, match="must run isolated"):
         dag.plan.function()
     monkeypatch.setenv("TORCHHOUND_KUBERNETES__PULL_REQUESTS__STORE", "s3://pulls")
@@ -83,7 +87,14 @@ def test_in_a_cluster_an_unknown_wheel_stays_out_of_our_store(world, tasks, cli,
 
     assert not is_trusted(run_all(dag, cli))
 
-    assert [each.outcome for each in world.incidents()[0].checks] == ["fixed"]
+    (check,) = world.incidents()[0].checks
+    assert (check.outcome, check.build, "untrusted code" in check.warning) == (
+        "fixed",
+        Build(name=wheel),
+        True,
+    )
+    with pytest.raises(TorchhoundError, match="too large"):
+        as_untrusted(replace(check, machine_class="long " * 30_000), wheel)
     assert {key.partition("/")[0] for key in set(world.workspace.store.keys("")) - before} == {
         "incidents",
         "copies",

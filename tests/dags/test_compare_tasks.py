@@ -12,6 +12,7 @@ from torchhound.base.errors import InputError, TorchhoundError
 from torchhound.builds.workspace import Workspace
 from torchhound.cluster import trust
 from torchhound.cluster.manifest import GPU, pod_manifest
+from torchhound.cluster.orders import request_of
 from torchhound.comparisons.requests import ComparisonRequest, prepare, requested_job, save_request
 from torchhound.measure.experiment import run_experiment
 from torchhound.report.text import as_text
@@ -78,7 +79,7 @@ def plan(tmp_path, monkeypatch):
         except TorchhoundError:
             compare.mark_unfinished(context)
             raise
-        (request,) = tmp_path.glob(f"**/requests/{compare._request_id(context['orders'])}/request.json")
+        (request,) = tmp_path.glob(f"**/requests/{request_of(context['orders'][0])}/request.json")
         return json.loads(request.read_text()), context
 
     return run

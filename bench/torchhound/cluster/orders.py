@@ -29,6 +29,11 @@ def is_trusted(order: Order) -> bool:
     return not (order.get("pull_request") or order.get("isolated"))
 
 
+def request_of(order: Order) -> str:
+    """The id of the stored request, for a job of `compare` or `check_fix`."""
+    return order["job"].partition("/")[2]
+
+
 def store_of(order: Order, settings: "Settings") -> str:
     if is_trusted(order):
         return settings.store_location

@@ -27,14 +27,18 @@ class ComparisonRequest(Model):
     instructions: bool = False
 
 
+def check_has_no_secret(build: str) -> None:
+    if scrub(build) != build:
+        raise TorchhoundError(
+            f"{build} would be stored with its password or token. Leave that out. "
+            "The login in the setting `repo` is used for that repository, and ~/.netrc for any other."
+        )
+
+
 def storable(request: ComparisonRequest) -> ComparisonRequest:
     """Make the request usable on another machine. Refuse it if it holds a secret."""
     for build in (request.control, request.treatment):
-        if scrub(build) != build:
-            raise TorchhoundError(
-                f"{build} would be stored with its password or token. Leave that out. "
-                "The login in the setting `repo` is used for that repository, and ~/.netrc for any other."
-            )
+        check_has_no_secret(build)
     return request.model_copy(update={"requirements": tuple(map(portable, request.requirements))})
 
 

@@ -1,21 +1,26 @@
 """The check of a fix in the DAG `check_fix`. One machine asks for it, another builds, a third measures."""
 
+from dataclasses import replace
+
 from torchhound.base.errors import TorchhoundError
 from torchhound.base.ids import digest
 from torchhound.base.models import Model
-from torchhound.base.secrets import scrub
 from torchhound.builds.resolve import parse_night, pinned_requirement, split_git_build
 from torchhound.builds.workspace import Workspace
+from torchhound.comparisons.requests import check_has_no_secret
 from torchhound.incidents.checks import CheckBuilds, CheckPlan, judge_fix, measure_fix, resolve_builds
 from torchhound.incidents.model import FixCheck, Incident, IncidentError
 from torchhound.measure.experiment import mirror_builds
+from torchhound.records.build import Build
 from torchhound.store import Store
-from torchhound.store.records import create_record, read_record
+from torchhound.store.records import create_record, encode_record, read_record
 
 BUILD_FORMS = (
     "git:REPO@REV, nightly:YYYY-MM-DD, nightly:latest, a pinned requirement such as torch==2.13.0, "
     "or a wheel's URL or absolute path"
 )
+_UNTRUSTED = "This fix ran isolated as untrusted code, which could have changed its own results."
+_MOST_BYTES_PER_SIGNAL = 64 << 10
 
 
 class _StoredPlan(Model):
@@ -35,13 +40,9 @@ def validate_fix(build: str, base: str) -> None:
 
 def _validate_name(written: str) -> None:
     """The name must mean the same on another machine, which a bare branch or a relative path does not."""
-    if scrub(written) != written:
-        raise IncidentError(
-            "The build would be stored with its password or token. Leave that out. "
-            "The login in the setting `repo` is used for that repository, and ~/.netrc for any other."
-        )
     kind, _, rest = written.partition(":")
     try:
+        check_has_no_secret(written)
         if kind == "nightly" and rest:
             if rest != "latest":
                 parse_night(rest)
@@ -77,6 +78,17 @@ def judge_requested(
     store: Store, incident: Incident, request_id: str, trusted: Store | None = None
 ) -> FixCheck:
     return judge_fix(store, incident, *_read(store, request_id), trusted)
+
+
+def as_untrusted(check: FixCheck, requested: str) -> FixCheck:
+    """Prepare an isolated check for its incident. The fix can rewrite all that its separate store holds.
+
+    So the check names the build that was `requested`, carries a warning, and is limited in size.
+    """
+    check = replace(check, build=Build(name=requested), warning=f"{_UNTRUSTED} {check.warning}".strip())
+    if len(encode_record(check)) > _MOST_BYTES_PER_SIGNAL * (len(check.signals) + 1):
+        raise IncidentError("The fix ran as untrusted code, and its results are too large to be recorded.")
+    return check
 
 
 def _read(store: Store, request_id: str) -> tuple[CheckPlan, CheckBuilds]:
