@@ -84,7 +84,9 @@ def test_a_summary_that_grew_in_steps_is_the_same_as_a_new_one_or_none(workspace
     assert ("2026-02-01" in grown[2], "2026-03-01" in grown[2]) == (True, False)
 
     shutil.rmtree(workspace.store.root / "summaries")
-    assert texts(workspace) == grown
+    notice = imported_summary._ABSENT.replace("`", "")
+    assert all(notice in text for text in texts(workspace))
+    assert [text.replace(notice, "").split() for text in texts(workspace)] == [text.split() for text in grown]
     assert cli("rebuild").returncode == 0
     for part in workspace.store.root.glob("summaries/imported/points-*"):
         part.write_bytes(b"torn")
@@ -105,13 +107,22 @@ def test_neither_a_page_nor_an_import_reads_the_earlier_runs(workspace, cli, mon
     assert sum(key.startswith("imported/") for key in keys) == 1
 
 
-def test_a_report_notices_an_import_that_was_killed(workspace, cli, monkeypatch, tmp_path):
+def test_pages_and_reports_notice_an_import_that_was_killed(workspace, cli, monkeypatch, tmp_path):
     cli("import", *files([1]))
     with monkeypatch.context() as patch:
         patch.setattr(imported_summary, "update_summary", lambda _: None)
         cli("import", *files([2]))
     assert cli("report", "site").returncode == 0
-    assert "from 2 runs" in (tmp_path / "site" / "index.html").read_text()
+    report = (tmp_path / "site" / "index.html").read_text()
+    assert ("from 2 runs" in report, "was killed" in report) == (True, False)
+    assert all("An import is still running, or was killed" in text for text in texts(workspace))
+
+    cli("import", *files([2]))
+    overview = texts(workspace)[0]
+    assert ("from 2 runs" in overview, "was killed" in overview) == (True, False)
+    imported_summary.mark_outdated(workspace.store)  # this one is killed before it stores a run
+    cli("import", *files([2]))
+    assert texts(workspace)[0] == overview
 
 
 def test_a_nights_chart_has_the_imported_runs_of_the_same_machine(workspace, cli):

@@ -8,6 +8,7 @@ import datetime as dt
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -39,6 +40,14 @@ _MOST_CHANGES = 10
 _FOLDER = "summaries/imported/"
 _OVERVIEW_KEY, _SERIES_KEY, _RUNS_KEY = (
     f"{_FOLDER}{name}" for name in ("overview.json", "series.parquet", "runs.json")
+)
+_OUTDATED = (
+    "An import is still running, or was killed, so some imported runs may be missing here. "
+    "If it was killed, run it again, or run `torchhound rebuild`."
+)
+_ABSENT = (
+    "The imported runs have no summary yet, so each visit reads them all. "
+    "Unless an import is running, run `torchhound rebuild` once to make this page quicker."
 )
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us")
 _NAMES = dict.fromkeys(ImportedSeries._fields, _TEXT)
@@ -82,6 +91,8 @@ class ImportedOverview(Model):
     """Those with the most change points come first, and then those that were measured last."""
     changes: tuple[LastChange, ...]
     """The last change of the series that changed most recently."""
+    is_outdated: bool = False
+    """True while an import stores its runs, and after one was killed."""
 
     @property
     def series(self) -> int:
@@ -107,6 +118,8 @@ class ImportedSummary:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._store = snapshot
+        self.notice = ""
+        """What a page should say about the summary, once it has been read."""
         self._whole: _Whole | None = None
         self._parts: dict[int, tuple[pa.Table, dict[str, list[str]]]] = {}
 
@@ -129,7 +142,12 @@ class ImportedSummary:
         if self._whole is None and not self._store.folders("imported/"):
             return None
         read = partial(find_record, self._store, _OVERVIEW_KEY, ImportedOverview)
-        return self._stored(read) or self._from_runs().overview
+        stored = self._stored(read)
+        if stored and stored.is_outdated:
+            self.notice = _OUTDATED
+        elif self._whole is None and not self._store.exists(_OVERVIEW_KEY):
+            self.notice = _ABSENT
+        return stored or self._from_runs().overview
 
     @cached_property
     def series(self) -> pa.Table:
@@ -169,6 +187,13 @@ class ImportedSummary:
         return self._whole
 
 
+def mark_outdated(store: Store) -> None:
+    """Call this before storing a run. Pages then warn that runs may be missing, until `update_summary`."""
+    with suppress(UnreadableObjectError):  # with no overview, pages read the runs themselves
+        overview = read_record(store, _OVERVIEW_KEY, ImportedOverview)
+        store.replace(_OVERVIEW_KEY, encode_record(overview.model_copy(update={"is_outdated": True})))
+
+
 def update_summary(store: Store, rewrite: bool = False) -> None:
     """Add the runs that are new or corrected, or with `rewrite` start again from all runs."""
     runs = imported_runs(store)
@@ -188,20 +213,20 @@ def _add_runs(store: Store, runs: Mapping[str, StoredRun]) -> bool:
     """Rewrite only the series that the changed runs touch. False if the whole summary must be rewritten."""
     try:
         covered = read_record(store, _RUNS_KEY, _Covered)
-        parts = read_record(store, _OVERVIEW_KEY, ImportedOverview).parts
+        overview = read_record(store, _OVERVIEW_KEY, ImportedOverview)
         rows = read_table(store, _SERIES_KEY)
     except UnreadableObjectError:
         return False
     changed = {name: entry for name, entry in runs.items() if covered.runs.get(name) != entry.corrections}
     outdated = covered.runs.keys() - runs.keys() | (changed.keys() & covered.runs.keys())
-    if not (changed or outdated):
+    if not (changed or outdated or overview.is_outdated):
         return True
     # The series of the first release's runs depend on all the later ones.
     if any(entry.is_of_first_release for entry in runs.values()):
         return False
     versions = {name: count for name, count in covered.runs.items() if name not in outdated}
     added = _points_table(series_points(_read_runs(store, changed, versions)))
-    points = covered.points + len(added)
+    points, parts = covered.points + len(added), overview.parts
     if _parts_for(points) > parts:
         return False
     touched, described = set[str](), []

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from torchhound.base.ids import digest
 from torchhound.formats import asv
 from torchhound.formats.imported import DIGEST_DIGITS, SCHEMA, StoredRun, imported_runs, read_run
+from torchhound.formats.imported_summary import mark_outdated
 from torchhound.formats.series import continues, series_of
 from torchhound.records.matching import with_distinct_cases
 from torchhound.records.runs import Measurement, ToolRun, number, text
@@ -36,6 +37,7 @@ class Importer:
         self._entries = imported_runs(store)
         self._tables: dict[str, pa.Table | None] = {}
         self._run = cache(partial(read_run, store))
+        self._mark_outdated_once = cache(partial(mark_outdated, store))
 
     def add(
         self,
@@ -58,6 +60,7 @@ class Importer:
         if entry is None:
             entry = StoredRun(run.tool, f"{content}-{stamp}" if stamp else content)
             time = in_history or run.commit_time or run.time or date or otherwise
+            self._mark_outdated_once()
             is_new = self._store.create(entry.key, _encoded(run, entry, file, time))
             self._entries[entry.id] = entry
             return Imported(entry.id, "new" if is_new else "known", time)
@@ -72,6 +75,7 @@ class Importer:
             self._tables.clear()  # no other run needs them, and a folder may not fit in memory
         encoded = _encoded(run, entry, file, time)
         if original is None:  # replace it, because pandas cannot read a table with a damaged object
+            self._mark_outdated_once()
             self._store.replace(entry.key, encoded)
             self._tables.pop(entry.key, None)
         # Even a repaired run of the first release gets a correction, which marks it as complete.
@@ -86,6 +90,7 @@ class Importer:
         return Imported(entry.id, outcome, time)
 
     def _correct(self, entry: StoredRun, encoded: bytes) -> None:
+        self._mark_outdated_once()
         entry = replace(entry, corrections=entry.corrections + 1)
         while not self._store.create(entry.last_key, encoded):  # another import came first
             entry = replace(entry, corrections=entry.corrections + 1)

@@ -62,12 +62,13 @@ class Site:
 
     def page(self, path: str, search: str = "", days: int = WINDOW.days) -> str:
         """`path` is relative to the overview, and not quoted."""
+        imported = imported_summary(self.snapshot)
         with collect_damage() as damage:
             try:
                 template, view = self._view(path, search, days)
             except NoPageError as error:
                 kind = DamagedPageError if damage.errors else NoPageError
-                raise kind(" ".join([str(error), *damage.messages])) from None
+                raise kind(" ".join([str(error), *damage.messages, imported.notice]).strip()) from None
             finally:
                 if self.files is None:  # static files share their snapshot, but a served page has its own
                     self.snapshot.forget_computed()
@@ -76,6 +77,8 @@ class Site:
             view=view,
             href=Links(path, self.files),
             damage=damage.messages,
+            # Static files are written after `check`, so they never use a summary that lacks a run.
+            notice=imported.notice if self.files is None else "",
             search=search,
             today=self.today,
             may_edit=self.may_edit,
@@ -132,7 +135,7 @@ class Site:
 
 def error_page(path: str, message: str, status: int, title: str = "", advice: str = "") -> str:
     texts = {"title": title or HTTPStatus(status).phrase, "message": message, "advice": advice}
-    return render("error", **texts, href=Links(path), damage=[], search="")
+    return render("error", **texts, href=Links(path), damage=[], notice="", search="")
 
 
 def file_name(path: str) -> str:
