@@ -166,8 +166,9 @@ def test_a_long_streak_is_shown_without_reading_its_old_nights(workspace, monkey
     assert not any(str(date(0)) in key for key in keys)
 
 
-def test_a_short_chart_has_the_change_points_of_the_usual_one(workspace):
-    for night in range(16):
-        Run(night, 1, {"conv": ("unchanged", 1 if night < 10 else 2)}).write(workspace.store)
-    (history,) = read_series(Snapshot(workspace.store), "cpu", paths.slug("conv"), 7).histories
-    assert [point.step for point in history.points] == [None, 2, None, None, None, None, None]
+def test_short_and_long_charts_have_the_same_change_points(workspace):
+    for night in range(0, 320, 20):
+        Run(night, 1, {"conv": ("unchanged", 1 if night < 240 else 2)}).write(workspace.store)
+    for days in (70, 90, 365):
+        (history,) = read_series(Snapshot(workspace.store), "cpu", paths.slug("conv"), days).histories
+        assert {point.row.night: point.step for point in history.points if point.step} == {date(240): 2}

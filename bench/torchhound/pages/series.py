@@ -23,7 +23,10 @@ from torchhound.records.metrics import METRICS
 from torchhound.report.incidents import IncidentStatus, read_statuses
 from torchhound.store.months import read_months, series_rows
 from torchhound.store.snapshot import Snapshot
-from torchhound.store.verdicts import WINDOW, Summary, intact_summaries
+from torchhound.store.verdicts import Summary, intact_summaries
+
+# The longest chart that the page offers. Each chart searches these days, so all show the same change points.
+_SEARCHED_DAYS = 365
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,7 @@ class SeriesView:
 
 
 def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> SeriesView:
-    # A short chart shows the same change points as the usual one, so both are found in the same nights.
-    searched_days = max(days, WINDOW.days)
+    searched_days = max(days, _SEARCHED_DAYS)
     list_incidents(snapshot)
     list_recent_nights(snapshot, searched_days, [target])
     wanted = last_summaries(snapshot, target, searched_days)
@@ -82,7 +84,7 @@ def read_series(snapshot: Snapshot, target: str, case_slug: str, days: int) -> S
     names = (name for table in tables for name in table["case"].unique().to_pylist())
     case = unslug(case_slug, chain(names, (name for incident in incidents for name in incident.cases)))
     if case is None:
-        raise NoPageError(f"No case {case_slug} was measured on {target} in its last {days} days.")
+        raise NoPageError(f"No case {case_slug} was measured on {target} in its last {searched_days} days.")
     by_run, points = defaultdict(list), defaultdict(list)
     for own in (table.filter(field("case") == case) for table in tables):
         for row, (key,) in zip(to_rows(own), tuples(own, "summary"), strict=True):
