@@ -49,6 +49,8 @@ def test_a_new_report_removes_old_pages_and_keeps_the_users_files(cli, tmp_path)
     fresh, page = contents(folder), (folder / "index.html").read_bytes()
     stale = ("incidents/0123456789abcdef.html", "nights/gone/2026-01-01.html", ".torchhound-draft/index.html")
     own = {"CNAME": b"x", "incidents/my copy.html": page, "incidents/fedcba9876543210.html": b"<p>Notes"}
+    stale += ("downloads/traces/0123456789abcdef/0123456789abcdef-control.json",)
+    own["downloads/traces/0123456789abcdef/mine.json"] = b"{}"
     for name, content in (dict.fromkeys(stale, page) | own).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

@@ -9,12 +9,12 @@ from pathlib import Path
 from torchhound.base.errors import TorchhoundError
 
 _DRAFT = ".torchhound-draft"
-_TRACES = "downloads/traces/*/*.json"
 _ID, _CASE = r"[0-9a-f]{16}", r"([a-z0-9_]+-)*[0-9a-f]{8}"
 _PAGE_NAME = re.compile(
     rf"(index|series|incidents(/{_ID})?|(comparisons|bisections)(/page/\d+|/{_ID}(-\d+|/{_CASE})?)?"
     rf"|(series|imported)/[^/]+/{_CASE}|nights/[^/]+/\d{{4}}-\d\d-\d\d(/{_ID}(/{_CASE})?)?)\.html"
 )
+_TRACE_NAME = re.compile(rf"downloads/traces/{_ID}(-\d+)?/{_ID}-[\w.-]*(control|treatment)\.json")
 _PAGE_HEAD = re.compile(rb'torchhound</title>.*?<link rel="stylesheet" href="[./]+assets/pages\.css">', re.S)
 
 
@@ -48,7 +48,9 @@ def _pages_in(folder: Path) -> set[Path]:
     if not (folder / "assets" / "pages.css").exists():  # do not walk through a folder that is no report
         return set()
     pages = filter(is_page, folder.rglob("*.html"))
-    return {path.relative_to(folder) for path in (*pages, *folder.glob(_TRACES))}
+    downloads = (path.relative_to(folder) for path in folder.glob("downloads/traces/*/*"))
+    traces = (path for path in downloads if _TRACE_NAME.fullmatch(path.as_posix()))
+    return {*(path.relative_to(folder) for path in pages), *traces}
 
 
 def _move_in(draft: Path, folder: Path, old: set[Path]) -> None:
