@@ -148,7 +148,7 @@ def test_a_bisection_of_a_command_has_a_page(workspace, cli, history):
         (name,) = listed(listing, "bisections")
         assert f"cat value {good[:12]} to {bad[:12]} {culprit[:12]} {HOSTILE}" in listing.text
         page = visit(workspace, paths.bisection_path(name))
-        for part in ("Found 1 culprit", culprit, "command cat value", "1 of 2 commits left"):
+        for part in ("Found 1 culprit", culprit, "command cat value", "2 commits, with"):
             assert part in page.text
         as_the_first_release_left_it(workspace.store)
 

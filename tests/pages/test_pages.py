@@ -161,7 +161,7 @@ def test_an_incident_answers_the_four_questions_first(full, stored):
         assert answer in top
     assert "pull request #103" in rest
     assert f"good: {stored.commits[0][:12]}" in rest
-    assert "1 of 4 commits left" in rest
+    assert "work: 4 commits, with" in rest
     assert len(page.all("form")) == 1
     assert len(visit(full, paths.incident_path(stored.slowdown.id), may_edit=True).all("form")) == 3
 
