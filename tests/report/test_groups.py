@@ -101,3 +101,17 @@ def test_a_wide_run_reads_in_a_few_lines_and_its_json_has_every_row():
     assert len(text.splitlines()) < 45
     assert len(page) < 400_000
     assert (len(report_json(report)["rows"]), len(report_json(report)["added"])) == (len(rows), 600)
+
+
+def test_a_larger_import_is_one_line_and_hides_no_smaller_slowdown():
+    everywhere = [
+        row(f"op{number}[float32]", ratio=1.92 + number / 1e4, metric="host_memory") for number in range(90)
+    ]
+    own = [row("op0[int8]", ratio=3, metric="host_memory"), row("op1[float32]", ratio=1.2)]
+    grouping = group_rows([*everywhere, *own], cases=7000)
+    assert [(each.operator, len(each.rows)) for each in grouping.groups] == [
+        ("90 operators", 90),
+        ("op0", 1),
+        ("op1", 1),
+    ]
+    assert not grouping.left_out

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from torchhound.base.wording import counted
 from torchhound.judge.verdicts import Verdict
@@ -17,11 +18,13 @@ _SHORT = 20  # a table or a list of this many rows is easy to read whole
 _FEWEST_GROUPED_IF_SHORT = 6
 _MOST_SIGNAL_LINES = 50
 _MOST_OTHER_LINES = 10
+# This many operators whose memory changed by the same number of bytes, within this share, have one cause.
+_MANY_OPERATORS, _SAME_BYTES = 10, 0.05
 
 
 @dataclass(frozen=True)
 class Group:
-    """One line of a table: one row, or an operator's rows that have the same verdict and metric."""
+    """One line of a table: one row, or rows with the same verdict and metric that likely share a cause."""
 
     rows: Sequence[Verdict]
     """The largest change first."""
@@ -32,7 +35,9 @@ class Group:
 
     @property
     def operator(self) -> str:
-        return operator_of(self.first.case)
+        """Its name, or how many there are."""
+        names = {operator_of(row.case) for row in self.rows}
+        return names.pop() if len(names) == 1 else f"{len(names)} operators"
 
     @property
     def shared(self) -> str:
@@ -70,17 +75,36 @@ def group_rows(rows: Sequence[Verdict], cases: int = 0) -> Grouping:
     """The lines keep the order of their first rows. `cases` is the size of the run, if `rows` is a part."""
     is_large = max(cases, len({row.case for row in rows})) > LARGE_RUN
     fewest = 2 if is_large or len(rows) > _SHORT else _FEWEST_GROUPED_IF_SHORT
+    shifted = _same_memory_change(rows) if is_large else set()
+    keys = [("" if id(row) in shifted else operator_of(row.case), row.verdict, row.metric) for row in rows]
     alike = defaultdict(list)
-    for row in rows:
-        alike[operator_of(row.case), row.verdict, row.metric].append(row)
+    for key, row in zip(keys, rows, strict=True):
+        alike[key].append(row)
     groups = []
-    for row in rows:
-        members = alike[operator_of(row.case), row.verdict, row.metric]
+    for key, row in zip(keys, rows, strict=True):
+        members = alike[key]
         if len(members) < fewest or len({each.case for each in members[:fewest]}) < fewest:
             groups.append(Group([row]))
         elif row is members[0]:
             groups.append(Group(sorted(members, key=lambda each: -abs(each.harm))))
     return _cut(groups) if is_large else Grouping(groups, "")
+
+
+def _same_memory_change(rows: Sequence[Verdict]) -> set[int]:
+    """The ids of the rows that show one change in every case's memory, such as a larger import."""
+    changes = {
+        id(row): (operator_of(row.case), row.treatment - row.control)
+        for row in rows
+        if row.metric == "host_memory"
+        and row.verdict in ("regressed", "improved")
+        and row.control
+        and row.treatment
+    }
+    usual = median([size for _, size in changes.values()] or [0])
+    same = {
+        key: name for key, (name, size) in changes.items() if abs(size - usual) <= _SAME_BYTES * abs(usual)
+    }
+    return set(same) if len(set(same.values())) >= _MANY_OPERATORS else set()
 
 
 def case_names(cases: Sequence[str]) -> list[str]:
