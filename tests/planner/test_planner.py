@@ -44,6 +44,12 @@ def test_a_clear_effect_takes_few_pairs():
     assert sum(world.measurements for world in worlds) / len(worlds) <= 2 * 45
 
 
+@pytest.mark.parametrize(("size", "ratio"), [(2, 5), (3, 3.4)])
+def test_a_high_floor_does_not_hide_a_large_step_among_few_commits(size, ratio):
+    stops = [follow(history({1: ratio}, 0.03, seed, size=size), floor=0.5)[0] for seed in range(10)]
+    assert [blamed(stop) for stop in stops] == [[(0, 1)]] * 10
+
+
 @pytest.mark.parametrize("steps", [{}, {9: 0.7}, {9: 1.01}])
 def test_nothing_is_built_between_ends_that_are_no_worse(steps):
     stop, evidence, _ = follow(history(steps, 0.005))

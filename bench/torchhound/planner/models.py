@@ -21,6 +21,8 @@ OVERSHOOT = 1.5
 # The noise between builds, in smallest steps, and its prior. At the default floor: 0.1% to 3%.
 BUILD_NOISE = np.array([0.05, 0.15, 0.3, 0.6, 1.0, 1.5])
 BUILD_NOISE_PRIOR = np.array([0.3, 0.2, 0.17, 0.15, 0.13, 0.05])
+# A higher floor does not raise that noise further. At 50%, it would explain away a commit that is 5× slower.
+MOST_FLOOR_FOR_NOISE = 0.2
 # Guesses at a pair's noise, in standard errors of its logarithm. They lean high, since a low guess misleads.
 PAIR_NOISE_SCORES = np.array([-1.5, 0.0, 1.5, 3.0])
 
@@ -63,7 +65,7 @@ def value_model(samples: Sequence[Sequence[float]], floor: float) -> LevelModel:
     means = np.append(0.0, summary.means.clip(-OVERSHOOT * span, (1 + OVERSHOOT) * span))
     spacing = JUMP_SLACK * step / LEVELS_PER_JUMP
     levels = spacing * np.arange((means.min() - 2 * step) // spacing, (means.max() + 2 * step) // spacing + 1)
-    variance, log_prior = _noise_hypotheses(summary, step)
+    variance, log_prior = _noise_hypotheses(summary, smallest_step(min(floor, MOST_FLOOR_FOR_NOISE), harm))
     variance = variance[:, :, None] + (spacing / 2) ** 2
     log_likelihood = -0.5 * ((means[:, None, None] - levels) ** 2 / variance + np.log(variance))
     log_likelihood[0] += log_prior[:, None]
