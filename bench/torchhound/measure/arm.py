@@ -154,7 +154,7 @@ class Arm:
         self._config_file.write_text(json.dumps(self._config | {"channel": theirs.fileno()}))
         with theirs, self._log.open("ab") as log:
             self._process = start(
-                [*self._command, str(self._config_file), str(self._suite.source)],  # the suite is for `ps`
+                [*self._command, str(self._config_file), str(self._suite.path)],  # the suite is for `ps`
                 env=self._variables,
                 stdout=log,
                 stderr=log,
