@@ -25,10 +25,12 @@ def _tiny_call(torch: Any, device: str, kind: str) -> Step:
         function = torch.compile(module(torch, forward, layers=layers))
     else:
         function = torch.compile(lambda x: (2 * x + 1).sin())
-    if kind != "backward":
-        return lambda: function(x)
     leaf = x.clone().requires_grad_()
-    return lambda: torch.autograd.grad(function(leaf), leaf, x)
+    step: Step = (
+        (lambda: torch.autograd.grad(function(leaf), leaf, x)) if kind == "backward" else lambda: function(x)
+    )
+    step()  # Compile here. So quick a call after so slow a first one would be taken for a cached result.
+    return step
 
 
 def _flex_attention(torch: Any, device: str, mode: str) -> Step:
