@@ -29,7 +29,7 @@ def _tiny_call(torch: Any, device: str, kind: str) -> Step:
     step: Step = (
         (lambda: torch.autograd.grad(function(leaf), leaf, x)) if kind == "backward" else lambda: function(x)
     )
-    step()  # Compile here. So quick a call after so slow a first one would be taken for a cached result.
+    step()  # Compile now, or the slow first call would make the later ones look like cached results.
     return step
 
 
